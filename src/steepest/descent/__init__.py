@@ -1,0 +1,1 @@
+"""The one loop, its update rules, step sizes and result. NumPy only."""

@@ -1,0 +1,46 @@
+"""The curvature that recent steps imply."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from .result import Array
+
+
+class Memory:
+    """The last few pairs of (change in point, change in gradient)."""
+
+    def __init__(self, size: int) -> None:
+        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=size)
+
+    def add(self, step: Array, change: Array) -> None:
+        """Remember a step, unless it met no positive curvature."""
+        curvature = float(np.vdot(step, change))
+        if 0 < curvature < np.inf:
+            self.pairs.append((step, change, curvature))
+
+    def solve(
+        self,
+        gradient: Array,
+        precondition: Callable[[Array], Array] = np.copy,
+        *,
+        rescale: bool = True,
+    ) -> Array:
+        """Inverse curvature times `gradient`, by the two-loop recursion.
+
+        `precondition` is the first guess at that product and returns a new array. `rescale` sizes
+        the guess by the latest step.
+        """
+        rest = gradient.copy()
+        shares = []
+        for step, change, curvature in reversed(self.pairs):
+            shares.append(np.vdot(step, rest) / curvature)
+            rest -= shares[-1] * change
+        solution = precondition(rest)
+        if rescale and self.pairs:
+            _, change, curvature = self.pairs[-1]
+            solution *= curvature / np.vdot(change, precondition(change))
+        for (step, change, curvature), share in zip(self.pairs, reversed(shares), strict=True):
+            solution += (share - np.vdot(change, solution) / curvature) * step
+        return solution

@@ -1,0 +1,190 @@
+"""The one loop. A method is an iterator of points; this owns budget, stopping and status."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .history import History
+from .result import GradientDescentResult, Status, Step, count
+from .settings import number, one_of, whole_number
+
+# A loss this many times its own scale above the start is not coming back.
+_BLOW_UP = 1e8
+# How many of the last points show what the rate is doing.
+_WINDOW = 12
+
+STOP_RULES: dict[str, Callable[[Step, Step], float]] = {
+    "loss_change": lambda before, now: abs(now.loss - before.loss),
+    "step": lambda before, now: float(np.linalg.norm(now.theta - before.theta)),
+    "gradient": lambda before, now: float(np.linalg.norm(now.gradient)),
+}
+
+
+class Regime(StrEnum):
+    """What a learning rate did to a run that has not arrived."""
+
+    SLOW = "too slow"
+    OSCILLATING = "oscillating"
+    DIVERGING = "diverging"
+
+
+class Verdict(NamedTuple):
+    """A method's finding about a point, with its reason in a sentence or two."""
+
+    status: Status
+    message: str
+
+
+class Iterate(NamedTuple):
+    """What a method yields: the start first, then each new point. Its arrays are never reused."""
+
+    step: Step
+    verdict: Verdict | None = None
+    gap: float | None = None
+    gap_is_bound: bool = False
+    rate: float | None = None
+    #: Passes over the data so far, where the budget counts those and not steps.
+    passes: int | None = None
+
+
+@dataclass(frozen=True)
+class Loop:
+    """The terms of one run.
+
+    Attributes:
+        examine: Judges the last point when the run ends without a verdict, for a test that is too
+            dear to make at every step.
+        advise: For a run at a set rate, the remedy for what that rate did.
+        loss_scale: A size of loss that is ordinary for the problem, should the start be near zero.
+    """
+
+    max_iter: int
+    tol: float
+    stop: str = "optimal"
+    callback: Callable[[Step], object] | None = None
+    examine: Callable[[Iterate], Iterate] | None = None
+    advise: Callable[[Regime], str] | None = None
+    loss_scale: float = 0.0
+
+    def __post_init__(self) -> None:
+        whole_number("max_iter", self.max_iter)
+        number("tol", self.tol, zero=True)
+        one_of("stop", self.stop, ["optimal", *STOP_RULES])
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError(f"callback must be a function of one Step, not {self.callback!r}.")
+
+    def run(self, iterates: Iterable[Iterate], names: Sequence[str]) -> GradientDescentResult:
+        """Follow a method to the end."""
+        steps = self.walk(iterates, names)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            result: GradientDescentResult = end.value
+            return result
+
+    def walk(
+        self, iterates: Iterable[Iterate], names: Sequence[str]
+    ) -> Generator[Step, None, GradientDescentResult]:
+        """Yield each step of a method, start included, and return the result."""
+        recent: deque[Step] = deque(maxlen=_WINDOW)
+        ending = Verdict(Status.STALLED, "No step makes progress, and the optimality test fails.")
+        for iterate in iterates:
+            step = iterate.step
+            if not recent:
+                start, history = step, History(step)
+                scale = max(abs(step.loss), self.loss_scale)
+            elif not (math.isfinite(step.loss) and np.isfinite(step.theta).all()):
+                ending = Verdict(
+                    Status.DIVERGED, f"The loss is not finite at step {step.number:,}."
+                )
+                break
+            if len(recent) == 1:
+                scale = scale or abs(step.loss)
+            scale = max(scale, -step.loss)
+            step.theta.flags.writeable = step.gradient.flags.writeable = False
+            last = iterate
+            recent.append(step)
+            history.add(step)
+            yield step
+            if reason := self._ending(iterate, recent, start.loss + _BLOW_UP * scale):
+                ending = reason
+                break
+        if last.verdict is None and self.examine and ending.status is not Status.DIVERGED:
+            last = self.examine(last)
+        status, message = last.verdict or self._explain(ending, last, recent, start)
+        numbers, losses, points = history.arrays()
+        return GradientDescentResult(
+            theta=last.step.theta.copy(),
+            names=tuple(names),
+            loss=last.step.loss,
+            status=status,
+            message=message,
+            gap=last.gap,
+            gap_is_bound=last.gap_is_bound,
+            iterations=last.step.number,
+            learning_rate=last.rate,
+            loss_history=losses,
+            theta_history=points,
+            history_steps=numbers,
+        )
+
+    def _ending(self, iterate: Iterate, recent: Sequence[Step], ceiling: float) -> Verdict | None:
+        """Why the run ends at this point, if it does."""
+        step, verdict = iterate.step, iterate.verdict
+        answer = self.callback(step) if self.callback else None
+        # Under the user's own stop rule, arriving is not a reason to stop.
+        if verdict and (self.stop == "optimal" or verdict.status is not Status.CONVERGED):
+            return verdict
+        if answer is True or answer is np.True_:
+            return Verdict(Status.STOPPED, "The callback ended the run before the optimum.")
+        if step.loss > ceiling:
+            return Verdict(Status.DIVERGED, f"The loss blew up to {step.loss:.3g}.")
+        measure = STOP_RULES.get(self.stop)
+        if measure and len(recent) > 1 and measure(recent[-2], step) < self.tol:
+            return Verdict(Status.STOPPED, f"stop={self.stop!r} ended the run before the optimum.")
+        spent, unit = (step.number, "step") if iterate.passes is None else (iterate.passes, "pass")
+        if spent >= self.max_iter:
+            return Verdict(Status.MAX_ITER, f"Not converged after {count(spent, unit)}.")
+        return None
+
+    def _explain(
+        self, ending: Verdict, last: Iterate, recent: Sequence[Step], start: Step
+    ) -> Verdict:
+        """Add the distance from the optimum and the remedy."""
+        status, parts = ending.status, [ending.message]
+        pattern = Regime.DIVERGING if status is Status.DIVERGED else regime(recent, start.loss)
+        if self.advise and status is Status.MAX_ITER and pattern is Regime.DIVERGING:
+            status, parts = Status.DIVERGED, ["The loss grows with every step."]
+        if last.gap is not None and status is not Status.DIVERGED:
+            qualifier = "at most" if last.gap_is_bound else "estimated at"
+            parts.append(f"The relative gap to the optimum is {qualifier} {last.gap:.2g}.")
+        if self.advise and status in (Status.MAX_ITER, Status.DIVERGED):
+            parts += [_SYMPTOMS[pattern], self.advise(pattern)]
+        elif status is Status.MAX_ITER:
+            parts.append("Raise max_iter.")
+        return Verdict(status, " ".join(parts))
+
+
+_SYMPTOMS = {
+    Regime.SLOW: "Progress is too slow at this learning rate.",
+    Regime.OSCILLATING: "The path oscillates: it keeps overshooting at this learning rate.",
+    Regime.DIVERGING: "The run is diverging: the learning rate is too large.",
+}
+
+
+def regime(recent: Sequence[Step], start_loss: float) -> Regime:
+    """Name what the last few steps were doing."""
+    rises = np.diff([step.loss for step in recent])
+    growing = len(rises) > 2 and (rises > 0).all() and (np.diff(rises) > 0).all()
+    if growing and recent[-1].loss > start_loss:
+        return Regime.DIVERGING
+    moves = [now.theta - before.theta for before, now in pairwise(recent)]
+    reversals = sum(np.vdot(one, other) < 0 for one, other in pairwise(moves))
+    return Regime.OSCILLATING if reversals + (rises > 0).sum() > len(rises) / 3 else Regime.SLOW

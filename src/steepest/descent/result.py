@@ -1,0 +1,115 @@
+"""What a descent reports: each step on the way, and one result at the end."""
+
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+from enum import StrEnum
+from types import FrameType
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SHOWN_PARAMETERS = 6
+
+
+class Status(StrEnum):
+    """How a descent ended."""
+
+    CONVERGED = "converged"
+    MAX_ITER = "max_iter"
+    STOPPED = "stopped"
+    PARTIAL = "partial"
+    STALLED = "stalled"
+    DIVERGED = "diverged"
+    UNBOUNDED = "unbounded"
+    SADDLE = "saddle"
+
+    @property
+    def failed(self) -> bool:
+        """Whether the run ended other than the user asked."""
+        return self not in (Status.CONVERGED, Status.STOPPED, Status.PARTIAL)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    """One point on the path. Step 0 is the start."""
+
+    number: int
+    theta: Array
+    loss: float
+    gradient: Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GradientDescentResult:
+    """Where a descent ended, why, and the path that it took.
+
+    Attributes:
+        theta: The last point, in the order of `names`.
+        names: One name for each entry of `theta`.
+        loss: The objective at `theta`.
+        status: How the run ended.
+        message: The status in a sentence, with the remedy if one is needed.
+        gap: `(objective - optimum) / objective` for a model; None for a general function.
+        gap_is_bound: True if the real gap is proven to be at most `gap`, False for an estimate.
+        iterations: The number of steps taken.
+        learning_rate: The last rate used, or None if a line search chose each step.
+        loss_history: The loss along the path, start included; thinned evenly in a large run.
+        theta_history: The point for each entry of `loss_history`.
+        history_steps: The step number for each entry of `loss_history`.
+    """
+
+    theta: Array
+    names: tuple[str, ...]
+    loss: float
+    status: Status
+    message: str
+    gap: float | None
+    gap_is_bound: bool
+    iterations: int
+    learning_rate: float | None
+    loss_history: Array
+    theta_history: Array
+    history_steps: NDArray[np.int64]
+
+    @property
+    def converged(self) -> bool:
+        """Whether the optimality test holds at `theta`."""
+        return self.status is Status.CONVERGED
+
+    def __repr__(self) -> str:
+        pairs = zip(self.names[:_SHOWN_PARAMETERS], self.theta.flat, strict=False)
+        point = ", ".join(f"{name} = {value:.8g}" for name, value in pairs)
+        if self.theta.size > _SHOWN_PARAMETERS:
+            point += f", and {self.theta.size - _SHOWN_PARAMETERS:,} more"
+        return (
+            f"{self.status} after {count(self.iterations, 'step')}, loss {self.loss:.8g}\n"
+            f"{point}\n{self.message}"
+        )
+
+
+def count(number: int, noun: str) -> str:
+    """Write '1 step' or '2,000 passes'."""
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in the package the cause was found."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_if_failed(result: GradientDescentResult) -> None:
+    """Give the one ConvergenceWarning that a failed run owes."""
+    if result.status.failed:
+        from sklearn.exceptions import ConvergenceWarning
+
+        warn(result.message, ConvergenceWarning)

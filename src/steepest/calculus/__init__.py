@@ -1,0 +1,16 @@
+"""Formulas, derivatives and gradients. SymPy loads only when a formula needs it."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .formula import Formula
+
+__all__ = ["Formula"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Formula":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .formula import Formula
+
+    return Formula

@@ -1,0 +1,97 @@
+"""Formulas as a list of NumPy operations. No code is generated, and shared parts run once."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from . import wide
+from .operations import OPERATIONS, Expr, call
+
+_NUMERIC: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": operator.pow,
+} | {name: operation.numeric for name, operation in OPERATIONS.items()}
+
+
+class Program:
+    """Evaluates several trees of the same symbols. The answer is NaN outside the domain."""
+
+    def __init__(self, trees: Sequence[Expr], symbols: Sequence[Expr]) -> None:
+        # Every value has a slot: the inputs first, then constants and results as they arise.
+        self._slots = {symbol: i for i, symbol in enumerate(symbols)}
+        self._initial: list[Any] = [None] * len(symbols)
+        self._steps: list[tuple[str, int, tuple[int, ...]]] = []
+        self._outputs = [self._slot(tree) for tree in trees]
+        del self._slots
+        # A slot is emptied after its last use, or a long formula would hold an array for each step.
+        last_use = {slot: i for i, (_, _, sources) in enumerate(self._steps) for slot in sources}
+        self._spent: list[list[int]] = [[] for _ in self._steps]
+        for slot in last_use.keys() - self._outputs:
+            self._spent[last_use[slot]].append(slot)
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        """The value of each tree, for float64 scalars or arrays."""
+        values = [*inputs, *self._initial[len(inputs) :]]
+        try:
+            with np.errstate(all="ignore", over="raise", under="raise"):
+                return self._run(values.copy(), _NUMERIC.__getitem__)
+        except FloatingPointError:
+            with np.errstate(all="ignore"):
+                values = [None if value is None else wide.widen(value) for value in values]
+                return [wide.narrow(value) for value in self._run(values, _wide_operation)]
+
+    def _run(self, values: list[Any], find: Callable[[str], Callable[..., Any]]) -> list[Any]:
+        for (name, target, sources), spent in zip(self._steps, self._spent, strict=True):
+            values[target] = find(name)(*[values[slot] for slot in sources])
+            for slot in spent:
+                values[slot] = None
+        return [values[slot] for slot in self._outputs]
+
+    def _slot(self, node: Expr) -> int:
+        if node not in self._slots:
+            self._slots[node] = self._compile(node)
+        return self._slots[node]
+
+    def _compile(self, node: Expr) -> int:
+        if not node.args:
+            self._initial.append(np.float64(node if node.is_extended_real else np.nan))
+            return len(self._initial) - 1
+        if node.is_Add:
+            terms = list(node.args)
+            growth = next((term for term in terms if term.func == sympy.Function("exp")), None)
+            if growth is not None and terms[0] == -1 and len(terms) == 2:
+                return self._slot(call("expm1", *growth.args))
+            return self._chain("+", terms)
+        if node.is_Mul:
+            below = [f for f in node.args if f.is_Pow and f.exp.is_Number and f.exp < 0]
+            above = self._chain("*", [f for f in node.args if f not in below] or [sympy.S.One])
+            return (
+                self._emit("/", above, self._chain("*", [1 / f for f in below])) if below else above
+            )
+        if node.is_Pow:
+            return self._emit("^", *map(self._slot, node.args))
+        if node.name == "log" and node.args[0].is_Add and node.args[0].args[0] == 1:
+            return self._slot(call("log1p", node.args[0] - 1))
+        return self._emit(node.name, *map(self._slot, node.args))
+
+    def _chain(self, name: str, parts: Sequence[Expr]) -> int:
+        total = self._slot(parts[0])
+        for part in parts[1:]:
+            total = self._emit(name, total, self._slot(part))
+        return total
+
+    def _emit(self, name: str, *sources: int) -> int:
+        self._steps.append((name, len(self._initial), sources))
+        self._initial.append(None)
+        return len(self._initial) - 1
+
+
+def _wide_operation(name: str) -> Callable[..., wide.Wide]:
+    return wide.OPERATIONS.get(name) or (
+        lambda *numbers: wide.widen(_NUMERIC[name](*map(wide.narrow, numbers)))
+    )

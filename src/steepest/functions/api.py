@@ -1,0 +1,113 @@
+"""`minimize`, `maximize` and `descend`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..descent.result import GradientDescentResult, Step, warn_if_failed
+from ..descent.rules import Method
+from ..descent.schedules import Rate
+from .objective import Objective
+from .run import Walk, run, walk
+
+
+def minimize(
+    f: Any,
+    start: Any,
+    *,
+    gradient: Callable[..., Any] | bool | None = None,
+    args: Any = (),
+    method: Method = "auto",
+    learning_rate: Rate | str = "auto",
+    bounds: Any = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-10,
+    stop: str = "optimal",
+    callback: Callable[[Step], object] | None = None,
+) -> GradientDescentResult:
+    """Find a local minimum of a function.
+
+    Args:
+        f: A Python function that returns one number, a formula, or a SymPy expression.
+        start: A number, an array of any shape, or a mapping from names to those. A Python function
+            receives its argument in this form.
+        gradient: A function of the same arguments that returns the gradient, or True if `f` returns
+            `(value, gradient)`. By default it is exact for a formula and numeric otherwise.
+        args: Further arguments for `f` and `gradient`.
+        method: `"auto"`, the name of an update rule, or a rule object such as `Momentum(0.8)`.
+        learning_rate: `"auto"`, a number, or a function from step number to rate. A number with
+            `method="auto"` means plain gradient descent.
+        bounds: A `(low, high)` pair for each variable, one pair for all, or a mapping from names to
+            pairs. None stands for no limit. `f` is never called outside them.
+        max_iter: The most steps to take.
+        tol: The relative accuracy wanted in each variable, or the threshold of `stop`.
+        stop: `"optimal"`, or one of the classic rules `"loss_change"`, `"step"` and `"gradient"`.
+        callback: Receives each `Step`, and ends the run by returning True.
+
+    Returns:
+        The result, whose `theta` is a flat array in the order of `names`. A run that fails gives a
+        `ConvergenceWarning` with the cause.
+    """
+    objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds)
+    return _warned(objective, method, learning_rate, max_iter, tol, stop, callback)
+
+
+def maximize(
+    f: Any,
+    start: Any,
+    *,
+    gradient: Callable[..., Any] | bool | None = None,
+    args: Any = (),
+    method: Method = "auto",
+    learning_rate: Rate | str = "auto",
+    bounds: Any = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-10,
+    stop: str = "optimal",
+    callback: Callable[[Step], object] | None = None,
+) -> GradientDescentResult:
+    """Find a local maximum. The arguments are those of `minimize`; `loss` is `f` itself."""
+    objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds, sign=-1.0)
+    return _warned(objective, method, learning_rate, max_iter, tol, stop, callback)
+
+
+def descend(
+    f: Any,
+    start: Any,
+    *,
+    gradient: Callable[..., Any] | bool | None = None,
+    args: Any = (),
+    method: Method = "auto",
+    learning_rate: Rate | str = "auto",
+    bounds: Any = None,
+    max_iter: int = 10_000,
+    tol: float = 1e-10,
+    stop: str = "optimal",
+    callback: Callable[[Step], object] | None = None,
+) -> Walk:
+    """Yield the steps of `minimize` one at a time, from step 0 at the start.
+
+    The generator's return value is the result.
+    """
+    steps = walk(
+        Objective(f, start, gradient=gradient, args=args, bounds=bounds),
+        method=method,
+        learning_rate=learning_rate,
+        max_iter=max_iter,
+        tol=tol,
+        stop=stop,
+        callback=callback,
+    )
+
+    def warned() -> Walk:
+        result = yield from steps
+        warn_if_failed(result)
+        return result
+
+    return warned()
+
+
+def _warned(objective: Objective, *settings: Any) -> GradientDescentResult:
+    names = ("method", "learning_rate", "max_iter", "tol", "stop", "callback")
+    result = run(objective, **dict(zip(names, settings, strict=True)))
+    warn_if_failed(result)
+    return result

@@ -1,0 +1,69 @@
+"""The test for a minimum where there is no gradient, as for `|x| + |y|`.
+
+The function can rise along every line that we try and still fall along a crease. Gradients from all
+around the point settle it: either zero is a weighted mean of them, or the shortest such mean points
+uphill for all. See Burke, Lewis and Overton (2005), "A robust gradient sampling algorithm".
+"""
+
+import numpy as np
+
+from ..descent.result import Array
+from .probes import CLEAR, Probe
+
+# Shares of each variable's size. The wide radius sees creases before the steps jam against them.
+_RADII = (1e-3, 1e-5, 1e-7, 1e-9)
+# How short the mean must be, beside gradients of length 1, to count as zero.
+_BALANCED = 1e-6
+
+
+def balanced(probe: Probe) -> bool:
+    """Whether the gradients around the point cancel. If not, `probe` may now know a lower place."""
+    objective, verdict = probe.objective, False
+    scale = np.minimum(
+        np.maximum(abs(probe.x), probe.size / 100), objective.upper - objective.lower
+    )
+    steps = objective.steps
+    try:
+        for radius in _RADII:
+            change = abs(probe.rise(radius * scale)) + abs(probe.rise(-radius * scale))
+            if not objective.function.has_gradient and change < 1e7 * probe.noise:
+                break  # Differences inside this radius would be mostly rounding.
+            objective.steps = 1e-3 * radius * scale
+            verdict = _balanced_within(probe, radius * scale)
+            if probe.lowest[1] < probe.point.value - CLEAR * probe.noise:
+                break
+    finally:
+        objective.steps = steps
+    return verdict
+
+
+def _balanced_within(probe: Probe, reach: Array) -> bool:
+    from scipy.optimize import nnls
+
+    objective, x, n = probe.objective, probe.x, probe.x.size
+
+    def sample(centre: Array | float, spread: float) -> Array:
+        return objective.gradient(x + reach * (centre + spread * probe.random.uniform(-1, 1, n)))
+
+    gradients = np.array([sample(0.0, 1.0) for _ in range(2 * n + 4)])
+    # A bound pushes back as hard as it needs to, so its weight is not part of the mean.
+    walls = np.vstack([-np.eye(n)[x <= objective.lower], np.eye(n)[x >= objective.upper]])
+    for _ in range(10 * n):
+        if not np.isfinite(gradients).all():
+            return False
+        units = abs(gradients).max(axis=0)
+        units = np.maximum(units, 1e-3 * np.max(units * reach) / np.where(reach, reach, np.inf))
+        units[units == 0] = 1
+        rows = np.vstack([gradients / units, walls])
+        counted = np.arange(len(rows)) < len(gradients)
+        weights = nnls(np.vstack([rows.T, counted]), np.eye(n + 1)[n], maxiter=100 * len(rows))[0]
+        mean = weights @ rows / weights[counted].sum()
+        if np.linalg.norm(mean) <= _BALANCED:
+            return True
+        down = -mean / units / np.where(reach, reach, np.inf)
+        down /= abs(down).max()
+        probe.search(reach * down)
+        if probe.lowest[1] < probe.point.value - CLEAR * probe.noise:
+            return False
+        gradients = np.vstack([gradients, sample(down, 0.05)])
+    return False

@@ -1,0 +1,180 @@
+"""What is minimised: a function of one flat array, inside its bounds, with a gradient."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..calculus.function import Function
+from ..calculus.layout import Layout, real_array
+from ..descent.result import Array
+
+EPS = float(np.finfo(float).eps)
+# The relative step at which a central difference balances truncation against rounding.
+_DIFFERENCE = EPS ** (1 / 3)
+# A difference of values has about four digits once it is this many times their rounding.
+_RESOLVED = 1e4
+_MOST_RESIZES = 6
+
+
+class Point(NamedTuple):
+    """A place, with the value and the gradient there."""
+
+    x: Array
+    value: float
+    gradient: Array
+
+
+class Objective:
+    """Any accepted `f`, with the start that fixes its form.
+
+    Attributes:
+        names: One name for each entry of the flat array.
+        start: The start, flat.
+        sign: -1 to maximise. `value` and `gradient` are those of `sign * f`.
+        typical: An ordinary size for each variable: that of its start, or 1 where that is zero.
+        steps: The steps of finite differences, once the function has been measured.
+        bottomless: Whether some point has given minus infinity.
+    """
+
+    def __init__(
+        self,
+        f: Any,
+        start: Any,
+        *,
+        gradient: Any = None,
+        args: Any = (),
+        bounds: Any = None,
+        sign: float = 1.0,
+    ) -> None:
+        self.function = Function(f, start, gradient, args)
+        self.names, self.start, self.sign = self.function.names, self.function.start, sign
+        self.lower, self.upper = _limits(bounds, self.function.layout)
+        self.bounded = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        for i in np.flatnonzero(self.clip(self.start) != self.start)[:1]:
+            raise ValueError(
+                f"start is outside the bounds: {self.names[i]} = {self.start[i]:g} is not in "
+                f"[{self.lower[i]:g}, {self.upper[i]:g}]."
+            )
+        room = self.upper - self.lower
+        self.typical = np.where(self.start, abs(self.start), np.where(room, room, 1).clip(max=1))
+        self.steps: Array | None = None
+        self.bottomless = False
+
+    def clip(self, x: Array) -> Array:
+        """The nearest point inside the bounds."""
+        return np.clip(x, self.lower, self.upper) if self.bounded else x
+
+    def free(self, point: Point) -> Any:
+        """Which variables no bound holds back."""
+        return ~self.blocked(point.x, -point.gradient)
+
+    def blocked(self, x: Array, direction: Array) -> Any:
+        """Which variables a bound keeps from moving in a direction."""
+        return ((x <= self.lower) & (direction <= 0)) | ((x >= self.upper) & (direction >= 0))
+
+    def size(self, x: Array) -> Array:
+        """The scale of each variable near `x`."""
+        return np.maximum(abs(x), self.typical)
+
+    def value(self, x: Array) -> float:
+        """The function at the nearest point inside the bounds, and NaN where it is not finite."""
+        value = self.sign * self.function.value(self.clip(x))
+        self.bottomless |= value == -math.inf
+        return value if math.isfinite(value) else math.nan
+
+    def gradient(self, x: Array, value: float | None = None) -> Array:
+        """The gradient: exact, supplied or by differences. Pass `value` if it is known."""
+        x = self.clip(x)
+        gradient = np.full(x.size, np.nan)
+        if self.function.has_gradient:
+            gradient = self.sign * self.function.given_gradient(x)
+        # That of sqrt(x) is infinite at 0, where a difference still tells which way is down.
+        missing = np.flatnonzero(~np.isfinite(gradient))
+        if missing.size and not math.isnan(value := self.value(x) if value is None else value):
+            steps = self.steps
+            if steps is None:
+                steps = _DIFFERENCE * np.maximum(abs(x), self.typical / 100)
+            steps = np.maximum(steps, 8 * np.spacing(abs(x)))
+            with np.errstate(all="ignore"):
+                gradient[missing] = [self._difference(x, value, i, steps[i]) for i in missing]
+        return gradient
+
+    def point(self, x: Array) -> Point:
+        """Evaluate the nearest point inside the bounds."""
+        x = self.clip(x)
+        value = self.value(x)
+        return Point(
+            x, value, np.full(x.size, np.nan) if math.isnan(value) else self.gradient(x, value)
+        )
+
+    def first_point(self) -> Point:
+        """Evaluate the start, which must be inside the function's domain."""
+        value = self.sign * self.function.start_value
+        if not math.isfinite(value):
+            raise ValueError(
+                f"f is not finite at the start: it is {self.sign * value}. Start where it is defined."
+            )
+        return Point(self.start.copy(), value, self.gradient(self.start, value))
+
+    def _difference(self, x: Array, value: float, i: int, step: float) -> float:
+        """The slope along one axis, from a parabola. It is one-sided at a bound or an edge."""
+        moved = x.copy()
+
+        def chord(offset: float) -> tuple[float, float]:
+            moved[i] = x[i] + offset
+            inside = self.lower[i] <= moved[i] <= self.upper[i]
+            return moved[i] - x[i], self.value(moved) - value if inside else math.nan
+
+        slope = 0.0
+        step = min(step, (self.upper[i] - self.lower[i]) / 4)
+        for _ in range(_MOST_RESIZES if step else 0):
+            (a, rise_a), (b, rise_b) = chord(step), chord(-step)
+            if math.isnan(rise_a):
+                a, rise_a = chord(-2 * step)
+            elif math.isnan(rise_b):
+                b, rise_b = chord(2 * step)
+            if math.isnan(rise_a + rise_b) or not a * b:
+                step /= 100
+                continue
+            slope = rise_a / a * (b / (b - a)) - rise_b / b * (a / (b - a))
+            resolved = abs(rise_a) + abs(rise_b) > _RESOLVED * EPS * abs(value)
+            if resolved or self.steps is not None or 100 * step > max(abs(x[i]), self.typical[i]):
+                break
+            step *= 30
+        return slope
+
+
+def _limits(bounds: Any, layout: Layout) -> tuple[Array, Array]:
+    """The lowest and highest value of each variable."""
+    lower, upper = np.full(layout.size, -np.inf), np.full(layout.size, np.inf)
+    pairs: list[tuple[slice, Any]] = []
+    if isinstance(bounds, Mapping):
+        pairs = [(layout.entries(name), pair) for name, pair in bounds.items()]
+    elif hasattr(bounds, "lb"):
+        pairs = [(slice(None), (bounds.lb, bounds.ub))]
+    elif bounds is not None:
+        table = np.array(list(bounds) if np.iterable(bounds) else bounds, dtype=object)
+        if table.shape[-1:] != (2,) or (table.ndim > 1 and table.size != 2 * layout.size):
+            raise ValueError(
+                f"bounds must be a (low, high) pair for each of the {layout.size} variables, one "
+                "pair for all, or a mapping from names to pairs."
+            )
+        pairs = [(slice(None), table.reshape(-1, 2).T)]
+    for entries, pair in pairs:
+        if not np.iterable(pair) or len(pair) != 2:
+            raise ValueError(f"bounds must hold (low, high) pairs, not {pair!r:.60}.")
+        for limits, given, endless in zip((lower, upper), pair, (-np.inf, np.inf), strict=True):
+            given = np.array(given, dtype=object).ravel()
+            if given.size not in (1, limits[entries].size):
+                raise ValueError(
+                    f"bounds has {given.size} limits for {limits[entries].size} values."
+                )
+            limits[entries] = real_array("bounds", [endless if v is None else v for v in given])
+    for i in np.flatnonzero(~(lower <= upper))[:1]:
+        raise ValueError(
+            f"The bounds of {layout.names[i]} must run from low to high, not from "
+            f"{lower[i]:g} to {upper[i]:g}."
+        )
+    return lower, upper

@@ -1,0 +1,95 @@
+"""L-BFGS steps that stay inside the bounds. They find a candidate, and never judge it."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ..descent.lbfgs import Memory
+from ..descent.line_search import Trial, wolfe_search
+from ..descent.result import Array
+from .objective import EPS, Objective, Point
+
+#: A first guess at inverse curvature times a vector. Only its shape matters, not its size.
+Metric = Callable[[Array], Array]
+
+# A longer first step tends to leave the start's basin for a plateau. The limit is a share of each
+# variable's size, and doubles while steps keep reaching it.
+_FIRST_CAP = 0.5
+# Steps in a row that may lower neither the value nor the gradient.
+_PATIENCE = 5
+
+
+def diagonal(scale: Array) -> Metric:
+    """The metric in which each variable moves in units of its `scale`."""
+    weights = (scale / scale.max()) ** 2
+    return lambda vector: weights * vector
+
+
+def quasi_newton(
+    objective: Objective,
+    point: Point,
+    memory: Memory,
+    *,
+    metric: Metric | None = None,
+    noise: float = 0.0,
+    capped: bool = True,
+) -> Iterator[Point]:
+    """Yield points until they stop gaining. Without a `metric`, variables move by their size."""
+    cap, idle = _FIRST_CAP, 0
+    lowest, flattest = point.value, math.inf
+    while idle < _PATIENCE:
+        size, free = objective.size(point.x), objective.free(point)
+        direction, sized = _direction(objective, point, free, memory, metric or diagonal(size))
+        if not capped:
+            size = np.full_like(size, size.max())
+        with np.errstate(all="ignore"):
+            reach = float(np.max(abs(direction) / size))
+            slope = float(direction @ point.gradient)
+        trial = None
+        # Differences are no more exact than the values, but a true gradient sees past rounding.
+        rounding = max(noise, 2 * EPS * abs(point.value))
+        if 0 < reach < math.inf and -math.inf < slope < 0:
+            trial = wolfe_search(
+                partial(_probe, objective, point, direction),
+                Trial(0.0, point.value, slope, point),
+                first=1.0 if sized else cap / reach,
+                longest=cap / reach if capped else 1e3 * cap / reach,
+                noise=4 * rounding if objective.function.has_gradient else 0.0,
+            )
+        if trial is None or np.array_equal(trial.point.x, point.x):
+            return
+        cap = 2 * cap if trial.length >= cap / reach else max(_FIRST_CAP, cap / 2)
+        memory.add(trial.point.x - point.x, trial.point.gradient - point.gradient)
+        point = trial.point
+        yield point
+        steepness = float(np.max(abs(point.gradient * objective.typical) * free))
+        sharper = objective.function.has_gradient and steepness < 0.9 * flattest
+        idle = 0 if point.value < lowest - rounding or sharper else idle + 1
+        flattest = steepness if point.value < lowest - rounding else min(flattest, steepness)
+        lowest = min(lowest, point.value)
+
+
+def _direction(
+    objective: Objective, point: Point, free: Array, memory: Memory, metric: Metric
+) -> tuple[Array, bool]:
+    """The step among the free variables, and whether curvature has set its length."""
+    if not free.all():
+        whole, memory = memory, Memory(len(memory.pairs))
+        for step, change, _ in whole.pairs:
+            memory.add(step * free, change * free)
+    with np.errstate(all="ignore"):
+        # Dividing by the gradient's size keeps squares of it from overflowing or vanishing.
+        unit = np.max(abs(point.gradient * free))
+        direction = -memory.solve(point.gradient * free, lambda v: metric(v / unit) * free)
+    direction[objective.blocked(point.x, direction)] = 0
+    return direction, bool(memory.pairs)
+
+
+def _probe(objective: Objective, start: Point, direction: Array, length: float) -> Trial[Point]:
+    with np.errstate(all="ignore"):
+        target = start.x + length * direction
+        point = objective.point(target)
+        slope = float((direction * (point.x == target)) @ point.gradient)
+    return Trial(length, point.value, slope, point)

@@ -1,0 +1,107 @@
+"""The ways in which a run on a general function can end, in words."""
+
+import numpy as np
+
+from ..calculus.names import listing
+from ..descent.loop import Verdict
+from ..descent.result import Array, Status
+from .objective import Objective, Point
+
+# Past this many times its starting size, a variable is not coming back; squares still fit a float.
+_ENDLESS = 1e100
+# A variable that has grown this much along a level valley was led there by a slope.
+_GROWN = 1e3
+
+
+class Verdicts:
+    """Verdicts about one objective, worded for a minimum or for a maximum."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.first_size = objective.typical.copy()
+        lowest = objective.sign > 0
+        self.goal, self.falling = ("minimum", "falling") if lowest else ("maximum", "rising")
+
+    def _names(self, chosen: Array) -> str:
+        return listing([self.objective.names[i] for i in np.flatnonzero(chosen)])
+
+    def converged(self, x: Array, *, unique: bool) -> Verdict:
+        parts = [f"Reached a local {self.goal}; another start may find a better one."]
+        held = (x <= self.objective.lower) | (x >= self.objective.upper)
+        if held.any():
+            parts.append(f"At a bound: {self._names(held)}.")
+        if not unique:
+            parts.append("It is not unique: f is level along some direction.")
+        return Verdict(Status.CONVERGED, " ".join(parts))
+
+    def saddle(self) -> Verdict:
+        return Verdict(
+            Status.SADDLE,
+            f"The gradient vanishes here, but this is no {self.goal}. Start elsewhere, or leave "
+            "method and learning_rate at 'auto', which moves on from such points.",
+        )
+
+    def flat(self) -> Verdict:
+        return Verdict(
+            Status.STALLED,
+            f"f is flat here, so nothing shows the way to a {self.goal}. Start where it changes.",
+        )
+
+    def levels_off(self, x: Array, direction: Array) -> Verdict:
+        share = abs(direction) / self.objective.size(x)
+        return Verdict(
+            Status.STALLED,
+            f"f levels off and stays flat along {self._names(share > share.max() / 3)}: this is a "
+            f"plateau, and there may be no finite {self.goal}. Start elsewhere, or give bounds.",
+        )
+
+    def runs_off(self, x: Array, direction: Array) -> Verdict | None:
+        """The verdict for a level valley that leads on the way that the run has come."""
+        grown = abs(x) > _GROWN * self.first_size
+        along = direction / self.objective.size(x)
+        outward = abs(along @ (np.sign(x) * grown)) / np.linalg.norm(along)
+        if not outward > 0.3 * np.sqrt(grown.sum()):
+            return None
+        return self._unbounded(f"along a valley in which {self._names(grown)} grew without limit")
+
+    def endless(self, point: Point) -> Verdict | None:
+        """The verdict for a descent that is about to leave the range of floats."""
+        far = abs(point.x) / _ENDLESS > np.maximum(self.first_size, 1)
+        if far.any():
+            return self._unbounded(f"as {self._names(far)} ran off toward infinity")
+        return self._unbounded("toward infinity") if point.value < -1e300 else None
+
+    def _unbounded(self, how: str) -> Verdict:
+        return Verdict(
+            Status.UNBOUNDED,
+            f"There is no finite {self.goal} this way: f kept {self.falling} {how}. Check its "
+            "sign, give bounds or start elsewhere.",
+        )
+
+    def _pole(self, point: Point) -> Verdict | None:
+        """The verdict if the run has closed in on a place where f is infinite."""
+        return self._unbounded("toward a pole") if self.objective.bottomless else None
+
+    def edge(self, point: Point) -> Verdict:
+        return self._pole(point) or Verdict(
+            Status.STALLED,
+            "The run ended at the edge of the region where f is defined. If the "
+            f"{self.goal} lies on that edge, state it with bounds.",
+        )
+
+    def rough(self, point: Point) -> Verdict:
+        return self._pole(point) or Verdict(
+            Status.STALLED,
+            f"f has a kink or a jump here, and the point could not be shown to be a {self.goal}. "
+            "Smooth f, or express the kink with bounds.",
+        )
+
+    def stuck(self, point: Point) -> Verdict:
+        return self._pole(point) or Verdict(
+            Status.STALLED,
+            f"No step makes progress, yet this is not a {self.goal} as far as can be measured. "
+            "f may be noisy or discontinuous here. Try another start.",
+        )
+
+    def wrong_gradient(self, report: str) -> Verdict:
+        return Verdict(Status.STALLED, f"{report} Fix the gradient, or leave it out.")

@@ -1,0 +1,146 @@
+"""A descent on the function that it descends."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from ..descent.result import Array, GradientDescentResult
+from .landscape import Landscape
+from .loss import ending, result_of
+from .marks import draw_contours, draw_path, in_view, mark
+from .style import CONTOUR, GROUND, INK, MUTED, PATH, dress, legend, literal, panels
+from .view import check_ranges, contour_levels, frame, vertical_range, worth_showing
+
+#: Inches for a figure with one map.
+MAP_SIZE = (7.4, 5.8)
+_FACETS = 60  # Each side of a 3-D surface. Matplotlib sorts and draws facets one by one.
+
+
+def plot_descent(
+    f: Any,
+    result: GradientDescentResult,
+    *,
+    surface: bool = False,
+    plane: Sequence[int | str] | None = None,
+    ranges: Any = None,
+    args: tuple[Any, ...] = (),
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a run's steps on the curve of one variable, or on the contours of two.
+
+    Args:
+        f: The function, as it was given to `minimize` or `maximize`.
+        result: What that call returned.
+        surface: Draw two variables as a 3-D surface. So does a 3-D `ax`.
+        plane: The two variables to show, by name or number; the first two by default. Any
+            others are held where the run ended.
+        ranges: A (low, high) pair for each shown variable, in place of the path's surroundings.
+        args: Extra arguments for `f`.
+        ax: The axes to draw on.
+    """
+    result = result_of(result)
+    land = Landscape.of_run(f, result, plane, args)
+    view = view_of(land, [result]) if ranges is None else check_ranges(ranges, land.size)
+    surface = surface or getattr(ax, "name", None) == "3d"
+    if surface and land.size != 2:
+        raise ValueError("A 3-D surface needs a function of at least two variables.")
+    if surface and ax is not None and getattr(ax, "name", None) != "3d":
+        raise ValueError("A 3-D surface needs an ax that was made with projection='3d'.")
+    figure, (ax,) = panels(ax, 1, MAP_SIZE, projection="3d" if surface else None)
+    title = f"{land.title}\n{ending(result)}"
+    if surface:
+        _draw_surface(ax, land, view, result, title)
+    else:
+        draw_ground(ax, land, view, [result], title)
+        draw_run(ax, land, result, PATH, "path")
+    legend(ax, loc="best" if not surface else "upper right")
+    return figure
+
+
+def view_of(
+    land: Landscape, results: Sequence[GradientDescentResult], shape: float = 4 / 3
+) -> Array:
+    """Ranges that hold some runs, about the end of the one that got lowest."""
+    shown = [worth_showing(result, land.project(result)) for result in results]
+    focus = shown[int(np.argmin([result.loss for result in results]))][1]
+    return frame(land.heights, np.vstack([points for points, _ in shown]), focus, shape)
+
+
+def trace(land: Landscape, result: GradientDescentResult) -> Array:
+    """A run in the coordinates of its picture: (x, f) on a curve and (x, y) on a map."""
+    points = land.project(result)
+    return points if land.size == 2 else np.column_stack([points, result.loss_history])
+
+
+def draw_ground(
+    ax: Axes, land: Landscape, view: Array, results: Sequence[GradientDescentResult], title: str
+) -> None:
+    """Draw the function as a curve or as contours, and fix the view to suit the runs."""
+    if land.size == 2:
+        draw_contours(ax, view, *land.mesh(view))
+        dress(ax, title, *land.labels, grid=False)
+        return
+    x, heights = land.mesh(view)
+    points = np.vstack([trace(land, result) for result in results])
+    seen = (view[0, 0] <= points[:, 0]) & (points[:, 0] <= view[0, 1])
+    low, high = vertical_range(heights, points[seen, 1])
+    ax.set(xlim=view[0], ylim=(low, high))
+    ax.plot(x, heights, color=MUTED, linewidth=2, gid="curve")
+    ax.fill_between(x, low, np.clip(heights, low, high), color=GROUND(0.0), alpha=0.3, linewidth=0)
+    dress(ax, title, land.labels[0], "f")
+
+
+def draw_run(
+    ax: Axes,
+    land: Landscape,
+    result: GradientDescentResult,
+    colour: str,
+    label: str | None,
+    *,
+    named: bool = True,
+) -> Line2D:
+    """Draw a path and its ends on the ground. `named` puts the ends in the legend."""
+    points = trace(land, result)
+    line = draw_path(ax, points, colour, label)
+    mark(ax, "start", points[0], named=named)
+    if in_view(points[-1], np.array([ax.get_xlim(), ax.get_ylim()])):
+        mark(ax, "end", points[-1], colour, named=named)
+    return line
+
+
+def _draw_surface(
+    ax: Any, land: Landscape, view: Array, result: GradientDescentResult, title: str
+) -> None:
+    x, y, z = land.mesh(view, _FACETS)
+    points = land.project(result)
+    points = np.column_stack([points, land.heights(*points.T)])
+    # 3-D axes do not clip, so what is out of view has to be left out.
+    points[[not in_view(point, view) for point in points[:, :2]]] = np.nan
+    ax.computed_zorder = False  # The path lies on the surface, and would flicker through it.
+    ax.plot_surface(
+        x, y, z, rstride=1, cstride=1, color=GROUND(0.35), alpha=0.55, linewidth=0, zorder=1
+    )
+    if (levels := contour_levels(z)).size:
+        ax.contour(x, y, z, levels, colors=MUTED, linewidths=0.6, linestyles="solid", zorder=2)
+    draw_path(ax, points, PATH, "path")
+    mark(ax, "start", points[0])
+    if np.isfinite(points[-1]).all():
+        mark(ax, "end", points[-1], PATH)
+    ax.set(xlim=view[0], ylim=view[1])
+    # Look from across the valley, so that the slope under the start faces the reader.
+    across = (view.mean(axis=1) - land.project(result)[0]) / np.ptp(view, axis=1)
+    ax.view_init(elev=36, azim=90 * np.floor(np.arctan2(*across[::-1]) / (np.pi / 2)) + 65)
+    ax.set_box_aspect((4, 4, 2.6))
+    ax.set_title(literal(title), loc="left", fontsize=13, color=INK)
+    for axis, label in zip((ax.xaxis, ax.yaxis, ax.zaxis), (*land.labels, "f"), strict=True):
+        axis.set_label_text(literal(label), fontsize=12, color=INK)
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_pane_color("none")
+        axis.line.set_color(CONTOUR)
+    ax.tick_params(labelcolor=MUTED, labelsize=10)
+    ax.grid(visible=False)

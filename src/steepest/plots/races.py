@@ -1,0 +1,143 @@
+"""Several descents from one start: at different rates, and under different rules."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..descent.loop import Regime
+from ..descent.result import GradientDescentResult, Status
+from ..descent.rules import LBFGS, METHODS, RULES, Method, Rule
+from ..descent.settings import number, one_of, whole_number
+from .descent import draw_ground, draw_run, view_of
+from .landscape import Landscape
+from .loss import draw_losses
+from .marks import number_text
+from .style import BLUE, COLOURS, INK, TITLES, Panels, dress, legend, literal, panels
+from .trials import Trials
+from .view import check_ranges
+
+_MOST_RUNS = 12  # More panels or paths than this cannot be told apart on a slide.
+_DASHES = ("-", "--", ":", "-.")
+
+
+def compare_learning_rates(
+    f: Any,
+    start: Any,
+    rates: Sequence[float] | None = None,
+    *,
+    max_iter: int | None = None,
+    ranges: Any = None,
+    args: tuple[Any, ...] = (),
+    ax: Panels = None,
+) -> Figure:
+    """Draw plain descent at several rates, each in a panel that is named for what happened.
+
+    Args:
+        f: A formula or a function, as for `minimize`.
+        start: Where every run starts.
+        rates: By default, four that are found by trial: too slow, good, oscillating and diverging.
+        max_iter: The most steps of each run. By default, enough for a good rate to arrive.
+        ranges: As for `plot_descent`.
+        args: Extra arguments for `f`.
+        ax: Axes to draw on, one for each rate.
+    """
+    given = None if rates is None else [number("Each rate", r) for r in _several("rates", rates)]
+    land = Landscape(f, start, args=args)
+    trials = Trials(land.objective)
+    if not land.objective.first_point().gradient.any():
+        raise ValueError("The gradient is zero at the start, so no rate moves. Start elsewhere.")
+    found, steps = trials.telling_rates()
+    steps = steps if max_iter is None else whole_number("max_iter", max_iter)
+    results = [trials.run("gd", rate, steps) for rate in given or found]
+    rows = -(-len(results) // 3) if len(results) > 3 else 1
+    size = (5.6 * -(-len(results) // rows), 4.3 * rows + 0.4)
+    figure, axes = panels(ax, len(results), size, rows)
+
+    names = [trials.behaviour(result) for result in results]
+    orderly = [r for r, name in zip(results, names, strict=True) if name != Regime.DIVERGING]
+    if trials.goal.converged:
+        orderly.append(trials.goal)
+    land = land.through(min(orderly or results, key=lambda result: result.loss))
+    for panel, result, name in zip(axes, results, names, strict=True):
+        # The orderly runs share a view. One that flies off widens its own.
+        shown = [*orderly, result]
+        view = view_of(land, shown) if ranges is None else check_ranges(ranges, land.size)
+        rate = number_text(result.learning_rate or 0, 6)
+        draw_ground(panel, land, view, shown, f"{name.capitalize()}: rate {rate}\n{_end(result)}")
+        draw_run(panel, land, result, BLUE, None)
+    legend(axes[0], loc="best")
+    if ax is None:
+        figure.suptitle(literal(land.title), fontsize=15, color=INK)
+    return figure
+
+
+def compare_methods(
+    f: Any,
+    start: Any,
+    methods: Sequence[Method] | None = None,
+    *,
+    learning_rate: Any = "auto",
+    max_iter: int = 100,
+    ranges: Any = None,
+    args: tuple[Any, ...] = (),
+    ax: Panels = None,
+) -> Figure:
+    """Race update rules from one start: their paths, beside the value of `f` at each step.
+
+    Args:
+        f: A formula or a function, as for `minimize`.
+        start: Where every run starts.
+        methods: Names or rule objects. By default, the six rules that take a rate.
+        learning_rate: One rate or schedule for all. By default each rule gets its best by trial.
+        max_iter: The most steps of each run.
+        ranges: As for `plot_descent`.
+        args: Extra arguments for `f`.
+        ax: Two axes to draw on.
+    """
+    listed = [rule.name for rule in RULES] if methods is None else _several("methods", methods)
+    names = [
+        m.name if isinstance(m, Rule | LBFGS) else one_of("method", m, ["auto", *METHODS])
+        for m in listed
+    ]
+    land = Landscape(f, start, args=args)
+    trials, steps = Trials(land.objective), whole_number("max_iter", max_iter)
+    results = []
+    for method, name in zip(listed, names, strict=True):
+        rate = "auto" if name in ("auto", LBFGS.name) else learning_rate
+        if name not in ("auto", LBFGS.name) and learning_rate == "auto":
+            rate = trials.good_rate([method], steps)
+        results.append(trials.run(method, rate, steps))
+
+    land = land.through(min(results, key=lambda result: result.loss))
+    view = view_of(land, results) if ranges is None else check_ranges(ranges, land.size)
+    figure, (left, right) = panels(ax, 2, (12.4, 5.4))
+    draw_ground(left, land, view, results, land.title)
+    for i, (method, name, result) in enumerate(zip(listed, names, results, strict=True)):
+        label = TITLES[name] if isinstance(method, str) else repr(method)
+        if result.learning_rate is not None:
+            label += f", rate {number_text(result.learning_rate, 6)}"
+        if result.status is Status.DIVERGED:
+            label += ": diverged"
+        path = draw_run(left, land, result, COLOURS[name], None, named=i == 0)
+        curve = draw_losses(
+            right, result.history_steps, result.loss_history, color=COLOURS[name], label=label
+        )
+        for line in (path, curve):
+            line.set_linestyle(_DASHES[names[:i].count(name) % len(_DASHES)])
+    dress(right, "The value at each step", "step", "f")
+    legend(left, loc="best")
+    legend(right, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False)
+    return figure
+
+
+def _several(name: str, values: Any) -> list[Any]:
+    listed = list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+    if not 1 <= len(listed) <= _MOST_RUNS:
+        raise ValueError(f"{name} must hold from 1 to {_MOST_RUNS} entries, not {len(listed):,}.")
+    return listed
+
+
+def _end(result: GradientDescentResult) -> str:
+    return f"f = {number_text(result.loss)} at step {result.iterations:,}"

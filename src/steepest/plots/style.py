@@ -1,0 +1,127 @@
+"""The look that all figures share, set on each artist so that no global setting changes."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+INK = "#1f2933"
+MUTED = "#66737f"
+FAINT = "#e4e8ec"
+# Okabe and Ito's palette, and Tol's wine: all stay apart under the common colour blindnesses.
+BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"
+AMBER, SKY, PINK = "#e69f00", "#56b4e9", "#cc79a7"
+#: For a run whose variant or rule is not known.
+PATH = "#882255"
+COLOURS = {
+    "batch": BLUE,
+    "stochastic": ORANGE,
+    "mini_batch": GREEN,
+    "gd": BLUE,
+    "momentum": ORANGE,
+    "nesterov": GREEN,
+    "adagrad": AMBER,
+    "rmsprop": SKY,
+    "adam": PINK,
+    "lbfgs": INK,
+    "auto": PATH,
+}
+#: For runs that share a panel and have no colour of their own.
+SERIES = (PATH, SKY, AMBER, INK, PINK, GREEN, BLUE, ORANGE)
+TITLES = {
+    "batch": "Batch",
+    "stochastic": "Stochastic",
+    "mini_batch": "Mini-batch",
+    "gd": "Plain descent",
+    "momentum": "Momentum",
+    "nesterov": "Nesterov",
+    "adagrad": "AdaGrad",
+    "rmsprop": "RMSProp",
+    "adam": "Adam",
+    "lbfgs": "L-BFGS",
+    "auto": "Automatic",
+}
+#: Low ground is dark. It is pale throughout, so that every path colour shows on it.
+GROUND = LinearSegmentedColormap.from_list("ground", ["#c3d0dc", "#fdfdfe"])
+CONTOUR = "#8a99a8"
+
+_LONGEST_TEXT = 64  # What fits over one panel.
+
+Panels = Axes | Sequence[Axes] | np.ndarray[Any, Any] | None
+
+
+class _ShownOnce(Figure):
+    """A notebook shows a cell's value, and then every open figure. This one closes in between."""
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        close_if_inline(self)
+        return {}
+
+
+def close_if_inline(figure: Figure) -> None:
+    """Keep a notebook from showing this figure at the end of the cell."""
+    from matplotlib import pyplot
+
+    if "inline" in matplotlib.get_backend():
+        pyplot.close(figure)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure for a file: pyplot does not know of it, so it needs no screen and no closing."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def panels(
+    ax: Panels, count: int, size: tuple[float, float], rows: int = 1, **subplot: Any
+) -> tuple[Figure, list[Axes]]:
+    """The user's axes, or else new ones on a figure that `pyplot.show()` will open."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(FigureClass=_ShownOnce, figsize=size, layout="constrained")
+        columns = -(-count // rows)
+        return figure, [figure.add_subplot(rows, columns, i + 1, **subplot) for i in range(count)]
+    given = list(np.ravel(np.asarray(ax, dtype=object)))
+    if len(given) != count or not all(isinstance(one, Axes) for one in given):
+        wanted = "one Matplotlib Axes" if count == 1 else f"{count} Matplotlib Axes, one a panel"
+        raise ValueError(f"ax must be {wanted}.")
+    return cast(Figure, given[0].get_figure(root=True)), given
+
+
+def colour_of(name: str, otherwise: str) -> str:
+    """The colour of the variant or rule that has this name or title."""
+    keys = {title.casefold(): key for key, title in TITLES.items()}
+    return COLOURS.get(keys.get(name.casefold(), name.casefold()), otherwise)
+
+
+def literal(text: str) -> str:
+    """Text that is drawn as written, never read as mathtext, and short enough to fit."""
+    lines = (
+        line if len(line) <= _LONGEST_TEXT else line[: _LONGEST_TEXT - 1] + "…"
+        for line in text.split("\n")
+    )
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def dress(
+    ax: Axes, title: str = "", xlabel: str = "", ylabel: str = "", *, grid: bool = True
+) -> None:
+    """Label a panel and give it the shared look. Contour maps go without a grid."""
+    ax.set_title(literal(title), loc="left", fontsize=13, color=INK, pad=8)
+    ax.set_xlabel(literal(xlabel), fontsize=12, color=INK)
+    ax.set_ylabel(literal(ylabel), fontsize=12, color=INK)
+    ax.tick_params(which="both", color=CONTOUR, labelcolor=MUTED, labelsize=10.5)
+    ax.spines[:].set_color(CONTOUR)
+    if grid:
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(color=FAINT, linewidth=0.8)
+        ax.set_axisbelow(True)
+
+
+def legend(ax: Axes, **placement: Any) -> None:
+    """Name the labelled artists of a panel."""
+    ax.legend(fontsize=10.5, labelcolor=INK, edgecolor=FAINT, framealpha=0.92, **placement)

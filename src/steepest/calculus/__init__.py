@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from .derivatives import derivative
+from .gradients import check_gradient, directional_derivative, gradient, partial_derivative
+
 if TYPE_CHECKING:
     from .formula import Formula
 
-__all__ = ["Formula"]
+__all__ = ["Formula", "check_gradient", "derivative", "directional_derivative", "gradient", "partial_derivative"]
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ from sympy.printing.str import StrPrinter
 from ..descent.settings import whole_number
 from .layout import real_array
 from .names import canonical, listing, natural_order, position
-from .operations import OPERATIONS, SYNONYMS, Expr, call, differentiate
+from .operations import OPERATIONS, SYNONYMS, Expr, call, corners, differentiate
 from .parser import parse
 from .program import Program
 
@@ -50,7 +50,7 @@ class Formula:
             if symbol.name not in self.variables:
                 known = listing(self.variables)
                 raise ValueError(f"{symbol.name!r} is not among the variables: {known}.")
-        self._tree = tree
+        self._tree: Expr = tree
 
     @cached_property
     def expr(self) -> Expr:
@@ -65,7 +65,7 @@ class Formula:
         """The exact `n`-th derivative, as a formula of the same variables."""
         if variable is None and len(self.variables) > 1:
             raise ValueError(f"Say which variable to differentiate by: {listing(self.variables)}.")
-        names = self.variables or ("x",)
+        names: Sequence[str] = self.variables or ["x"]
         symbol = sympy.Symbol(names[0 if variable is None else position(variable, names)])
         result = object.__new__(Formula)
         result.variables, result._tree = self.variables, self._tree
@@ -88,6 +88,20 @@ class Formula:
         shape = np.broadcast_shapes(*(value.shape for value in inputs))
         value = self._program(inputs)[0]
         return np.broadcast_to(value, shape).copy() if shape else float(value)
+
+    def exact(self, chosen: Iterable[int], point: Sequence[Any], n: int = 1) -> list[Any]:
+        """The `n`-th derivative by each chosen variable, or NaN where the rules may not hold.
+
+        That is outside the domain, at a corner of a function such as `abs`, and at a pole.
+        """
+        found = []
+        for index in chosen:
+            symbols = [sympy.Symbol(name) for name in self.variables]
+            trees = [self.diff(index, n)._tree, self._tree, *corners(self._tree, symbols[index])]
+            slope, value, *gaps = np.broadcast_arrays(*Program(trees, symbols)(point), point[index])
+            smooth = np.isfinite(slope) & ~np.isnan(value) & np.all(gaps[:-1], axis=0)
+            found.append(np.where(smooth, slope, np.nan))
+        return found
 
     @cached_property
     def _program(self) -> Program:
@@ -181,4 +195,4 @@ class _Latex(LatexPrinter):  # type: ignore[misc]
         form = {"sqrt": r"\sqrt{%s}", "abs": r"\left|{%s}\right|"}.get(node.name)
         if form is None:
             return str(self._print_Function(node, exp))
-        return form % self._print(node.args[0]) + ("" if exp is None else f"^{{{exp}}}")
+        return form % str(self._print(node.args[0])) + ("" if exp is None else f"^{{{exp}}}")

@@ -7,11 +7,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..descent.result import Array
 from .names import listing, position
 
 Shape = tuple[int, ...]
+Mask = NDArray[np.bool_]
 
 
 def real_array(what: str, value: Any) -> Array:

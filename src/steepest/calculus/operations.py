@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
+from sympy.core.function import AppliedUndef
 
 Expr = Any
 
@@ -131,6 +132,19 @@ def differentiate(tree: Expr, symbol: Expr) -> Expr:
         return known[node]
 
     return slope(tree)
+
+
+def corners(tree: Expr, symbol: Expr) -> list[Expr]:
+    """Expressions that are zero wherever `tree` may have a kink or a jump along `symbol`."""
+    found = []
+    for node in tree.atoms(AppliedUndef):
+        if node.name in ("abs", "sign", "heaviside"):
+            found.append(node.args[0])
+        elif node.name in ("floor", "ceil"):
+            found.append(node.args[0] - node)
+        elif node.name in ("max", "min"):
+            found += [step.args[0] for step in OPERATIONS[node.name].slope(*node.args)]
+    return [gap for gap in found if gap.has(symbol)]
 
 
 def _outer_slopes(node: Expr) -> Callable[[int], Expr]:

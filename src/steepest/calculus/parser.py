@@ -105,7 +105,7 @@ class _Reader:
             tokens = list(_grammar().lex("".join(map(_ordinary, self.text))))
             for token in self.classify(tokens):
                 parser.feed_token(token)
-            tree = parser.feed_eof()
+            tree = parser.feed_token(Token("$END", ""))
         except UnexpectedCharacters as error:
             raise self.unexpected(error.char, error.pos_in_stream or 0) from None
         except UnexpectedToken as error:

@@ -1,0 +1,156 @@
+"""The derivative of a function of one variable."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..descent.result import Array, warn
+from ..descent.settings import whole_number
+from .differences import EPS, Batch, Derivative, differentiate, weights
+from .function import as_formula
+from .layout import real_array
+from .names import listing
+
+_MOST_POINTS = 101  # Weights are exact fractions, whose cost grows with the cube of this.
+_MOST_NUMERIC_ORDER = 10  # Beyond it, no step leaves a correct digit.
+
+
+def derivative(
+    func: Any,
+    x0: Any,
+    dx: Any = None,
+    n: int = 1,
+    args: Any = (),
+    order: int = 3,
+    *,
+    full_output: bool = False,
+) -> Any:
+    """The `n`-th derivative of a function of one variable.
+
+    Args:
+        func: A Python function, a formula or a SymPy expression.
+        x0: A point, or an array of points.
+        dx: The spacing of a plain central difference, as in `scipy.misc.derivative`. By default a
+            formula is differentiated exactly, and the step for a Python function is chosen for it.
+        n: Which derivative.
+        args: Further arguments for `func`.
+        order: The odd number of points in the difference, when `dx` is given.
+        full_output: Return the pair `(value, error)`.
+
+    Returns:
+        A number, or an array for an array of points. Without `dx` it is NaN, with a warning, where
+        there is no derivative.
+    """
+    n, args = whole_number("n", n, least=0), tuple(args) if isinstance(args, tuple | list) else (args,)
+    if whole_number("order", order) % 2 == 0 or order > _MOST_POINTS:
+        raise ValueError(f"order must be an odd number of points up to {_MOST_POINTS}, not {order}.")
+    formula = as_formula(func)
+    if formula and (args or len(formula.variables) > 1):
+        raise ValueError(
+            "derivative takes a formula of one variable and no args. Use partial_derivative for "
+            f"one of: {listing(formula.variables)}."
+        )
+    x = real_array("x0", x0)
+    if formula and not formula.variables:
+        formula = type(formula)(formula, ["x"])
+    f, value = _on_arrays(formula or (lambda x: func(x, *args)), x)
+    if dx is not None:
+        fixed = _central(f, x, value, real_array("dx", dx), n, order)
+        if not full_output:
+            return fixed if np.ndim(fixed) else np.asarray(fixed).item()
+    value = _real(value)
+    exact = formula.exact([0], [x], n)[0] if formula else value if n == 0 else np.nan
+    if not formula and n > _MOST_NUMERIC_ORDER:
+        raise ValueError(f"n can be at most {_MOST_NUMERIC_ORDER} for a Python function.")
+    points, exact = (np.broadcast_to(a, value.shape).ravel() for a in (x, exact))
+    found = complete(exact, _batch(f, x, value.shape), points, value.ravel(), n)
+    if dx is not None:
+        found = Derivative(np.ravel(fixed), abs(np.ravel(fixed) - found.value) + found.error)
+    else:
+        warn_of_gaps([f"at {point:g}" for point in points[np.isnan(found.value)]])
+    parts = [part.reshape(value.shape) if value.shape else part.item() for part in found]
+    return Derivative(*parts) if full_output else parts[0]
+
+
+def complete(exact: Array, f: Batch, x: Array, value: Array, n: int = 1) -> Derivative:
+    """Exact derivatives where they are known, and numeric ones where `exact` is NaN."""
+    known = ~np.isnan(exact)
+    if known.all() or not n:
+        return Derivative(exact.copy(), EPS * abs(exact))
+    numeric = differentiate(f, np.where(known, np.nan, x), value, n)
+    return Derivative(
+        np.where(known, exact, numeric.value), np.where(known, EPS * abs(exact), numeric.error)
+    )
+
+
+def warn_of_gaps(places: list[str]) -> None:
+    """Say where a derivative is NaN, if anywhere."""
+    if places:
+        warn(
+            f"There is no derivative {listing(places)}: the function has a kink, a jump or an "
+            "infinite slope there, or is undefined or too noisy. The result is NaN."
+        )
+
+
+def tried(f: Callable[[Any], Any], x: Any) -> Any:
+    """`f` at a point of our own choosing, which it may refuse as outside its domain."""
+    try:
+        return f(x)
+    except (ValueError, ArithmeticError, AssertionError):
+        return math.nan
+
+
+def _real(value: Any) -> Array:
+    """A complex value is outside the real domain."""
+    if np.iscomplexobj(value):
+        value = np.where(np.imag(value), np.nan, np.real(value))
+    return real_array("The value that func returns", value)
+
+
+def _on_arrays(f: Callable[[Any], Any], x: Array) -> tuple[Callable[[Any], Any], Any]:
+    """`f` in a form that takes an array like `x`, and its value there."""
+
+    def whole(points: Any) -> Any:
+        return f(np.array(points) if np.ndim(points) else float(points))
+
+    if not x.ndim:
+        return whole, whole(x)
+    try:
+        if np.shape(value := whole(x))[-x.ndim :] == x.shape:
+            return whole, value
+    except (TypeError, ValueError):
+        pass  # It takes only scalars. If the fault is another, it comes up again below.
+    each = np.vectorize(lambda point: _real(whole(point)), otypes=[float])
+    return each, each(x)
+
+
+def _batch(f: Callable[[Any], Any], x: Array, shape: tuple[int, ...]) -> Batch:
+    """One function of one variable for each entry of the value."""
+    shared = cache(lambda point: np.broadcast_to(_real(tried(f, point)), shape).ravel())
+
+    def batch(points: Array) -> Array:
+        if not x.ndim:
+            return np.array([p if np.isnan(p) else shared(p)[i] for i, p in enumerate(points)])
+        if shape != x.shape:
+            raise ValueError("For an array of points, func must return one number for each.")
+        asked = np.where(np.isnan(points), x.ravel(), points).reshape(shape)
+        values = _real(tried(f, asked))
+        if values.shape != shape:  # One point outside the domain has spoilt the call for all.
+            values = np.array([_real(tried(f, point)) for point in asked.flat])
+        return np.where(np.isnan(points), np.nan, values.ravel())
+
+    return batch
+
+
+def _central(f: Callable[[Any], Any], x: Array, value: Any, dx: Array, n: int, order: int) -> Any:
+    """The textbook difference, summed in the order that SciPy used."""
+    if not (np.isfinite(dx).all() and dx.all()):
+        raise ValueError(f"dx must be finite and not zero, not {dx}.")
+    if order <= n:
+        raise ValueError(f"order must be at least {n + 1 + n % 2} for n={n}, not {order}.")
+    nodes = range(-(order // 2), order // 2 + 1)
+    terms = zip(weights(nodes, n), nodes, strict=True)
+    return sum(w * np.asarray(f(x + k * dx) if k else value) for w, k in terms if w) / dx**n

@@ -1,0 +1,193 @@
+"""Numeric derivatives that choose their own step and state their error.
+
+Steps shrink along a ladder. A polynomial through the latest rungs gives the derivative, and its
+highest coefficients show how far the values are from smooth, whether by truncation, rounding or
+noise. `scipy.differentiate` needs a first step that suits the function and stops at the first
+rise in its error, so it cannot serve at 1e-5, at 1e17 or beside a kink.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..descent.result import Array
+from .layout import Mask
+
+#: Many functions of one variable at once: entry i of the answer is function i at entry i of the
+#: question. It is NaN outside the domain, and a NaN in the question needs no answer.
+Batch = Callable[[Array], Array]
+
+EPS = float(np.finfo(float).eps)
+_RATIO = 2.13  # Between rungs. Under a whole ratio, a fast wave can pass for a slow one.
+_FIRST_STEP = 0.23
+_LAST_STEP_AT_ZERO = 1e-40
+_CONFIRMING_RUNGS = 4
+_SAFETY = 6.0  # The stated error, in standard deviations of the scatter seen.
+# Scatter as a share of the change in value: under _SMOOTH it can only be noise, and over _ROUGH
+# the steps have not resolved the function.
+_SMOOTH, _ROUGH = 1e-6, 1e-3
+# Wider ladders are tried, each _WIDER times the last, until the relative error is under _SHARP.
+_WIDER, _MOST_WIDENINGS, _SHARP = 1e3, 8, 1e-10
+
+
+class Derivative(NamedTuple):
+    """A derivative, with an estimate of its absolute error that errs on the large side."""
+
+    value: Array
+    error: Array
+
+
+def weights(nodes: Sequence[float], n: int) -> Array:
+    """What to multiply the values at `nodes` by, for the `n`-th derivative at zero."""
+    exact, found = [Fraction(node) for node in nodes], []
+    for node in exact:
+        series = [Fraction(math.factorial(n))] + [Fraction(0)] * n  # Of a Lagrange polynomial.
+        for other in exact:
+            if other != node:
+                pairs = zip([Fraction(0), *series], series, strict=False)
+                series = [(lower - other * same) / (node - other) for lower, same in pairs]
+        found.append(float(series[n]))
+    return np.array(found)
+
+
+def differentiate(f: Batch, x: Array, value: Array, n: int = 1) -> Derivative:
+    """The `n`-th derivative at each `x`, where `f` is `value`. It is NaN where there is none."""
+    with np.errstate(all="ignore"):
+        x = np.where(np.isfinite(value), x, np.nan)
+        best = _widened(f, x, value, n, (1, -1))
+        # A loose answer may come from a kink or from the edge of the domain. Each side tells.
+        if (loose := ~(best.error <= _SMOOTH * abs(best.value))).any():
+            left, right = (_widened(f, np.where(loose, x, np.nan), value, n, (s,)) for s in (-1, 1))
+            best = _reconciled(best, left, right)
+        sound = best.sound
+        return Derivative(np.where(sound, best.value, np.nan), np.where(sound, best.error, np.inf))
+
+
+class _Rung(NamedTuple):
+    """The estimate from one step size, for each function of a batch."""
+
+    value: Array
+    #: The error in the derivative for each unit of error in the values.
+    gain: Array
+    scatter: Array
+    change: Array
+    step: Array
+    #: The size of a plain difference quotient at the ladder's first usable step.
+    chord: Array
+
+    @property
+    def error(self) -> Array:
+        return _SAFETY * self.gain * self.scatter
+
+    @property
+    def roughness(self) -> Array:
+        return np.where(self.change > 0, self.scatter / self.change, 1.0)
+
+    @property
+    def sound(self) -> Mask:
+        """Whether the estimate means anything."""
+        resolved = (self.roughness < _ROUGH) | (self.error < self.chord / 5) | (self.chord == 0)
+        return resolved & ~np.isnan(self.value)
+
+    def contradicts(self, other: "_Rung") -> Mask:
+        return abs(self.value - other.value) > self.error + other.error
+
+    def unless(self, chosen: Mask, other: "_Rung") -> "_Rung":
+        return _Rung(*(np.where(chosen, *pair) for pair in zip(other, self, strict=True)))
+
+
+def _reconciled(central: _Rung, left: _Rung, right: _Rung) -> _Rung:
+    """The sharpest of three estimates, or NaN if they show a kink or a jump."""
+    kink = left.sound & right.sound & left.contradicts(right)
+    # A kink that is merely near x leaves the central estimate firmly with one side.
+    near = central.contradicts(left) != central.contradicts(right)
+    near &= central.error < abs(left.value - right.value) / 10
+    broken = ~np.isnan(left.value + right.value) & (~central.sound | kink & ~near)
+    best = central
+    for side in (left, right):
+        sharper = (side.error < best.error / 10) & ~side.contradicts(central)
+        best = best.unless(side.sound & (sharper | ~best.sound), side)
+    return best._replace(value=np.where(broken, np.nan, best.value))
+
+
+def _widened(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...]) -> _Rung:
+    """Start at steps that suit a scale of 1, and widen them for as long as that helps."""
+    top = np.maximum(_FIRST_STEP, _RATIO ** (n + 10) * np.spacing(abs(x)))
+    best = _ladder(f, x, value, n, sides, top)
+    for _ in range(_MOST_WIDENINGS):
+        # Rounding, as to float32, can hide a step that is small beside x.
+        lost = ((best.change == 0) | ~best.sound) & (top < _ROUGH * abs(x))
+        cramped = (best.step > top / _RATIO ** (n + 8)) & (best.error > _SHARP * abs(best.value))
+        cramped &= (best.change > 0) & (best.sound | (best.scatter < 10 * EPS * abs(value)))
+        if not (lost | cramped).any():
+            break
+        top = top * _WIDER
+        wider = _ladder(f, np.where(lost | cramped, x, np.nan), value, n, sides, top)
+        sharper = (wider.error < best.error) & (wider.roughness < best.roughness)
+        best = best.unless(np.where(lost, wider.sound, sharper & ~wider.contradicts(best)), wider)
+    # Steps that a nearby edge kept too short to change the value have shown nothing.
+    blind = (best.chord == 0) & (best.step < _SMOOTH)
+    return best._replace(value=np.where(blind, np.nan, best.value))
+
+
+@cache
+def _stencil(n: int, sides: tuple[int, ...]) -> tuple[int, Array]:
+    """How many rungs a polynomial spans, and three rows of weights for their values.
+
+    The first gives the derivative. The others give the two highest differences, at unit length.
+    """
+    count = (n + 7) // 2 if len(sides) == 2 else n + 5
+    nodes = [0.0] + [side * _RATIO**rung for rung in range(count) for side in sides]
+    rows = np.array([weights(nodes, order) for order in (n, len(nodes) - 2, len(nodes) - 1)])
+    if len(sides) == 1:
+        rows[1] = [*weights(nodes[:-1], len(nodes) - 2), 0.0]
+    else:
+        rows[1] = [0.0, *weights(nodes[1:], len(nodes) - 2)]
+    rows[1:] /= np.linalg.norm(rows[1:], axis=1, keepdims=True)
+    return count, rows
+
+
+def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], top: Array) -> _Rung:
+    """The best estimate from steps of `top` and less."""
+    count, rows = _stencil(n, sides)
+    window: deque[Array] = deque(maxlen=count)
+    best = _Rung(*np.full((6, x.size), np.nan))
+    bottom = np.where(x == 0, _LAST_STEP_AT_ZERO ** (1 / n), 2 * np.spacing(abs(x)))
+    step, idle, active = top, np.zeros(x.size), np.isfinite(x)
+    while (active := active & (step >= bottom)).any():
+        window.appendleft(_rises(f, np.where(active, x, np.nan), value, step, sides))
+        if len(window) == count:
+            rises = np.concatenate(window)
+            estimate, *highest = rows[:, 1:] @ rises
+            change = abs(rises[: 2 * len(sides)]).max(axis=0)
+            rounding = EPS * (abs(value) + change)
+            scatter = np.maximum(abs(np.array(highest)).max(axis=0), rounding / 2)
+            chord = np.where(best.chord > 0, best.chord, change / step**n)
+            gain = np.linalg.norm(rows[0]) / step**n
+            rung = _Rung(estimate / step**n, gain, scatter, change, step, chord)
+            usable = np.isfinite(rung.value + rung.error)
+            # Values that scatter at a small step were no more exact at a larger one.
+            best = best._replace(scatter=np.fmax(best.scatter, np.where(usable, scatter, 0)))
+            better = (rung.error < best.error / 2) & (best.roughness > 10 * EPS)
+            credible = (rung.roughness < 10 * best.roughness) | (best.roughness > _ROUGH)
+            chosen = usable & (np.isnan(best.value) | credible & (better | rung.contradicts(best)))
+            best, idle = best.unless(chosen, rung), np.where(chosen, 0, idle + usable)
+            # A function that has been flat so far may yet have a narrow feature at x.
+            settled = (best.roughness < _SMOOTH) | ((scatter <= 2 * rounding) & (chord > 0))
+            active &= ~(settled & (idle >= _CONFIRMING_RUNGS))
+        step = step / _RATIO
+    return best
+
+
+def _rises(f: Batch, x: Array, value: Array, step: Array, sides: tuple[int, ...]) -> Array:
+    """The change in value over a step to each side, corrected for the rounding of `x + step`."""
+    taken = (abs(x) + step) - abs(x)
+    rises = np.array([f(x + side * taken) - value for side in sides]) * (step / taken)
+    if len(sides) == 2:
+        rises += rises.mean(axis=0) * (step / taken - 1)  # The even part grows as the square.
+    return np.asarray(rises)

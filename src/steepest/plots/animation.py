@@ -18,7 +18,7 @@ from .landscape import Landscape
 from .loss import ending, result_of
 from .marks import draw_path, mark, number_text
 from .style import INK, PATH, close_if_inline, literal, panels
-from .view import check_ranges
+from .view import check_ranges, until_gone
 
 
 class Movie(FuncAnimation):
@@ -80,6 +80,7 @@ def animate(
     figure, (axes,) = panels(ax, 1, (6.8, 5.4))
     draw_ground(axes, land, view, [result], f"{land.title}\n{ending(result)}")
     points = trace(land, result)
+    points = until_gone(result, points, np.array([axes.get_xlim(), axes.get_ylim()]))
     path, head = draw_path(axes, points, PATH), mark(axes, "end", points[-1], PATH)
     mark(axes, "start", points[0])
     if own:
@@ -92,8 +93,9 @@ def animate(
         path.set_data(*points[: index + 1].T)
         head.set_data(*points[index, :, None])
         step = f"Step {result.history_steps[index]:,}"
-        caption = ending(result) if index == len(points) - 1 else step
-        caption += f":  f = {number_text(result.loss_history[index], 4)}"
+        caption = f"{step}: f = {number_text(result.loss_history[index], 4)}"
+        if index == len(points) - 1:
+            caption = f"{ending(result)}: f = {number_text(result.loss, 4)}"
         axes.set_title(literal(f"{land.title}\n{caption}"), loc="left", fontsize=13, color=INK)
         return [path, head]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..descent.result import Array, GradientDescentResult
-from .view import contour_levels
+from .levels import contour_levels
 
 _CELLS = 161
 
@@ -44,6 +44,12 @@ class Bowl:
         offset = away[0] + self.means @ away[1:]
         return float(self.least + offset**2 + away[1:] @ self.covariance @ away[1:])
 
+    def gradient(self, thetas: Array) -> Array:
+        """The gradient of the mean squared error at each row of `thetas`."""
+        away = thetas - self.optimum
+        offset = away[:, :1] + away[:, 1:] @ self.means[:, None]
+        return 2 * np.hstack([offset, offset * self.means + away[:, 1:] @ self.covariance])
+
     def heights(self, intercept: Array, slope: Array, feature: int = 0) -> Array:
         """The error on the plane of the intercept and one slope, the others at their best."""
         away = slope - self.optimum[1 + feature]
@@ -51,18 +57,18 @@ class Bowl:
         heights: Array = self.least + offset**2 + self.covariance[feature, feature] * away**2
         return heights
 
-    def mesh(self, ranges: Array, feature: int = 0) -> tuple[Array, Array, Array, Array]:
-        """Intercepts, slopes and errors for a contour map, and its levels.
+    def mesh(self, ranges: Array, feature: int = 0, factor: float = 1) -> tuple[Array, ...]:
+        """Intercepts, slopes and errors times `factor` for a contour map, and its levels.
 
         The mesh follows the valley floor, which on raw data is thinner than a square mesh's cells.
         """
-        across, up = np.meshgrid(*(np.linspace(*ends, _CELLS) for ends in ranges))
-        levels = contour_levels(self.heights(across, up, feature))
+        across, up = np.meshgrid(*(np.linspace(low, high, _CELLS) for low, high in ranges))
+        levels = contour_levels(factor * self.heights(across, up, feature))
         floor = self.optimum[0] - self.means[feature] * (up - self.optimum[1 + feature])
         floor = np.clip(floor, *ranges[0])
         t = np.linspace(-1, 1, _CELLS)
         across = floor + t * t * (np.where(t < 0, *ranges[0]) - floor)
-        return across, up, self.heights(across, up, feature), levels
+        return across, up, factor * self.heights(across, up, feature), levels
 
     def unit(self, result: GradientDescentResult) -> tuple[str, float]:
         """The name of the loss that a result reports, and its ratio to the mean squared error."""
@@ -74,4 +80,4 @@ class Bowl:
         ):
             if np.isclose(result.loss_history[0], factor * error, rtol=1e-4, atol=0):
                 return name, factor
-        return "loss", 1.0
+        return "mean squared error", 1.0

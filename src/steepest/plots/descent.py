@@ -11,13 +11,14 @@ from matplotlib.ticker import MaxNLocator
 
 from ..descent.result import Array, GradientDescentResult
 from .landscape import Landscape
+from .levels import contour_levels
 from .loss import ending, result_of
-from .marks import draw_contours, draw_path, in_view, mark
-from .style import CONTOUR, GROUND, INK, MUTED, PATH, dress, legend, literal, panels
-from .view import check_ranges, contour_levels, frame, vertical_range, worth_showing
+from .marks import draw_contours, draw_path, mark, name_undefined
+from .style import CONTOUR, GROUND, INK, MUTED, PATH, RELIEF, dress, legend, literal, panels
+from .view import check_ranges, frame, in_view, until_gone, vertical_range, worth_showing
 
 #: Inches for a figure with one map.
-MAP_SIZE = (7.4, 5.8)
+MAP_SIZE = (7.4, 6.5)
 _FACETS = 60  # Each side of a 3-D surface. Matplotlib sorts and draws facets one by one.
 
 
@@ -58,7 +59,7 @@ def plot_descent(
     else:
         draw_ground(ax, land, view, [result], title)
         draw_run(ax, land, result, PATH, "path")
-    legend(ax, loc="best" if not surface else "upper right")
+    legend(ax)
     return figure
 
 
@@ -82,7 +83,8 @@ def draw_ground(
 ) -> None:
     """Draw the function as a curve or as contours, and fix the view to suit the runs."""
     if land.size == 2:
-        draw_contours(ax, view, *land.mesh(view))
+        paths = [until_gone(result, land.project(result), view) for result in results]
+        draw_contours(ax, view, land.mesh(view), paths)
         dress(ax, title, *land.labels, grid=False)
         return
     x, heights = land.mesh(view)
@@ -92,6 +94,9 @@ def draw_ground(
     ax.set(xlim=view[0], ylim=(low, high))
     ax.plot(x, heights, color=MUTED, linewidth=2, gid="curve")
     ax.fill_between(x, low, np.clip(heights, low, high), color=GROUND(0.0), alpha=0.3, linewidth=0)
+    if (undefined := np.isnan(heights)).any():
+        ax.fill_between(x, low, high, undefined, fc="none", ec=CONTOUR, hatch="//", linewidth=0)
+        name_undefined(ax)
     dress(ax, title, land.labels[0], "f")
 
 
@@ -105,10 +110,10 @@ def draw_run(
     named: bool = True,
 ) -> Line2D:
     """Draw a path and its ends on the ground. `named` puts the ends in the legend."""
-    points = trace(land, result)
-    line = draw_path(ax, points, colour, label)
+    points, view = trace(land, result), np.array([ax.get_xlim(), ax.get_ylim()])
+    line = draw_path(ax, until_gone(result, points, view), colour, label)
     mark(ax, "start", points[0], named=named)
-    if in_view(points[-1], np.array([ax.get_xlim(), ax.get_ylim()])):
+    if in_view(points[-1], view):
         mark(ax, "end", points[-1], colour, named=named)
     return line
 
@@ -120,11 +125,9 @@ def _draw_surface(
     points = land.project(result)
     points = np.column_stack([points, land.heights(*points.T)])
     # 3-D axes do not clip, so what is out of view has to be left out.
-    points[[not in_view(point, view) for point in points[:, :2]]] = np.nan
+    points[~in_view(points[:, :2], view)] = np.nan
     ax.computed_zorder = False  # The path lies on the surface, and would flicker through it.
-    ax.plot_surface(
-        x, y, z, rstride=1, cstride=1, color=GROUND(0.35), alpha=0.55, linewidth=0, zorder=1
-    )
+    ax.plot_surface(x, y, z, rstride=1, cstride=1, cmap=RELIEF, antialiased=False, zorder=1)
     if (levels := contour_levels(z)).size:
         ax.contour(x, y, z, levels, colors=MUTED, linewidths=0.6, linestyles="solid", zorder=2)
     draw_path(ax, points, PATH, "path")

@@ -13,13 +13,15 @@ import numpy as np
 
 from ..calculus.function import as_formula
 from ..calculus.names import listing, position
-from ..descent.result import Array, GradientDescentResult, Status
+from ..descent.result import Array, GradientDescentResult, Status, count
 from ..functions.objective import Objective
 
 # Points along a curve, and along each side of a map. A formula takes them all in one call.
 _CURVE, _MAP = 801, 241
 # A Python function takes them one by one, so a slow one gets a coarser map.
 _PYTHON_MAP, _COARSEST, _SECONDS = 141, 25, 3.0
+_POWER = re.compile(r"\^([0-9]+)(?![0-9.eE]|\s*\^)")
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ENTRY = re.compile(r"(.*?)(?:\[([\d, ]+)\])?", re.DOTALL)
 
 
@@ -81,24 +83,23 @@ class Landscape:
     @property
     def title(self) -> str:
         """The formula as typed, and a word on the variables that are not shown."""
-        name = f"f = {self._text or self.formula}" if self.formula else "f"
+        name = f"f = {_typeset(self._text or str(self.formula))}" if self.formula else "f"
         held = len(self.objective.names) - self.size
         if held:
-            return f"A slice ({held:,} more held fixed) of {name}"
+            return f"A slice, with {count(held, 'variable')} held fixed, of {name}"
         return name if self.formula else f"f({', '.join(self.labels)})"
 
-    def through(self, result: GradientDescentResult) -> "Landscape":
-        """This landscape, with the variables that are not shown held at a run's best point."""
+    def at(self, point: Array) -> "Landscape":
+        """This landscape through another point, which has a value for every variable."""
         moved = copy(self)
-        point = self.objective.function.layout.restore(_best_point(result))
+        point = self.objective.function.layout.restore(point)
         moved.objective = Objective(self._f, point, args=self._args)
         moved.point = moved.objective.start[self.shown]
         return moved
 
-    def objective_from(self, start: Array) -> Objective:
-        """What to minimise to descend from some values of the shown variables."""
-        point = self.objective.function.layout.restore(self._whole(start))
-        return Objective(self._f, point, args=self._args)
+    def through(self, result: GradientDescentResult) -> "Landscape":
+        """This landscape through the best point of a run."""
+        return self.at(_best_point(result))
 
     def project(self, result: GradientDescentResult) -> Array:
         """A run's history in the shown variables."""
@@ -151,6 +152,12 @@ class Landscape:
             self._value(self.point)
         calls = 3 * _SECONDS / max(time.perf_counter() - began, 1e-9)
         return int(np.clip(math.sqrt(calls), _COARSEST, _PYTHON_MAP))
+
+
+def _typeset(formula: str) -> str:
+    """A formula with raised whole powers and true signs."""
+    raised = _POWER.sub(lambda power: power[1].translate(_RAISED), formula.replace("**", "^"))
+    return raised.replace("-", "−").replace("*", "·")
 
 
 def _best_point(result: GradientDescentResult) -> Array:

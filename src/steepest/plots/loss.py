@@ -43,7 +43,7 @@ def plot_loss(
     title = "" if label else ending(result)
     dress(ax, title, "step", "distance from the best loss" if excess else "loss")
     if label:
-        legend(ax, loc="upper right")
+        legend(ax, 3)
     return figure
 
 
@@ -80,7 +80,7 @@ def draw_losses(
         losses,
         color=color,
         linewidth=2 if len(losses) < 500 else 1.2,
-        marker="o" if len(losses) <= MOST_MARKERS else "",
+        marker="o" if len(losses) <= MOST_MARKERS and not label else "",
         markersize=4,
         label=label and literal(label),
         gid="loss",
@@ -89,6 +89,12 @@ def draw_losses(
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     _fit_scale(ax, [line.get_ydata() for line in ax.lines if line.get_gid() == "loss"])
     return curve
+
+
+def stay_near_start(ax: Axes, start: float) -> None:
+    """Let a curve that blew up leave by the top, so that it does not flatten the others."""
+    if start > 0 and ax.get_ylim()[1] > _WIDE * start:
+        ax.set_ylim(top=_WIDE * start)
 
 
 def _fit_scale(ax: Axes, curves: Sequence[Any]) -> None:

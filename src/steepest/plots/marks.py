@@ -1,6 +1,6 @@
 """The marks that the maps share: contours, curves, paths and their ends."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,68 +8,50 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from ..descent.result import Array
+from .levels import contour_levels, label_spots
 from .loss import MOST_MARKERS
 from .style import AMBER, CONTOUR, GROUND, INK, MUTED, literal
-from .view import contour_levels
 
 #: Keeps a label readable over contours.
 HALO = [withStroke(linewidth=3, foreground="white")]
 
 
 def draw_contours(
-    ax: Axes, ranges: Array, x: Array, y: Array, z: Array, levels: Array | None = None
+    ax: Axes, ranges: Array, mesh: Sequence[Array], paths: Sequence[Array] = ()
 ) -> None:
-    """Draw shaded, labelled contours, hatch where there is no value, and fix the view."""
-    levels = contour_levels(z) if levels is None else levels
+    """Draw shaded contours with labels clear of the paths, and fix the view.
+
+    The mesh is x, y and heights, and then the levels if it has its own.
+    """
+    x, y, z, *given = mesh
+    levels = given[0] if given else contour_levels(z)
     defined = np.isfinite(z)
     if levels.size:
-        shades = GROUND(np.linspace(0, 1, len(levels) + 1))
-        bands = [z[defined].min(), *levels, z[defined].max()]
-        ax.contourf(x, y, z, bands, colors=shades)
+        bands = [min(z[defined].min(), np.nextafter(levels[0], -np.inf)), *levels, np.inf]
+        ax.contourf(x, y, z, bands, colors=GROUND(np.linspace(0, 1, len(levels) + 1)))
         lines = ax.contour(x, y, z, levels, colors=CONTOUR, linewidths=0.7, linestyles="solid")
         lines.set_gid("contours")
-    ax.set(xlim=ranges[0], ylim=ranges[1])
-    if levels.size:
-        _label_contours(ax, ranges, lines)
+        contours = [np.asarray(path.vertices) for path in lines.get_paths()]
+        for number, spot in label_spots(contours, ranges, paths):
+            text = ax.annotate(
+                number_text(levels[number], 14), tuple(spot), ha="center", va="center"
+            )
+            text.set(size=9, color=MUTED, path_effects=HALO, zorder=2.2, gid="level")
+            text.set_in_layout(False)
     if not defined.all():
         hatched = ax.contourf(x, y, ~defined, [0.5, 1.5], colors="none", hatches=["//"])
-        hatched.set_edgecolor(CONTOUR)
-        hatched.set_linewidth(0)
-        ax.fill([], [], facecolor="none", edgecolor=CONTOUR, hatch="///", label="undefined")
+        hatched.set(edgecolor=CONTOUR, linewidth=0)
+        name_undefined(ax)
+    ax.set(xlim=ranges[0], ylim=ranges[1])
     width, height = np.ptp(ranges, axis=1)
     # The views that were given one scale on both axes are drawn so, and right angles look right.
     if 1 / 2 <= width / height <= 2:
         ax.set_aspect("equal")
 
 
-def _label_contours(ax: Axes, ranges: Array, lines: Any) -> None:
-    """Label each level once, clear of the frame and of the other labels.
-
-    Matplotlib's own labels cut gaps in the lines, crowd in a valley and spill over the frame.
-    """
-    placed = np.empty((0, 2))
-    size = np.ptp(ranges, axis=1)
-    for level, path in zip(lines.levels, lines.get_paths(), strict=True):
-        spots = (path.vertices - ranges[:, 0]) / size
-        # A label is about twice as wide as it is high.
-        room = np.linalg.norm((spots[:, None] - placed) * [1, 2], axis=2).min(axis=1, initial=1)
-        free = (np.abs(spots - 0.5) < [0.45, 0.47]).all(axis=1) & (room > 0.11)
-        if free.any():
-            # Neighbours line up where they can, and read as a scale.
-            near = placed[-1] + [0.05, 0.03] if len(placed) else np.ones(2)
-            best = int(np.argmin(np.where(free, np.linalg.norm(spots - near, axis=1), np.inf)))
-            placed = np.vstack([placed, spots[best]])
-            ax.annotate(
-                number_text(level, 14),
-                path.vertices[best],
-                ha="center",
-                va="center",
-                fontsize=9,
-                color=MUTED,
-                path_effects=HALO,
-                zorder=2.2,
-                gid="level",
-            ).set_in_layout(False)
+def name_undefined(ax: Axes) -> None:
+    """Give hatching its entry in the legend."""
+    ax.fill([], [], facecolor="none", edgecolor=CONTOUR, hatch="///", label="undefined")
 
 
 def number_text(value: float, digits: int = 3) -> str:
@@ -119,11 +101,6 @@ def mark(ax: Axes, kind: str, point: Array, colour: str = INK, *, named: bool = 
         zorder=order,
     )
     return line
-
-
-def in_view(point: Array, ranges: Array) -> bool:
-    """Whether a point can be seen."""
-    return bool(((ranges[:, 0] <= point) & (point <= ranges[:, 1])).all())
 
 
 def draw_arrow(ax: Axes, tail: Array, vector: Array, colour: str, gid: str) -> None:

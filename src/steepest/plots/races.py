@@ -12,14 +12,14 @@ from ..descent.rules import LBFGS, METHODS, RULES, Method, Rule
 from ..descent.settings import number, one_of, whole_number
 from .descent import draw_ground, draw_run, view_of
 from .landscape import Landscape
-from .loss import draw_losses
+from .loss import draw_losses, stay_near_start
 from .marks import number_text
 from .style import BLUE, COLOURS, INK, TITLES, Panels, dress, legend, literal, panels
 from .trials import Trials
 from .view import check_ranges
 
 _MOST_RUNS = 12  # More panels or paths than this cannot be told apart on a slide.
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def compare_learning_rates(
@@ -45,14 +45,14 @@ def compare_learning_rates(
     """
     given = None if rates is None else [number("Each rate", r) for r in _several("rates", rates)]
     land = Landscape(f, start, args=args)
-    trials = Trials(land.objective)
+    trials = Trials(land)
     if not land.objective.first_point().gradient.any():
         raise ValueError("The gradient is zero at the start, so no rate moves. Start elsewhere.")
     found, steps = trials.telling_rates()
     steps = steps if max_iter is None else whole_number("max_iter", max_iter)
     results = [trials.run("gd", rate, steps) for rate in given or found]
     rows = -(-len(results) // 3) if len(results) > 3 else 1
-    size = (5.6 * -(-len(results) // rows), 4.3 * rows + 0.4)
+    size = (5.6 * -(-len(results) // rows), 4.3 * rows + 0.8)
     figure, axes = panels(ax, len(results), size, rows)
 
     names = [trials.behaviour(result) for result in results]
@@ -67,8 +67,8 @@ def compare_learning_rates(
         rate = number_text(result.learning_rate or 0, 6)
         draw_ground(panel, land, view, shown, f"{name.capitalize()}: rate {rate}\n{_end(result)}")
         draw_run(panel, land, result, BLUE, None)
-    legend(axes[0], loc="best")
     if ax is None:
+        legend(axes[0], whole_figure=True)
         figure.suptitle(literal(land.title), fontsize=15, color=INK)
     return figure
 
@@ -102,7 +102,7 @@ def compare_methods(
         for m in listed
     ]
     land = Landscape(f, start, args=args)
-    trials, steps = Trials(land.objective), whole_number("max_iter", max_iter)
+    trials, steps = Trials(land), whole_number("max_iter", max_iter)
     results = []
     for method, name in zip(listed, names, strict=True):
         rate = "auto" if name in ("auto", LBFGS.name) else learning_rate
@@ -111,9 +111,15 @@ def compare_methods(
         results.append(trials.run(method, rate, steps))
 
     land = land.through(min(results, key=lambda result: result.loss))
-    view = view_of(land, results) if ranges is None else check_ranges(ranges, land.size)
-    figure, (left, right) = panels(ax, 2, (12.4, 5.4))
-    draw_ground(left, land, view, results, land.title)
+    orderly = [result for result in results if result.status is not Status.DIVERGED]
+    # Measured from the lowest value known, the last digits of each approach show.
+    floor = (
+        min(r.loss_history.min() for r in (trials.goal, *results)) if trials.goal.converged else 0
+    )
+    shown = [*orderly, trials.goal] if orderly and trials.goal.converged else orderly or results
+    view = view_of(land, shown) if ranges is None else check_ranges(ranges, land.size)
+    figure, (left, right) = panels(ax, 2, (12.4, 6))
+    draw_ground(left, land, view, orderly or results, land.title)
     for i, (method, name, result) in enumerate(zip(listed, names, results, strict=True)):
         label = TITLES[name] if isinstance(method, str) else repr(method)
         if result.learning_rate is not None:
@@ -121,14 +127,16 @@ def compare_methods(
         if result.status is Status.DIVERGED:
             label += ": diverged"
         path = draw_run(left, land, result, COLOURS[name], None, named=i == 0)
-        curve = draw_losses(
-            right, result.history_steps, result.loss_history, color=COLOURS[name], label=label
-        )
+        above = result.loss_history - floor
+        curve = draw_losses(right, result.history_steps, above, color=COLOURS[name], label=label)
         for line in (path, curve):
             line.set_linestyle(_DASHES[names[:i].count(name) % len(_DASHES)])
-    dress(right, "The value at each step", "step", "f")
-    legend(left, loc="best")
-    legend(right, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False)
+    if orderly:
+        stay_near_start(right, above[0])
+    height = "f above the lowest found" if trials.goal.converged else "f"
+    dress(right, "The height at each step", "step", height)
+    legend(left)
+    legend(right, 2)
     return figure
 
 

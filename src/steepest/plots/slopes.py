@@ -36,7 +36,7 @@ def plot_gradient_field(f: Any, *, ranges: Any = None, ax: Axes | None = None) -
     view = survey(land)[0] if ranges is None else check_ranges(ranges, 2)
     cell = np.ptp(view, axis=1).max() / _ARROWS
     counts = np.maximum(np.round(np.ptp(view, axis=1) / cell).astype(int), 1)
-    ticks = (np.linspace(*ends, 2 * n + 1)[1::2] for ends, n in zip(view, counts, strict=True))
+    ticks = (np.linspace(a, b, 2 * n + 1)[1::2] for (a, b), n in zip(view, counts, strict=True))
     tails = np.column_stack([axis.ravel() for axis in np.meshgrid(*ticks)])
     slopes = np.array([land.gradient(tail) for tail in tails])
     lengths = np.hypot(*slopes.T)
@@ -51,7 +51,7 @@ def plot_gradient_field(f: Any, *, ranges: Any = None, ax: Axes | None = None) -
     shown = lengths <= _LONGEST_ARROW * full
 
     figure, (ax,) = panels(ax, 1, MAP_SIZE)
-    draw_contours(ax, view, *land.mesh(view))
+    draw_contours(ax, view, land.mesh(view))
     ax.set_aspect("equal")
     arrows = ax.quiver(
         *tails[shown].T,
@@ -69,6 +69,7 @@ def plot_gradient_field(f: Any, *, ranges: Any = None, ax: Axes | None = None) -
     label = f"slope {number_text(key)}"
     ax.quiverkey(arrows, 0.93, 1.035, key, label, labelpos="W", labelcolor=INK, fontproperties=font)
     dress(ax, f"{land.title}\nThe gradient points uphill", *land.labels, grid=False)
+    legend(ax)
     return figure
 
 
@@ -87,7 +88,7 @@ def plot_directional_derivative(f: Any, at: Any, *, ax: Panels = None) -> Figure
     gradient = land.gradient(land.point)
     if not np.isfinite(gradient).all():
         raise ValueError(f"The function has no finite gradient at {at!r}.")
-    figure, (left, right) = panels(ax, 2, (12, 5.2))
+    figure, (left, right) = panels(ax, 2, (12, 5.6))
     _draw_compass(left, land, gradient)
     _draw_wave(right, land, gradient)
     return figure
@@ -97,17 +98,18 @@ def _draw_compass(ax: Axes, land: Landscape, gradient: Array) -> None:
     point, norm = land.point, float(np.hypot(*gradient))
     half = _reach(land, gradient)
     view = np.column_stack([point - half * np.array([1.2, 1]), point + half * np.array([1.2, 1])])
-    draw_contours(ax, view, *land.mesh(view))
+    arrow = gradient / (norm or 1) * 0.72 * half
+    tips = 1.2 * arrow * np.array([[-1, -1], [1, 1], [1, 0], [0, 0], [0, 1]])
+    draw_contours(ax, view, land.mesh(view), [point + tips])
     if norm:
-        arrow = gradient / norm * 0.72 * half
         ax.plot(*(point + arrow * [[1, 0], [1, 1], [0, 1]]).T, ":", color=MUTED, linewidth=1.2)
         draw_arrow(ax, point, arrow * [1, 0], BLUE, "partial")
         draw_arrow(ax, point, arrow * [0, 1], GREEN, "partial")
         draw_arrow(ax, point, arrow, PATH, "gradient")
         draw_arrow(ax, point, -arrow, ORANGE, "descent")
         for sign, text, colour in ((1, "∇f", PATH), (-1, "−∇f", ORANGE)):
-            spot = point + sign * 1.14 * arrow
-            ax.text(*spot, text, color=colour, size=14, ha="center", va="center", path_effects=HALO)
+            x, y = point + sign * 1.14 * arrow
+            ax.text(x, y, text, color=colour, size=14, ha="center", va="center", path_effects=HALO)
     mark(ax, "start", point, named=False)
     where = ", ".join(number_text(value, 6) for value in point)
     dress(ax, f"{land.title}\nThe gradient at ({where})", *land.labels, grid=False)
@@ -143,7 +145,7 @@ def _draw_wave(ax: Axes, land: Landscape, gradient: Array) -> None:
         ax.vlines(angle, 0, slope, color=colour, linewidth=1.5)
         ax.plot(angle, slope, marker, color=colour, ms=10, mec="white", label=label, gid="spot")
     ax.set_xticks(range(0, 361, 45), [f"{angle}°" for angle in range(0, 361, 45)])
-    ax.set_ylim(np.array([-1.12, 1.6]) * (norm or 1))
+    ax.set_ylim(np.array([-1.12, 1.12]) * (norm or 1))
     title = "The slope in each direction" if norm else "The slope is zero in every direction"
     dress(ax, title, f"direction, anticlockwise from the {land.labels[0]} axis", "slope")
-    legend(ax, loc="upper center", ncols=2)
+    legend(ax, 2)

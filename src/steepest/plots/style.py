@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 INK = "#1f2933"
 MUTED = "#66737f"
@@ -30,6 +31,7 @@ COLOURS = {
     "lbfgs": INK,
     "auto": PATH,
 }
+VARIANTS = ("batch", "stochastic", "mini_batch")
 #: For runs that share a panel and have no colour of their own.
 SERIES = (PATH, SKY, AMBER, INK, PINK, GREEN, BLUE, ORANGE)
 TITLES = {
@@ -47,11 +49,30 @@ TITLES = {
 }
 #: Low ground is dark. It is pale throughout, so that every path colour shows on it.
 GROUND = LinearSegmentedColormap.from_list("ground", ["#c3d0dc", "#fdfdfe"])
+#: The same for a 3-D surface, which has no white around it to stand against.
+RELIEF = LinearSegmentedColormap.from_list("relief", ["#9db8d2", "#c9d9e8", "#e3ecf4", "#f1f5f9"])
 CONTOUR = "#8a99a8"
 
 _LONGEST_TEXT = 64  # What fits over one panel.
+_PADDING: dict[str, Any] = {"w_pad": 0.12, "h_pad": 0.1}  # Inches.
 
 Panels = Axes | Sequence[Axes] | np.ndarray[Any, Any] | None
+
+
+class _Layout(ConstrainedLayoutEngine):
+    """Matplotlib measures labels from a map's shrunken box, and then cuts off the title.
+
+    Measuring while every panel fills its cell leaves room for the labels in any case.
+    """
+
+    def execute(self, fig: Figure) -> Any:
+        maps = {ax: ax.get_aspect() for ax in fig.axes if ax.name == "rectilinear"}
+        for ax in maps:
+            ax.set_aspect("auto")
+        layout = super().execute(fig)
+        for ax, aspect in maps.items():
+            ax.set_aspect(aspect)
+        return layout
 
 
 class _ShownOnce(Figure):
@@ -82,7 +103,7 @@ def panels(
     if ax is None:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(FigureClass=_ShownOnce, figsize=size, layout="constrained")
+        figure = pyplot.figure(FigureClass=_ShownOnce, figsize=size, layout=_Layout(**_PADDING))
         columns = -(-count // rows)
         return figure, [figure.add_subplot(rows, columns, i + 1, **subplot) for i in range(count)]
     given = list(np.ravel(np.asarray(ax, dtype=object)))
@@ -122,6 +143,12 @@ def dress(
         ax.set_axisbelow(True)
 
 
-def legend(ax: Axes, **placement: Any) -> None:
-    """Name the labelled artists of a panel."""
-    ax.legend(fontsize=10.5, labelcolor=INK, edgecolor=FAINT, framealpha=0.92, **placement)
+def legend(ax: Axes, columns: int = 5, *, whole_figure: bool = False) -> None:
+    """Name the labelled artists of a panel under it, or its figure, where they hide nothing."""
+    handles, labels = ax.get_legend_handles_labels()
+    look: dict[str, Any] = {"ncols": columns, "fontsize": 10.5, "labelcolor": INK, "frameon": False}
+    if whole_figure:
+        ax.figure.legend(handles, labels, loc="outside lower center", **look)
+    elif handles:
+        # The padding, in font sizes, clears the ticks and the axis label.
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.9, **look)

@@ -1,6 +1,6 @@
 """Trial descents that find what is worth drawing: telling rates, and the ground with the minima."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..descent.loop import Regime
-from ..descent.result import Array, GradientDescentResult, Status
+from ..descent.result import Array, GradientDescentResult, Status, Step
 from ..descent.rules import Method
-from ..functions.objective import Objective
 from ..functions.run import run
 from .landscape import Landscape
 from .view import frame
+
+Watch = Callable[[Step], None] | None
 
 GOOD = "good"
 # To the eye, a run has arrived once this share of the whole drop in f is left.
@@ -25,6 +26,12 @@ _FEWEST_STEPS = 6
 # Multiples of the rate that the library would choose. On a parabola, neighbours at 1.8 and 2.14
 # lie on either side of the edge of stability.
 _LADDER = 0.9 * 2.0 ** (np.arange(-16, 49) / 4)
+_CAUTIOUS = 12  # The rung at about half of that rate.
+# A run that climbs to this many times the start's height above the minimum has leapt wildly.
+_LEAP = 1.5
+# An oscillation is plain to see, and not yet a scribble, on a path this many times too long.
+_DETOUR = 5
+_MOST_RETRIES = 6
 # Step budgets, tried in turn until some rate arrives.
 _BUDGETS = (30, 300, 3000)
 # Where to look for a function's minima: off the axes and diagonals, where symmetric functions
@@ -35,13 +42,26 @@ _SCALES = (1, 0.3, 4, 0.03, 20, 200, 1e4, 1e6)
 
 @dataclass(frozen=True)
 class Trials:
-    """Descents from the start of one objective. None of them warns."""
+    """Descents from the point of a landscape. None of them warns.
 
-    objective: Objective
+    Attributes:
+        watch: Sees every step of every run, and may end it all by raising an error.
+    """
 
-    def run(self, method: Method, rate: Any, steps: int, **more: Any) -> GradientDescentResult:
-        """One descent, which leaves no trace on the next."""
-        return run(copy(self.objective), method=method, learning_rate=rate, max_iter=steps, **more)
+    land: Landscape
+    watch: Watch = None
+
+    def run(
+        self, method: Method, rate: Any, steps: int, watch: Watch = None
+    ) -> GradientDescentResult:
+        """One descent, which leaves no trace on the next. `watch` sees its steps too."""
+
+        def callback(step: Step) -> None:
+            for watcher in filter(None, (self.watch, watch)):
+                watcher(step)
+
+        settings = {"method": method, "learning_rate": rate, "max_iter": steps}
+        return run(copy(self.land.objective), callback=callback, **settings)
 
     @cached_property
     def goal(self) -> GradientDescentResult:
@@ -49,14 +69,12 @@ class Trials:
         return self.run("auto", "auto", 200)
 
     def good_rate(self, methods: Sequence[Method], steps: int) -> float:
-        """The rate at which these rules, taken together, arrive soonest."""
-        if self.goal.status is Status.UNBOUNDED or self.goal.iterations == 0:
-            return min(self._ladder(method)[12] for method in methods)
+        """The rate at which these rules, taken together, arrive soonest and with no wild leap."""
         ladder = min(self._ladder(method) for method in methods)
-        best, lowest = ladder[0], np.inf
-        for rate in ladder[::2]:
+        best, lowest = ladder[_CAUTIOUS], np.inf
+        for rate in ladder[::2] if self._has_floor else ():
             results = [self.run(method, rate, steps) for method in methods]
-            if any(result.status is Status.DIVERGED for result in results):
+            if any(self._is_wild(r) or self._left(r).max() > _LEAP for r in results):
                 break
             if (delay := sum(self._delay(result, steps) for result in results)) < lowest:
                 best, lowest = rate, delay
@@ -67,20 +85,28 @@ class Trials:
 
         A function may have no rate of some kind. The nearest thing then takes its place.
         """
-        steps, climb = _BUDGETS[0], self._climb(self._ladder("gd"), _BUDGETS[0])
-        *stable, wild = climb
-        if self.goal.status is Status.UNBOUNDED or not stable:
-            return list(climb)[:13:4], steps
-        tried = {rate: climb[rate] for rate in stable}
-        for steps in _BUDGETS:
-            if steps > _BUDGETS[0]:
-                calm = [rate for rate in stable if not _oscillates(climb[rate])] or stable
-                tried = self._climb(calm[-3:], steps)
-            good = min(tried, key=lambda r: (_oscillates(tried[r]), self._delay(tried[r], steps)))
-            if self.behaviour(tried[good]) == GOOD:
+        ladder, first = self._ladder("gd"), {}
+        for wild in ladder:
+            result = self.run("gd", wild, _BUDGETS[0])
+            if self._is_wild(result):
                 break
-        swinging = [rate for rate in stable if rate > good and _oscillates(climb[rate])]
-        swing = swinging[0] if swinging else _round(np.sqrt(good * wild))
+            first[wild] = result
+        calm = [rate for rate in first if _is_calm(first[rate])]
+        if not (calm and self._has_floor):
+            return ladder[:: _CAUTIOUS // 2][:4], _BUDGETS[0]
+        good, steps = min(calm, key=lambda r: self._delay(first[r], _BUDGETS[0])), _BUDGETS[0]
+        result = first[good]
+        for more in _BUDGETS[1:]:
+            if self.behaviour(result) == GOOD:
+                break
+            steps = more
+            # A longer run may meet steeper ground, where a smaller rate is the largest calm one.
+            for good in calm[:-_MOST_RETRIES:-1]:
+                if _is_calm(result := self.run("gd", good, steps)):
+                    break
+        swings = {rate: _detour(first[rate]) for rate in first if _oscillates(first[rate])}
+        between = _round(np.sqrt(good * wild))
+        swing = min(swings, key=lambda rate: abs(np.log(swings[rate] / _DETOUR)), default=between)
         return [_round(good / 20), good, swing, wild], steps
 
     def behaviour(self, result: GradientDescentResult) -> str:
@@ -89,34 +115,42 @@ class Trials:
             return Regime.DIVERGING
         if result.status is Status.UNBOUNDED:
             return "running away"
+        if self._is_wild(result):
+            return "overshooting"
         if _oscillates(result):
             return Regime.OSCILLATING
-        if result.loss > result.loss_history[0]:
-            return "overshooting"
         if result.status is Status.SADDLE:
             return "stuck at a saddle"
         if self.goal.status is Status.UNBOUNDED and not result.converged:
             return "still falling"
-        return GOOD if result.converged or self._left(result)[-1] <= _ARRIVED else Regime.SLOW
+        # The run may be making for another minimum than the one that was found from the start.
+        bottom = Trials(self.land.through(result)).goal.loss
+        arrived = result.loss - bottom <= _ARRIVED * (result.loss_history[0] - bottom)
+        return GOOD if arrived else Regime.SLOW
+
+    def reached_goal(self, result: GradientDescentResult) -> bool:
+        """Whether a run ended, to the eye, at the height of the minimum found from the start."""
+        return self._has_floor and bool(abs(self._left(result)[-1]) <= _ARRIVED)
+
+    @property
+    def _has_floor(self) -> bool:
+        return (
+            self.goal.status is not Status.UNBOUNDED and self.goal.loss < self.goal.loss_history[0]
+        )
 
     def _ladder(self, method: Method) -> list[float]:
         chosen = self.run(method, "auto", 1).learning_rate or 1.0
         return [_round(chosen * rung) for rung in _LADDER]
-
-    def _climb(self, rates: Iterable[float], steps: int) -> dict[float, GradientDescentResult]:
-        """Plain descent at rising rates, up to the first that goes wild."""
-        results = {}
-        for rate in rates:
-            result = results[rate] = self.run("gd", rate, steps)
-            if result.status is Status.DIVERGED or result.loss > result.loss_history[0]:
-                break
-        return results
 
     def _left(self, result: GradientDescentResult) -> Array:
         """The share of the drop to the goal that is left at each step."""
         drop = result.loss_history[0] - self.goal.loss
         with np.errstate(over="ignore"):
             return (result.loss_history - self.goal.loss) / (drop if drop > 0 else np.inf)
+
+    def _is_wild(self, result: GradientDescentResult) -> bool:
+        """Whether a run blew up, or ended above its start by more than rounding."""
+        return result.status is Status.DIVERGED or bool(self._left(result)[-1] > 1 + 1e-9)
 
     def _delay(self, result: GradientDescentResult, steps: int) -> float:
         """The steps until a run arrived for good, or more than all of them if it never did."""
@@ -130,6 +164,18 @@ def _round(rate: float) -> float:
     return float(f"{rate:.2g}")
 
 
+def _is_calm(result: GradientDescentResult) -> bool:
+    """Whether f falls at every step, to within rounding, along a path that does not zigzag."""
+    losses = result.loss_history
+    return bool(np.diff(losses).max(initial=0) <= 1e-9 * np.ptp(losses)) and not _oscillates(result)
+
+
+def _detour(result: GradientDescentResult) -> float:
+    """The length of a path, as a multiple of the furthest that it gets from its start."""
+    away = result.theta_history - result.theta_history[0]
+    return float(np.abs(np.diff(away, axis=0)).max(axis=1).sum() / np.abs(away).max())
+
+
 def _oscillates(result: GradientDescentResult) -> bool:
     """Whether the path turns sharply back several times, on steps long enough to see."""
     moves = np.diff(result.theta_history, axis=0)
@@ -139,7 +185,7 @@ def _oscillates(result: GradientDescentResult) -> bool:
     return int((reversed_ & (lengths[1:] > 0.1)).sum()) >= 4
 
 
-def survey(land: Landscape) -> tuple[Array, Array]:
+def survey(land: Landscape, watch: Watch = None) -> tuple[Array, Array]:
     """A view of the minima that lie nearest the origin, and a start from which to reach one."""
     for scale in _SCALES:
         corners = scale * np.array(list(product(*_CORNERS[: land.size])))
@@ -148,15 +194,16 @@ def survey(land: Landscape) -> tuple[Array, Array]:
             break
     else:
         raise ValueError("The function is undefined at every point that was tried.")
-    goals = [Trials(land.objective_from(start)).goal for start in starts]
+    goals = [Trials(land.at(start), watch).goal for start in starts]
     minima = np.array([goal.theta for goal in goals if goal.converged]).reshape(-1, land.size)
+    points = 2 * starts
     if len(minima):
         # A descent that ran far along a periodic or flat function says nothing of its shape.
         distance = np.abs(minima).max(axis=1)
         minima = minima[distance <= 4 * max(distance.min(), scale)]
-        points = np.vstack([2 * starts, minima, minima + (minima - starts.mean(axis=0)) / 2])
-    else:
-        points = 2 * starts
+        # Several minima set the scale themselves: a wider view would flatten the hills between.
+        several = np.ptp(minima, axis=0).max() > scale / 2
+        points = minima + 0.3 * (minima - minima.mean(axis=0)) if several else np.r_[points, minima]
     if len(starts) < len(corners):  # Show the edge of the domain too.
         points = np.vstack([points, corners / 4])
     view = frame(land.heights, points, (points.min(axis=0) + points.max(axis=0)) / 2)

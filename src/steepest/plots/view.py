@@ -1,7 +1,7 @@
-"""What part of a function to show, and at which heights to draw its contours."""
+"""What part of a function to show."""
 
-import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ _MARGIN, _BEYOND = 0.12, 0.45
 _ESCAPE = 2.5
 # Both axes share a scale unless that makes the ground this many times steeper along one of them.
 _LOPSIDED = 400
-_LEVELS = 13
 
 
 def worth_showing(result: GradientDescentResult, points: Array) -> tuple[Array, Array]:
@@ -86,31 +85,18 @@ def check_ranges(ranges: Sequence[Sequence[float]] | Sequence[float], variables:
     return rows
 
 
-def contour_levels(values: Array) -> Array:
-    """Round heights whose contours spread evenly over the view, however steep the function is."""
-    values = values[np.isfinite(values)]
-    if not values.size:
-        return np.empty(0)
-    low, high = float(values.min()), float(values.max())
-    # The area within a ring grows as its radius squared, so shares crowd towards both extremes.
-    t = np.arange(1, _LEVELS + 1) / (_LEVELS + 1)
-    wanted = np.quantile(values, t * t * (3 - 2 * t))
-    levels = _rounded(wanted, low, high)
-    if len(levels) < _LEVELS / 2:  # Mostly flat ground: the interest is in its few slopes.
-        levels = _rounded(low + (high - low) * t[::2], low, high)
-    return levels
+def in_view(points: Array, ranges: Array) -> Any:
+    """Whether each point can be seen."""
+    return ((ranges[:, 0] <= points) & (points <= ranges[:, 1])).all(axis=-1)
 
 
-def _rounded(wanted: Array, low: float, high: float) -> Array:
-    """Give each level as few digits as tell it from the one below, and drop those too close."""
-    levels, below = [], low
-    for level in wanted:
-        gap = level - below
-        if gap > max(0.03 * (level - low), 1e-5 * (wanted[-2] - low), 1e-13 * abs(level)):
-            level = round(float(level), -math.floor(math.log10(gap / 2))) + 0.0
-            if level < high:
-                levels.append(below := level)
-    return np.array(levels)
+def until_gone(result: GradientDescentResult, points: Array, ranges: Array) -> Array:
+    """A path, without the swings that a diverged run makes across the view once it has left."""
+    gone = ~in_view(points, ranges)
+    gone[: np.argmin(result.loss_history) + 1] = False
+    return (
+        points[: gone.argmax() + 1] if result.status is Status.DIVERGED and gone.any() else points
+    )
 
 
 def vertical_range(curve: Array, path: Array) -> tuple[float, float]:

@@ -1,0 +1,77 @@
+"""How long the explorer takes to redraw after a move of the rate slider, in real Chromium."""
+
+import statistics
+import subprocess
+import sys
+from urllib.parse import urlencode
+
+from steepest.descent.rules import METHODS
+from steepest.functions.surfaces import SURFACES
+from tests.chromium import chromium, is_installed, settle
+
+TARGET_MS = 100
+
+# Each move is timed from its input event to the end of the frame that paints the answer.
+MOVES = """
+const [count, done] = arguments;
+const slider = document.getElementById("rate");
+const middle = slider.valueAsNumber;
+const answered = () => new Promise((resolve) => {
+  new MutationObserver((_, observer) => {
+    if (document.body.ariaBusy === "false") resolve(observer.disconnect());
+  }).observe(document.body, { attributes: true });
+});
+const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+(async () => {
+  const times = [];
+  for (let move = 0; move < count; move++) {
+    slider.value = middle - 1 + (1.5 * move) / (count - 1);  // From too slow to diverging.
+    const began = performance.now();
+    slider.dispatchEvent(new Event("input"));
+    await answered();
+    await painted();
+    times.push(performance.now() - began);
+  }
+  done(times);
+})();
+"""
+
+
+def run(quick: bool = False) -> list[dict]:
+    if not is_installed():
+        return [row("a slider move", "no Chromium on PATH", None)]
+    surfaces = [{"f": surface.formula} for surface in SURFACES.values()]
+    cases = {
+        "named surfaces": surfaces,
+        "named surfaces, all 7 rules": [view | {"rules": ",".join(METHODS)} for view in surfaces],
+        "three variants fitting a line": [{"view": "line"}],
+    }
+    code = "from steepest.cli.app import main; main()"
+    command = [sys.executable, "-c", code, "explore", "--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            address = server.stdout.readline().decode().strip()
+            with chromium() as browser:
+                return [
+                    measure(browser, address, name, views, 3 if quick else 12)
+                    for name, views in cases.items()
+                ]
+        finally:
+            server.terminate()
+
+
+def measure(browser, address, name, views, moves):
+    times = []
+    for view in views:
+        browser.get(f"{address}?{urlencode(view)}")
+        settle(browser)
+        times += browser.execute_async_script(MOVES, moves)
+        if error := browser.find_element("id", "error").text:
+            raise RuntimeError(error)
+    ours = f"median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms"
+    return row(f"a slider move: {name}", ours, max(times) <= TARGET_MS)
+
+
+def row(work, ours, met):
+    target = f"within {TARGET_MS} ms"
+    return {"work": work, "ours": ours, "peer": "", "ratio": "", "target": target, "met": met}

@@ -1,0 +1,105 @@
+// A pair of axes in an SVG element, drawn in screen pixels so that text keeps its size.
+
+const MARGIN = { left: 62, right: 16, top: 8, bottom: 42 };
+// Browsers drop a line whose end is much further off the screen than this.
+const FURTHEST = 1e5;
+
+/** Add an SVG element. Text is only ever set as text. */
+export function add(parent, tag, attributes = {}, text = "") {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.textContent = text;
+  return parent.appendChild(element);
+}
+
+export function numberText(value, digits = 4) {
+  if (value === null) return "undefined";
+  const rounded = Number(value.toPrecision(digits));
+  const plain = rounded === 0 || (Math.abs(rounded) >= 1e-3 && Math.abs(rounded) < 1e5);
+  return (plain ? String(rounded) : rounded.toExponential()).replace("+", "").replaceAll("-", "−");
+}
+
+/** About `count` round values in a range, and never closer than `least`. */
+function ticks([low, high], count, least) {
+  const rough = Math.max((high - low) / count, least);
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const gap = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= rough * 0.999);
+  const first = Math.ceil(low / gap);
+  return Array.from({ length: Math.floor(high / gap) - first + 1 }, (_, i) => (first + i) * gap);
+}
+
+export class Chart {
+  /** `frame` is a [low, high] pair for each axis. With `powers`, y values are powers of ten. */
+  constructor(svg, frame, names, { shape = 3 / 4, grid = true, powers = false } = {}) {
+    this.frame = frame;
+    this.width = Math.max(svg.getBoundingClientRect().width - MARGIN.left - MARGIN.right, 60);
+    this.height = this.width * shape;
+    svg.replaceChildren();
+    svg.setAttribute("height", this.height + MARGIN.top + MARGIN.bottom);
+    this.axes = add(svg, "g", { transform: `translate(${MARGIN.left} ${MARGIN.top})` });
+    const size = { width: this.width, height: this.height };
+    const inside = add(this.axes, "svg", size);
+    this.ground = add(inside, "g");
+    this.marks = add(inside, "g", { class: "marks" });
+    add(this.axes, "rect", { ...size, class: "frame" });
+
+    const rule = (d) => grid && add(this.ground, "path", { d, class: "grid" });
+    for (const value of ticks(frame[0], this.width / 70, 0)) {
+      const [x] = this.toScreen([value, frame[1][0]]);
+      add(this.axes, "text", { x, y: this.height + 13 }, numberText(value, 12));
+      rule(`M${x} 0V${this.height}`);
+    }
+    for (const value of ticks(frame[1], this.height / 36, powers ? 1 : 0)) {
+      const [, y] = this.toScreen([frame[0][0], value]);
+      add(this.axes, "text", { x: -5, y, class: "up" }, numberText(powers ? 10 ** value : value, 12));
+      rule(`M0 ${y}H${this.width}`);
+    }
+    add(this.axes, "text", { x: this.width / 2, y: this.height + 32, class: "name" }, names[0]);
+    const transform = `translate(${8 - MARGIN.left} ${this.height / 2}) rotate(-90)`;
+    add(this.axes, "text", { transform, class: "name" }, names[1]);
+  }
+
+  toScreen([x, y]) {
+    const [[left, right], [bottom, top]] = this.frame;
+    const spot = [(this.width * (x - left)) / (right - left), (this.height * (top - y)) / (top - bottom)];
+    const excess = Math.max(1, ...spot.map((value) => Math.abs(value) / FURTHEST));
+    return spot.map((value) => Math.round((value / excess) * 100) / 100 || 0);
+  }
+
+  /** The point under the pointer, kept inside the frame and rounded to about a pixel. */
+  pointAt(event) {
+    const { e: left, f: top } = this.axes.getScreenCTM();
+    const shares = [(event.clientX - left) / this.width, 1 - (event.clientY - top) / this.height];
+    return this.frame.map(([low, high], i) => this.rounded(low + shares[i] * (high - low), i));
+  }
+
+  rounded(value, axis) {
+    const [low, high] = this.frame[axis];
+    const unit = 10 ** Math.floor(Math.log10((high - low) / 500));
+    return Number((Math.round(Math.min(Math.max(value, low), high) / unit) * unit).toPrecision(15));
+  }
+
+  holds(point) {
+    return this.frame.every(([low, high], i) => low <= point[i] && point[i] <= high);
+  }
+
+  /** Join points, with a break wherever one is undefined. */
+  line(layer, points, attributes) {
+    const defined = (point) => point && !point.includes(null);
+    const moves = points.map((point, i) =>
+      defined(point) ? (defined(points[i - 1]) ? "L" : "M") + this.toScreen(point) : "",
+    );
+    return add(layer, "path", { d: moves.join(""), ...attributes });
+  }
+
+  /** Many dots as one element, which is quicker to draw. */
+  dots(layer, points, attributes) {
+    const d = points.map((point) => `M${this.toScreen(point)}h0`).join("");
+    return add(layer, "path", { d, class: "dots", ...attributes });
+  }
+
+  dot(layer, point, r, attributes) {
+    const [cx, cy] = this.toScreen(point);
+    return add(layer, "circle", { cx, cy, r, ...attributes });
+  }
+}

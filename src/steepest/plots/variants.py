@@ -1,0 +1,101 @@
+"""Batch, stochastic and mini-batch descent, side by side."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..descent.result import Array, GradientDescentResult, Status
+from ..descent.settings import whole_number
+from .bowl import Bowl
+from .lines import draw_ways, numeric_table
+from .loss import draw_losses, stay_near_start
+from .marks import number_text
+from .style import COLOURS, TITLES, VARIANTS, Panels, dress, legend, panels
+
+#: The rows in a mini-batch of the lesson.
+BATCH_SIZE = 20
+
+
+def compare_variants(
+    x: Any,
+    y: Any,
+    *,
+    learning_rate: Any = None,
+    batch_size: int = BATCH_SIZE,
+    max_iter: int = 200,
+    start: Any = None,
+    random_state: int = 42,
+    ax: Panels = None,
+) -> Figure:
+    """Run the three variants from one start, and draw loss by step, loss by rows read and paths.
+
+    Args:
+        x: The features.
+        y: The target.
+        learning_rate: As for `gradient_descent`. By default, a rate at which no single row's
+            step can overshoot, so that all three are stable.
+        batch_size: The rows in a mini-batch.
+        max_iter: The most steps of each run.
+        start: As for `gradient_descent`.
+        random_state: Seeds the start and the order of the rows.
+        ax: Three axes to draw on.
+    """
+    features, target = numeric_table(x, y)
+    rate = shared_rate(features) if learning_rate is None else learning_rate
+    size = min(whole_number("batch_size", batch_size), len(target))
+    results = run_variants(
+        features, target, rate, size, max_iter=max_iter, start=start, random_state=random_state
+    )
+    figure, (by_step, by_rows, ways) = panels(ax, 3, (15, 5.2))
+    bowl, runs = Bowl.of(features, target), []
+    for (variant, result), rows in zip(results.items(), (bowl.rows, 1, size), strict=True):
+        label = TITLES[variant] + (f" of {size:,}" if variant == "mini_batch" else "")
+        label += ": diverged" if result.status is Status.DIVERGED else ""
+        colour, read = COLOURS[variant], rows_read(result.history_steps, rows, bowl.rows)
+        draw_losses(by_step, result.history_steps, result.loss_history, color=colour, label=label)
+        draw_losses(by_rows, read, result.loss_history, color=colour, label=label)
+        runs.append((result, colour, label))
+    for panel, unit in ((by_step, "step"), (by_rows, "rows read")):
+        if any(result.status is not Status.DIVERGED for result in results.values()):
+            stay_near_start(panel, results["batch"].loss_history[0])
+        dress(panel, f"Loss by {unit}", unit, "mean squared error")
+    by_rows.set_xscale("symlog", linthresh=1, linscale=0.4)
+    by_rows.set_xlim(left=0)
+    shared = f" at rate {number_text(rate, 6)}" if isinstance(rate, float | int) else ""
+    draw_ways(ways, bowl, runs, f"The three paths{shared}")
+    legend(ways, 6 if ax is None else 3, whole_figure=ax is None)
+    return figure
+
+
+def run_variants(
+    x: Array, y: Array, rate: Any, batch_size: int, *, random_state: int = 42, **settings: Any
+) -> Mapping[str, GradientDescentResult]:
+    """Each variant's run from the same start. None of them warns."""
+    from ..models.lesson import run_lesson  # Late, because it loads the compiler.
+
+    seed = whole_number("random_state", random_state, least=0)
+    return {
+        variant: run_lesson(
+            x,
+            y,
+            rate,
+            batch_size=batch_size if variant == "mini_batch" else None,
+            variant=variant,
+            random_state=seed,
+            **settings,
+        )
+        for variant in VARIANTS
+    }
+
+
+def shared_rate(features: Array) -> float:
+    """The rate at which a step on the longest row just fits that row, to one digit."""
+    return float(f"{0.5 / (1 + np.einsum('ij,ij->i', features, features).max()):.1g}")
+
+
+def rows_read(steps: Any, batch_size: int, rows: int) -> Any:
+    """How many rows some numbers of steps have read. The last batch of a pass may be short."""
+    passes, within = np.divmod(steps, -(-rows // batch_size))
+    return passes * rows + within * batch_size

@@ -13,7 +13,9 @@ import polars as pl
 from ...descent.result import warn
 from .libsvm import SparseTable, is_libsvm, read_libsvm
 from .memory import budget
+from .names import listing
 from .options import Options
+from .readings import Reading
 from .sources import Files, Sources
 from .survey import Plan, Survey
 from .table import Scan
@@ -25,11 +27,11 @@ def read_table(source: Sources, **options: Any) -> pl.DataFrame | SparseTable:
     """Read a table into a Polars frame, or a LIBSVM file into `(X, y)`.
 
     Numbers come as Int64 or Float64, true and false as Boolean, categories as Enum, and
-    identifiers and written dates as String. Missing cells are null. Empty rows, empty columns
+    names and written dates as String. Missing cells are null. Empty rows, empty columns
     without a name, an unnamed index and a closing row of totals are left out.
 
     Args:
-        source: A path, a glob, a list of those, or "-" for standard input.
+        source: A path, a glob, a binary stream, a list of those, or "-" for standard input.
         **options: columns, drop, categorical, header, header_row, sheet, encoding, separator,
             decimal and missing; see `steepest.data.files.options.Options`.
     """
@@ -37,13 +39,15 @@ def read_table(source: Sources, **options: Any) -> pl.DataFrame | SparseTable:
     with closing(Files(source)) as files:
         if is_libsvm(files.files[0]):
             return read_libsvm(files.files, settings)
-        return _table(Survey(files, settings, Plan(budget(None), hold=math.inf))).collect()
+        survey = Survey(files, settings, Plan(budget(None), hold=math.inf))
+        return Scan(survey, _readings(survey)).collect()
 
 
 def scan(source: Sources, *, memory: int | str | None = None, **options: Any) -> Scan:
     """Open files that need not fit in memory, for `model.fit(scan, "target")`.
 
-    It reads them once now, to settle types and levels by the rules of `read_table`.
+    It reads them once now, to settle types and levels by the rules of `read_table`. Columns of
+    dates are left out.
 
     Args:
         source: A path, a glob or a list of those. Columns are matched by name.
@@ -55,13 +59,17 @@ def scan(source: Sources, *, memory: int | str | None = None, **options: Any) ->
     try:
         if is_libsvm(files.files[0]):
             raise ValueError(f"{files.files[0].name} is a LIBSVM file. Use read_table for it.")
-        return _table(Survey(files, settings, plan))
+        survey = Survey(files, settings, plan)
+        readings = _readings(survey)
+        if dates := [reading.name for reading in readings if reading.kind == "date"]:
+            warn(f"Left out as dates, which a model cannot use: {listing(dates)}.")
+        return Scan(survey, [reading for reading in readings if reading.name not in dates])
     except BaseException:
         files.close()
         raise
 
 
-def _table(survey: Survey) -> Scan:
-    for place in survey.totals:
-        warn(f"Left out the row of totals at {place}.")
-    return Scan(survey, [survey.reading(name) for name in survey.data_columns()[0]])
+def _readings(survey: Survey) -> list[Reading]:
+    for note in survey.totals:
+        warn(note)
+    return [survey.reading(name, keep_numbers=True) for name in survey.data_columns()[0]]

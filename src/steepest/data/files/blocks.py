@@ -1,18 +1,12 @@
 """A run of a file's rows, and what every format's reader offers."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
 
-from .cells import looks_like_number
-
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|average|mean|合计|总计|合計)\W*",
-    re.IGNORECASE,
-)
+from .names import column_names
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class Block:
         where: The start of a place in a message, like "sales.csv, line".
         start: The number of rows before this block, over all files.
         is_total: True for a closing row of totals, which is not data.
+        again: Reads any of its columns once more, if that needs no parsing.
     """
 
     frame: pl.DataFrame
@@ -44,6 +39,7 @@ class Block:
     where: str
     start: int = 0
     is_total: bool = False
+    again: "Load | None" = None
 
     def place(self, row: int) -> str:
         """Where a row stands, for a message."""
@@ -56,6 +52,7 @@ class Block:
         return replace(self, frame=self.frame.filter(keep), lines=self.lines.filter(keep))
 
 
+Load = Callable[[list[str]], Block]
 Hints = Mapping[str, type[pl.DataType]]
 
 
@@ -65,6 +62,7 @@ class Reader:
 
     Attributes:
         names: Its columns.
+        header: Their names as they are written.
         separator: Between the cells of a text file.
         has_mark: Whether a text file starts with a byte-order mark.
         notes: What the user should know about how the table was found.
@@ -73,10 +71,15 @@ class Reader:
 
     file: File
     names: list[str] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
     separator: str | None = None
     has_mark: bool = False
     notes: list[str] = field(default_factory=list)
     done: float = 0.0
+
+    def name_columns(self, header: list[str]) -> None:
+        """Set `header` and `names`."""
+        self.header, self.names = header, column_names(header, self.file.name)
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[Block]:
         """Blocks of about `size` bytes, with `columns` at least.
@@ -86,41 +89,7 @@ class Reader:
         """
         raise NotImplementedError
 
-    def again(self, block: Block) -> Callable[[list[str]], Block] | None:
-        """A way to read a block's columns once more, if that needs no parsing."""
-        return None
-
 
 def numbered(first: int, rows: int) -> pl.Series:
     """Consecutive line numbers."""
     return pl.int_range(first, first + rows, dtype=pl.Int64, eager=True)
-
-
-def split_off_total(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Pass on the blocks that have rows, with a closing row of totals as a block of its own."""
-    last = None
-    for block in blocks:
-        if block.frame.height:
-            if last is not None:
-                yield last
-            last = block
-    if last is None:
-        return
-    if not _ends_in_total(last.frame):
-        yield last
-        return
-    if last.frame.height > 1:
-        yield replace(last, frame=last.frame.head(-1), lines=last.lines.head(-1))
-    yield replace(last, frame=last.frame.tail(1), lines=last.lines.tail(1), is_total=True)
-
-
-def _ends_in_total(frame: pl.DataFrame) -> bool:
-    words = [
-        (name, cell)
-        for name, cell in frame.row(-1, named=True).items()
-        if isinstance(cell, str) and cell.strip() and not looks_like_number(cell)
-    ]
-    if len(words) != 1 or not _TOTAL.fullmatch(words[0][1].strip()):
-        return False
-    name, label = words[0]
-    return (frame[name] == label).sum() == 1  # A label that recurs is a level.

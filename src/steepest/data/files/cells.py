@@ -26,6 +26,7 @@ _DRESSED = (
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?<power>e[+-]?[0-9]+)?"
     rf" ?(?<after>{_CURRENCY}|{_UNIT})?(?<close>[)-])?$"
 )
+_ZERO = r"^(\p{Sc}) ?-$|^- ?(\p{Sc})$"  # As a spreadsheet's accounting format shows it.
 # Whole parts: plain, in threes, or in the Indian way (12,34,567).
 _WITH_POINT = (
     r"^(?:[0-9]*|[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"
@@ -147,7 +148,7 @@ def describe(cells: pl.DataFrame, missing: list[str], hundredths: bool) -> pl.Da
     return (
         cells.lazy()
         .with_columns(key=key(pl.col("cell")))
-        .with_columns(parts=spelt.str.extract_groups(_DRESSED))
+        .with_columns(parts=spelt.str.replace(_ZERO, "${1}0${2}").str.extract_groups(_DRESSED))
         .with_columns(point.alias("."), comma.alias(","), unit=unit)
         .with_columns(sort=sort)
         .drop("parts")
@@ -157,7 +158,7 @@ def describe(cells: pl.DataFrame, missing: list[str], hundredths: bool) -> pl.Da
 
 def is_currency(unit: str) -> bool:
     """Whether a number means the same with and without this unit."""
-    return bool(pl.Series([unit]).str.contains(f"^(?:{_CURRENCY})$").item())
+    return bool(unit and pl.Series([unit]).str.contains(f"^(?:{_CURRENCY})$").item())
 
 
 def in_hundredths(column: str) -> bool:

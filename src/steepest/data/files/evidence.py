@@ -1,18 +1,24 @@
 """What the blocks read so far show about one column."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from ...descent.result import Array
 from .blocks import Block
 from .cells import FALSE, TRUE, as_text, describe, in_hundredths
 from .names import is_named_like_id, quote
 
 MAX_LEVELS = 100_000  # Keeps the levels of an identifier in a huge file from filling the memory.
 _EXACT_WHOLE = 2**53
+_NO_LEVELS = pl.DataFrame(schema={"cell": str, "count": int})
+_CODE = re.compile(r"[+-]?([0-9]+\.?[0-9]*(e[+-]?[0-9]+)?|inf(inity)?)")  # Like --missing -999.
 # A point that cannot be between thousands: not 1.234, but 1.5, 0.234 or 1234.567.
-_DECIMAL_POINT = r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^[+-]?(?:0?|[0-9]{4,})\.|\..*[eE]"
+_DECIMAL_POINT = re.compile(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^[+-]?(?:0?|[0-9]{4,})\.|\..*[eE]")
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,8 @@ class Evidence:
             that is "not flag", "not ." or "not ,".
         units: The first number with each unit; "" is a bare number.
         marks: By file, the first cell that proves "." or "," the decimal mark, and the first that
-            depends on it, under "?." or "?," for the sign that it holds.
+            depends on it, under "?." or "?," for the sign that it holds; and the first "whole"
+            number of several digits.
         levels: Each distinct "cell" and its "count"; None past the limit.
         lost_text: Whether some cells were kept only as numbers, and so are not among `levels`.
         declared: The levels that the file's own type lists, if it makes the column a category.
@@ -49,14 +56,13 @@ class Evidence:
         self.examples: dict[str, Example] = {}
         self.units: dict[str, Example] = {}
         self.marks: dict[int, dict[str, Example]] = {}
-        self.levels: pl.DataFrame | None = pl.DataFrame(schema={"cell": str, "count": int})
+        self.levels: pl.DataFrame | None = _NO_LEVELS
         self.lost_text = False
         self.declared: list[str] | None = None
         self.whole = {".": True, ",": True}
         self.dtype: pl.DataType = pl.String()
         self._plain = True
-        codes = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False)
-        self.missing_codes = codes.drop_nulls().drop_nans().to_list()
+        self.missing_codes = [float(key) for key in missing if _CODE.fullmatch(key)]
 
     @property
     def keep(self) -> bool:
@@ -113,37 +119,41 @@ class Evidence:
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() > text.null_count():
             return None
-        if mark is None and text.str.contains(".", literal=True).any():
-            row = text.str.contains(_DECIMAL_POINT).index_of(True)
-            if row is None:
-                return None
-            self.marks.setdefault(file, {}).setdefault(".", Example(block.place(row), text[row]))
-        return numbers
+        if mark is not None or "." not in text.str.join().item():
+            return numbers
+        for row, cell in enumerate(text):
+            if cell and _DECIMAL_POINT.search(cell):
+                self.marks.setdefault(file, {}).setdefault(".", Example(block.place(row), cell))
+                return numbers
+        return None
 
     def _add_numbers(self, column: pl.Series, block: Block) -> pl.Series:
         values = column.cast(pl.Float64)
         if self.missing_codes:
             values = values.replace(self.missing_codes, [None])
-        if values.sum() * 0 != 0:  # One sum shows whether anything is NaN or infinite.
+        # NumPy, because a wide table makes many small calls, and its calls cost the least.
+        x = values.to_numpy()
+        finite = np.isfinite(x)
+
+        def note(what: str, found: NDArray[np.bool_]) -> None:
+            if what not in self.examples and found.any():
+                row = int(found.argmax())
+                self.examples[what] = Example(block.place(row), str(x[row]).removesuffix(".0"))
+
+        if not finite.all():
             values = values.fill_nan(None)
-            self._note("infinite", values, values.is_infinite(), block)
+            note("infinite", np.isinf(x))
         self.counts["missing"] += values.null_count()
         self.counts["number"] += values.count()
-        if values.count():
+        if finite.any():
             self.lost_text = True
-            if "number" not in self.examples:
-                self._note("number", values, values.is_not_null(), block)
-                self.units.setdefault("", self.examples["number"])
+            note("number", finite)
+            self.units.setdefault("", self.examples["number"])
             if "not flag" not in self.examples:
-                self._note("not flag", values, (values != 0) & (values != 1), block)
-            if any(self.whole.values()) and not _is_whole(values):
+                note("not flag", finite & (x != 0) & (x != 1))
+            if any(self.whole.values()) and not _is_whole(x):
                 self.whole = dict.fromkeys(self.whole, False)
         return values
-
-    def _note(self, what: str, values: pl.Series, found: pl.Series, block: Block) -> None:
-        if (row := found.index_of(True)) is not None:
-            cell = as_text(values[row : row + 1])[0]
-            self.examples.setdefault(what, Example(block.place(row), cell))
 
     def _add_text(self, text: pl.Series, block: Block, file: int, typed: bool) -> pl.Series | None:
         distinct = (
@@ -173,7 +183,8 @@ class Evidence:
                 first(numbers.filter(pl.col(mark).is_null()), self.examples, f"not {mark}")
                 holds = pl.col("key").str.replace(r"kr\.", "").str.contains(mark, literal=True)
                 first(numbers.filter(point != comma, holds), marks, f"?{mark}")
-                self.whole[mark] &= _is_whole(numbers[mark])
+                self.whole[mark] &= _is_whole(numbers[mark].to_numpy())
+            first(numbers.filter(point == comma, point.abs() >= 10), marks, "whole")
             first(numbers.filter(point.is_infinite()), self.examples, "infinite")
             first(numbers.filter(~pl.col("key").is_in(["0", "1"])), self.examples, "not flag")
             for unit in numbers["unit"].unique(maintain_order=True):
@@ -184,10 +195,10 @@ class Evidence:
             self._count_levels(cells)
             return None
         self.lost_text = True
-        mark = self._proven(file)
-        if mark is None and numbers.select(point.ne_missing(comma).any()).item():
+        proven = self._proven(file)
+        if proven is None and numbers.select(point.ne_missing(comma).any()).item():
             return None
-        values = numbers[mark or "."]
+        values = numbers[proven or "."]
         return text.replace_strict(numbers["cell"], values, default=None, return_dtype=pl.Float64)
 
     def _count_levels(self, cells: pl.DataFrame) -> None:
@@ -197,11 +208,9 @@ class Evidence:
             self.levels = levels if levels.height <= MAX_LEVELS else None
 
 
-def _is_whole(values: pl.Series) -> bool:
-    def holds(part: pl.Series) -> bool:
-        return bool(((part == part.floor()) & (part.abs() <= _EXACT_WHOLE)).all())
-
-    return holds(values.head(8)) and holds(values)
+def _is_whole(x: Array) -> bool:
+    """NaN stands for a missing cell, and passes."""
+    return not ((x > np.floor(x)) | (np.abs(x) > _EXACT_WHOLE)).any()
 
 
 def truth(keys: pl.Expr) -> pl.Expr:

@@ -9,11 +9,12 @@ from itertools import chain, starmap
 import fastexcel
 import polars as pl
 
-from .blocks import Block, File, Hints, Reader, numbered, split_off_total
+from .blocks import Block, File, Hints, Reader, numbered
 from .cells import STORED, as_text, looks_like_number
 from .header import HEAD_ROWS, find_start
-from .names import Names, column_names, listing, quote
+from .names import Names, listing, quote
 from .options import Options
+from .totals import split_off_totals
 
 # A full sheet of a million rows and 40 columns unpacks to about 1.5 GB.
 MAX_UNPACKED = 2_000_000_000
@@ -87,7 +88,7 @@ class ExcelReader(Reader):
         line, header = find_start(rows, options, file.name, "row")
         if line != rows[0][0]:
             self.notes.append(f"The table in {file.name} starts at row {line}.")
-        self.names = column_names(header if options.header else [""] * len(header), file.name)
+        self.name_columns(header if options.header else [""] * len(header))
         skipped = line if options.header else line - 1
         columns = zip(texts[skipped:], numbers[skipped:], truths[skipped:], strict=True)
         frame = pl.DataFrame(dict(zip(self.names, starmap(_cells, columns), strict=True)))
@@ -126,7 +127,7 @@ class ExcelReader(Reader):
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[Block]:
         self.done = 1.0
-        return split_off_total(iter([self._block]))
+        return split_off_totals(iter([self._block]))
 
 
 def _filled(texts: pl.DataFrame) -> pl.Series:
@@ -140,4 +141,6 @@ def _cells(text: pl.Series, number: pl.Series, truth: pl.Series) -> pl.Series:
     stored = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
     if (stored | text.is_null()).all():
         return number.zip_with(stored, pl.Series([None], dtype=pl.Float64))
+    # The parser adds a time to each date, and a date to each time.
+    text = text.str.replace(r"^([0-9-]{10}) 00:00:00$|^1899-12-31 ([0-9:]{8})$", "${1}${2}")
     return (as_text(number) + STORED).zip_with(stored, text)

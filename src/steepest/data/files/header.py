@@ -62,8 +62,14 @@ def find_start(rows: list[Row], options: Options, file: str, unit: str) -> Row:
     best = max(range(data), key=merit, default=None)
     if best is None or (data < len(grid) and 2 * breadth(best) < len(telling)):
         line, cells = rows[data]
-        raise ValueError(
+        message = (
             f"{file} seems to have no header: {unit} {line} holds {listing(cells, 4)}. Use"
             f" --no-header, or --header-row {line} if those are the names."
         )
+        if best is not None:
+            message += (
+                f" If the names are in {unit} {rows[best][0]}, they are too few: numbers may have"
+                " been split at their commas, which quotes or another --separator would prevent."
+            )
+        raise ValueError(message)
     return rows[best]

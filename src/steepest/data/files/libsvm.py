@@ -51,6 +51,16 @@ class _Counted:
                 yield line.removeprefix(_MARK)
 
 
+def libsvm_lines(files: list[File]) -> list[str]:
+    """The text of each row."""
+    lines = []
+    for file in files:
+        with unpacked(file) as (stream, _):
+            rows = (line for line in _Counted(stream) if line.partition(b"#")[0].strip())
+            lines += [row.strip().decode(errors="replace") for row in rows]
+    return lines
+
+
 def read_libsvm(files: list[File], options: Options) -> SparseTable:
     """The rows of all files, as one matrix."""
     from scipy import sparse

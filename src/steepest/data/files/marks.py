@@ -19,6 +19,12 @@ class Marks:
             for file, seen in column.marks.items():
                 self._proven[file] |= seen.keys() & _CALLED.keys()
 
+    @property
+    def usual(self) -> str:
+        """The mark to write beside the first file's cells."""
+        proven = self._proven[0]
+        return "," if proven == {","} and self._separators[0] is not None else "."
+
     def of(self, column: Evidence) -> dict[int, str]:
         """The mark of a column in each file where it is written as text."""
         if column.decimal is None:
@@ -48,11 +54,10 @@ class Marks:
         )
         if len(proven) == 1:
             return next(iter(proven))
-        # Semicolons are the habit of those who write 1.234 for a thousand and more.
-        doubt = seen.get("?,") or (
-            seen.get("?.") if proven or self._separators[file] == ";" else None
-        )
-        if doubt:
+        # 1.234 is a fraction, except beside 987, or among the semicolons of those who group so.
+        separator = self._separators[file]
+        suspect = proven or separator == ";" or (separator != "," and "whole" in seen)
+        if doubt := seen.get("?,") or (seen.get("?.") if suspect else None):
             raise ValueError(
                 f"{doubt.place}: {quote(doubt.cell)} in column {quote(column.name)} is ambiguous:"
                 " it may have a decimal mark or a thousands separator. Say which decimal mark the"

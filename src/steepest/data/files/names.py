@@ -10,7 +10,10 @@ from .options import Columns
 
 MAX_COLUMNS = 20_000  # Above a workbook's 16,384. Wider data belongs in a sparse matrix.
 _LONGEST_QUOTE = 60
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(uu)?id|^(index|rownames?|row ?(no|number)))$|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(uu)?id|^(index|rownames?|row ?(no|number)))$|[a-z]I[dD]$|^(#|N[or]\.?)$"
+)
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$|日期")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 
 
@@ -37,12 +40,21 @@ def placeholder(position: int) -> str:
     return f"column_{position + 1}"
 
 
+def is_placeholder(name: str) -> bool:
+    """Whether `placeholder` could have given this name."""
+    return re.fullmatch(r"column_\d+", name) is not None
+
+
 def column_names(header: Sequence[str], file: str) -> list[str]:
     """One distinct name for each cell of a header."""
     if len(header) > MAX_COLUMNS:
         raise ValueError(f"{file} has {len(header):,} columns. The limit is {MAX_COLUMNS:,}.")
     names = [tidy(cell) or placeholder(position) for position, cell in enumerate(header)]
     for name, times in Counter(names).items():
+        if re.fullmatch(r"\*|\^.*\$", name):
+            raise ValueError(
+                f"{file} has a column {quote(name)}, which reads as a pattern. Rename it."
+            )
         if times > 1:
             first, second, *_ = (i + 1 for i, other in enumerate(names) if other == name)
             raise ValueError(
@@ -63,6 +75,11 @@ def _squeezed(name: str) -> str:
 def is_named_like_id(name: str) -> bool:
     """Whether a column of whole numbers may be an identifier. Its values alone cannot tell."""
     return _ID_NAME.search(name) is not None
+
+
+def is_named_like_date(name: str) -> bool:
+    """The same for dates that a spreadsheet or a database wrote as numbers."""
+    return _DATE_NAME.search(name) is not None
 
 
 class Names:

@@ -1,15 +1,16 @@
 """Parquet, which is read again in each pass and so needs no copy."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
 from .blocks import Block, File, Hints, Reader, numbered
-from .names import column_names
 
 _TEXT_CELL = 32  # Bytes that a short text takes in memory. A number takes 8.
+_ROW_GROUP = 2**20  # Arrow's default, the largest in common use.
 
 
 @contextmanager
@@ -21,10 +22,14 @@ def _opened(file: File) -> Iterator[pl.LazyFrame]:
         raise ValueError(f"{file.name} is truncated or damaged: {cause}") from None
 
 
-def _read(file: File, stored: dict[str, int], first: int, rows: int, columns: list[str]) -> Block:
+def _read(
+    file: File, stored: dict[str, int], together: int, first: int, rows: int, columns: list[str]
+) -> Block:
+    wanted = [pl.nth(stored[name]).alias(name) for name in columns]
     with _opened(file) as table:
-        wanted = [pl.nth(stored[name]).alias(name) for name in columns]
-        frame = table.slice(first, rows).select(wanted).collect()
+        groups = (wanted[start : start + together] for start in range(0, len(wanted), together))
+        frames = [table.slice(first, rows).select(group).collect() for group in groups]
+    frame = pl.DataFrame([column for frame in frames for column in frame])
     return Block(frame, numbered(first + 1, rows), f"{file.name}, row")
 
 
@@ -36,7 +41,7 @@ class ParquetReader(Reader):
         with _opened(file) as table:
             schema = table.collect_schema()
             self._rows = int(table.select(pl.len()).collect().item())
-        self.names = column_names(schema.names(), file.name)
+        self.name_columns(schema.names())
         self._stored = {name: position for position, name in enumerate(self.names)}
         self._sizes = {
             name: 8 if dtype.is_numeric() else _TEXT_CELL
@@ -45,10 +50,11 @@ class ParquetReader(Reader):
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[Block]:
         step = max(size // sum(self._sizes[name] for name in columns), 1)
+        # Polars fetches a column's whole row group for any slice of it, so a few columns at a
+        # time is what bounds the memory.
+        together = max(2 * size // (8 * min(self._rows + 1, _ROW_GROUP)), 1)
         for first in range(0, self._rows, step):
             rows = min(step, self._rows - first)
             self.done = (first + rows) / self._rows
-            yield _read(self.file, self._stored, first, rows, columns)
-
-    def again(self, block: Block) -> Callable[[list[str]], Block]:
-        return partial(_read, self.file, self._stored, block.lines[0] - 1, len(block.lines))
+            load = partial(_read, self.file, self._stored, together, first, rows)
+            yield replace(load(columns), again=load)

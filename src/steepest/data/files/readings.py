@@ -1,20 +1,24 @@
 """Settling what each column is, and turning its cells into values."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import polars as pl
 
 from .cells import as_text, describe, in_hundredths, is_currency, key, level_key, tidy
 from .evidence import MAX_LEVELS, Evidence, truth
-from .names import is_named_like_id, listing, quote
+from .names import is_named_like_date, is_named_like_id, listing, quote
 
 Kind = Literal["number", "flag", "category", "date", "identifier", "empty", "other"]
 
 # Up to this many different texts are a category, unless no two rows share one.
 _FEW_LEVELS = 20
 _ALMOST_ALL = 0.9
+# A spreadsheet's count of days (45301, for the years 1954 to 2064), or 20240110.
+_NUMBERED_DATE = re.compile(r"([2-5][0-9]{4}|(19|20)[0-9]{2}[01][0-9][0-3][0-9])\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,7 @@ class Reading:
         levels: A category's levels in order; for a flag, its spellings of false and true.
         spellings: The level that each distinct "cell" of a category stands for.
         marks: The decimal mark in each file.
+        spelt: Whether a flag's values are its levels, and not True and False.
         whole: Whether all of its numbers are whole.
         remark: Something done to its cells that the user should hear of.
     """
@@ -36,10 +41,15 @@ class Reading:
     levels: tuple[str, ...] = ()
     spellings: pl.DataFrame | None = None
     marks: dict[int, str] = field(default_factory=dict)
+    spelt: bool = False
     whole: bool = False
     remark: str = ""
     missing_keys: tuple[str, ...] = ()
     missing_codes: tuple[float, ...] = ()
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.levels)
 
     def convert(self, column: pl.Series, file: int) -> pl.Series:
         """The values of a block's cells. What cannot be read is null."""
@@ -47,16 +57,22 @@ class Reading:
             numbers = self._numbers(column, file)
             return numbers.cast(pl.Int64) if self.whole else numbers
         if self.kind == "flag":
-            return _by_cell(as_text(column), lambda cells: cells.select(truth(key(pl.col("cell")))))
+            meaning = truth(level_key(pl.col("cell")))
+            if self.spelt:
+                meaning = meaning.replace_strict(
+                    [False, True], self.levels, return_dtype=self._enum
+                )
+            return by_cell(as_text(column), lambda cells: cells.select(meaning))
         if self.spellings is not None:
             cells, levels = self.spellings["cell"], self.spellings["level"]
-            dtype = pl.Enum(self.levels)
-            return as_text(column).replace_strict(cells, levels, default=None, return_dtype=dtype)
+            return as_text(column).replace_strict(
+                cells, levels, default=None, return_dtype=self._enum
+            )
         if column.dtype.is_temporal() or self.kind == "other":
             return column
         cell = pl.col("cell")
         written = pl.when(~key(cell).is_in(self.missing_keys)).then(tidy(cell))
-        return _by_cell(as_text(column), lambda cells: cells.select(written))
+        return by_cell(as_text(column), lambda cells: cells.select(written))
 
     def _numbers(self, column: pl.Series, file: int) -> pl.Series:
         if column.dtype.is_numeric():
@@ -72,13 +88,12 @@ class Reading:
 
         def values(cells: pl.DataFrame) -> pl.DataFrame:
             cells = describe(cells, list(self.missing_keys), in_hundredths(self.name))
-            flags = truth(pl.col("key")).cast(pl.Float64)
-            return cells.select(pl.when(pl.col("sort") != "missing").then(pl.coalesce(mark, flags)))
+            return cells.select(pl.when(pl.col("sort") == "number").then(pl.col(mark)))
 
-        return _by_cell(text, values)
+        return by_cell(text, values)
 
 
-def _by_cell(text: pl.Series, read: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.Series:
+def by_cell(text: pl.Series, read: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.Series:
     """Read each distinct cell once."""
     cells = text.unique().drop_nulls()
     values = read(cells.to_frame("cell")).to_series()
@@ -113,7 +128,7 @@ def kind_of(evidence: Evidence) -> Kind:
         return "flag"
     if evidence.declared is not None:
         return "category"
-    if 2 * counts["date"] > values:
+    if 2 * counts["date"] > values or _is_numbered_date(evidence):
         return "date"
     if is_numeric(evidence) and not (is_named_like_id(evidence.name) and evidence.whole["."]):
         return "number"
@@ -128,6 +143,12 @@ def kind_of(evidence: Evidence) -> Kind:
         return "number"  # Many different numbers, and a few words that stand for none.
     many = distinct > _FEW_LEVELS or distinct == values > 2
     return "identifier" if many and 2 * distinct > values else "category"
+
+
+def _is_numbered_date(evidence: Evidence) -> bool:
+    first = evidence.examples.get("number")
+    named = is_numeric(evidence) and is_named_like_date(evidence.name)
+    return bool(named and first and _NUMBERED_DATE.match(first.cell))
 
 
 def _is_flag(evidence: Evidence) -> bool:

@@ -4,19 +4,20 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase, IOBase
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import IO
+from typing import IO, Any, cast
 
 from .blocks import File, Reader
 from .options import Options
 from .parquet import ParquetReader
 from .text import TextReader
 
-Source = str | os.PathLike[str]
-Sources = Source | Sequence[Source]
+Source = str | os.PathLike[str] | IO[bytes]
+Sources = Source | Iterable[Source]
 
 
 class Files:
@@ -29,11 +30,12 @@ class Files:
         self._folder: TemporaryDirectory[str] | None = None
         self._copies = 0
         self.closed = False
-        listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+        single = isinstance(sources, str | IOBase) or not isinstance(sources, Iterable)
+        listed = [sources] if single else list(cast(Iterable[Source], sources))
         if not listed:
             raise ValueError("No file was given.")
         try:
-            self.files = [file for source in listed for file in self._expand(os.fspath(source))]
+            self.files = [file for source in listed for file in self._expand(source)]
             self._stamps = [_stamp(file) for file in self.files]
             seen: set[Path] = set()
             for file in self.files:
@@ -44,12 +46,17 @@ class Files:
             self.close()
             raise
 
-    def _expand(self, source: str) -> Iterator[File]:
+    def _expand(self, source: Any) -> Iterator[File]:
         if source == "-":
             yield self._copy_of(sys.stdin.buffer, "standard input")
             return
+        if isinstance(source, BufferedIOBase):
+            yield self._copy_of(source, str(getattr(source, "name", "the stream")))
+            return
+        if not isinstance(source, str | os.PathLike):
+            raise ValueError(f"Expected a path, a glob or a binary stream, not {type(source)}.")
         names = [os.path.expanduser(source)]
-        if not os.path.lexists(names[0]) and set("*?[") & set(source):
+        if not os.path.lexists(names[0]) and set("*?[") & set(names[0]):
             names = sorted(filter(os.path.isfile, glob.glob(names[0], recursive=True)))
             if not names:
                 raise ValueError(f"No file matches {source}.")
@@ -65,7 +72,7 @@ class Files:
                 with path.open("rb") as stream:
                     yield self._copy_of(stream, name)
 
-    def _copy_of(self, stream: IO[bytes], name: str) -> File:
+    def _copy_of(self, stream: Any, name: str) -> File:
         return File(self.keep(lambda copy: shutil.copyfileobj(stream, copy)), name)
 
     def keep(self, write: Callable[[IO[bytes]], object]) -> Path:

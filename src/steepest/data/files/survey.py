@@ -10,22 +10,24 @@ from pathlib import Path
 import polars as pl
 
 from . import readings
-from .blocks import Block, Reader
+from .blocks import Block, Load, Reader
 from .cells import missing_keys
 from .evidence import Evidence
 from .marks import Marks
-from .names import Names, listing, placeholder, quote
+from .names import Names, is_placeholder, listing, placeholder, quote
 from .options import Options
 from .readings import Reading
 from .sources import Files, open_table
+from .totals import refuse_sums
 
 # A block is in memory in several forms at once (text, cells, values), and a few are in flight.
 _BLOCKS_IN_BUDGET = 32
+_COPIES_OF_HELD = 4  # The blocks, their complete rows, those in one piece, and room to fit.
 _LARGEST_BLOCK = 16_000_000  # Larger ones are no quicker, and are slower to interrupt.
 _FEWEST_BLOCK_ROWS = 8
-_INDEX_NAME = re.compile(r"Unnamed: 0|\.\.\.1|__index_level_\d+__")  # From pandas and from R.
-
-Load = Callable[[list[str]], Block]
+_INDEX_NAME = re.compile(
+    r"Unnamed: 0(\.\d)*|\.\.\.1|__index_level_\d+__"
+)  # From pandas and from R.
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,15 @@ class Plan:
 
     Attributes:
         memory: The budget in bytes.
-        hold: The bytes of blocks to keep in memory. Past that, all are read from disk.
+        hold: The bytes of blocks to keep in memory, or None for what the budget allows. Past
+            that, all are read from disk.
         needed: Columns to read even if `Options.columns` leaves them out.
         verbatim: Keep every column, and every cell as it is written.
         progress: Told the share of the input that has been read.
     """
 
     memory: int
-    hold: float = 0
+    hold: float | None = None
     needed: tuple[str, ...] = ()
     verbatim: bool = False
     progress: Callable[[float], None] = field(default=lambda share: None)
@@ -81,11 +84,13 @@ class Survey:
         chosen: The ones that the user asked for by name.
         in_memory: Whether every block is held.
         rows: The rows of data in all files.
-        totals: The places of closing rows of totals, which are not data.
+        notes: How the tables were found.
+        totals: Those of the notes that tell of rows of totals.
     """
 
     def __init__(self, files: Files, options: Options, plan: Plan) -> None:
         self.files, self.options, self.plan = files, options, plan
+        self._hold = plan.memory / _COPIES_OF_HELD if plan.hold is None else plan.hold
         self._read(set())
         # Codes like 7 and 7A can look like numbers for a whole block, and so lose their text.
         if again := {name for name in self.columns if readings.needs_text(self.evidence[name])}:
@@ -101,7 +106,7 @@ class Survey:
         self.separators: list[str | None] = []
         self.rows, self.in_memory = 0, True
         self._held_size = 0
-        self._from_disk: list[Callable[[], Load]] = []
+        self._held: list[tuple[Block, int]] = []
         for number, file in enumerate(self.files.files):
             with open_table(file, self.options) as reader:
                 if number == 0:
@@ -112,7 +117,7 @@ class Survey:
 
     def _choose(self, reader: Reader, as_text: set[str]) -> None:
         options, plan = self.options, self.plan
-        self.has_mark = reader.has_mark
+        self.header, self.has_mark = reader.header, reader.has_mark
         self.names = names = Names(reader.names, reader.file.name)
         self.categorical = names.find_all(options.categorical)
         needed, dropped = [names.find(name) for name in plan.needed], names.find_all(options.drop)
@@ -122,6 +127,8 @@ class Survey:
             raise ValueError(f"Column {quote(both[0])} is needed, so --drop cannot name it.")
         wanted = names.names if options.columns is None else dict.fromkeys(listed + needed)
         self.columns = [name for name in wanted if name not in dropped]
+        if unread := [name for name in self.categorical if name not in wanted]:
+            raise ValueError(f"--categorical names {listing(unread)}, which --features leaves out.")
         if not self.columns:
             raise ValueError("No column is left to read.")
         self.block_size = min(plan.memory // _BLOCKS_IN_BUDGET, _LARGEST_BLOCK)
@@ -153,18 +160,20 @@ class Survey:
 
     def _matters(self, name: str) -> bool:
         """One file may have an index or an empty column where another has none."""
-        unnamed = self.options.header and re.fullmatch(r"column_\d+", name)
+        unnamed = self.options.header and is_placeholder(name)
         return name in self.chosen or not (unnamed or _INDEX_NAME.fullmatch(name))
 
     def _read_file(self, reader: Reader, number: int) -> None:
         own = self._match(reader)
         hints: dict[str, type[pl.DataType]] = {}
+        first = len(self._held)
         wanted = [own[name] for name in self.columns if name in own]
         for block in reader.blocks(self.block_size, wanted, hints):
             cells = block.frame.to_dict()
             found = {name: cells[own[name]].alias(name) for name in own if own[name] in cells}
             if block.is_total:
-                self.totals.append(block.place(0))
+                self.notes.append(f"Left out the totals at {block.place(0)}.")
+                self.totals.append(self.notes[-1])
             else:
                 for name, column in found.items():
                     read = self.evidence[name].add(column, block, number)
@@ -177,21 +186,25 @@ class Survey:
             for name in absent:
                 found[name] = pl.repeat(None, len(block.lines), dtype=pl.String, eager=True)
                 self.evidence[name].counts["missing"] += 0 if block.is_total else len(block.lines)
-            again = None if absent else reader.again(block)
+            again = partial(_renamed, block.again, own) if block.again and not absent else None
             frame = pl.DataFrame({name: found[name] for name in self.columns})
-            self._keep(replace(block, frame=frame), number, again and partial(_renamed, again, own))
+            self._keep(replace(block, frame=frame, again=again), number)
             self.plan.progress((number + reader.done) / len(self.files.files))
+        # Sums are typed under tables of a spreadsheet's size, and those are held.
+        blocks = [block for block, _ in self._held[first:]]
+        if blocks and not (blocks[-1].is_total or blocks[-1].again) and self.in_memory:
+            refuse_sums(blocks)
 
-    def _keep(self, block: Block, file: int, again: Load | None) -> None:
+    def _keep(self, block: Block, file: int) -> None:
+        self._held.append((block, len(self.parts)))
         self.parts.append(Part(partial(_held, block), file, self.rows, block.is_total))
         self.rows += 0 if block.is_total else len(block.lines)
-        self._from_disk.append((lambda: again) if again else partial(self._spill, block))
         self._held_size += int(block.frame.estimated_size())
-        if self._held_size >= self.plan.hold:
+        if self._held_size >= self._hold:
             self.in_memory = False
-            for index, move in enumerate(self._from_disk, len(self.parts) - len(self._from_disk)):
-                self.parts[index] = replace(self.parts[index], load=move())
-            self._from_disk.clear()
+            for held, index in self._held:
+                self.parts[index] = replace(self.parts[index], load=held.again or self._spill(held))
+            self._held.clear()
 
     def _spill(self, block: Block) -> Load:
         columns = [column.alias(str(position)) for position, column in enumerate(block.frame)]
@@ -215,18 +228,24 @@ class Survey:
                 data.append(name)
             elif unnamed and not readings.present(self.evidence[name]):
                 continue
-            elif (unnamed and at_edge) or _INDEX_NAME.fullmatch(name):
+            elif (
+                unnamed and at_edge and any(self.evidence[name].whole.values())
+            ) or _INDEX_NAME.fullmatch(name):
                 index.append(name)
             else:
                 data.append(name)
             at_edge = False
         return data, index
 
-    def reading(self, name: str) -> Reading:
-        """Settle a column, or say what is wrong with it."""
+    def reading(self, name: str, keep_numbers: bool = False) -> Reading:
+        """Settle a column, or say what is wrong with it.
+
+        Numbers that look like identifiers or dates are numbers if the user chose their column.
+        """
         evidence = self.evidence[name]
         kind = "category" if name in self.categorical else readings.kind_of(evidence)
-        if kind == "identifier" and name in self.chosen and readings.is_numeric(evidence):
+        keep_numbers = keep_numbers or name in self.chosen
+        if kind in ("identifier", "date") and keep_numbers and readings.is_numeric(evidence):
             kind = "number"
         if kind == "category":
             return readings.category(evidence)

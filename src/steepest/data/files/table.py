@@ -80,9 +80,9 @@ class Scan(Pieces):
         parts = (part for part in self.survey.parts if not part.is_total)
         return [_Loader(part, self.readings, self._steps) for part in parts]
 
-    def loaders(self) -> Sequence[Callable[[], pl.DataFrame]]:
+    def loaders(self) -> list[Callable[[], pl.DataFrame]]:
         """One picklable function for each block, in order. They work while the scan is open."""
-        return self._loaders()
+        return list(self._loaders())
 
     def map_blocks(self, task: Callable[[int, Block], T], threads: int = 1) -> Iterator[T]:
         """Like `map`, for a task that needs to know where each row stands."""
@@ -99,6 +99,14 @@ class Scan(Pieces):
 
     def map(self, task: Callable[[int, pl.DataFrame], T], threads: int = 1) -> Iterator[T]:
         return self.map_blocks(lambda number, block: task(number, block.frame), threads)
+
+    def place(self, row: int) -> str:
+        """Where a row stands in its file, given its number from 0 among the rows of this scan."""
+        for block in self.map_blocks(lambda _, block: block):
+            if row < len(block.lines):
+                return block.place(row)
+            row -= len(block.lines)
+        raise IndexError(row)
 
     def collect(self) -> pl.DataFrame:
         """All rows, in memory."""

@@ -4,11 +4,9 @@ Polars parses a block whose every line is one full row. It would pad a short row
 cannot name a line, so any other block goes to the standard library's slower reader.
 """
 
-import bz2
 import csv
 import gzip
 import io
-import lzma
 import re
 import zlib
 from collections import Counter
@@ -20,20 +18,17 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from .blocks import Block, File, Hints, Reader, numbered, split_off_total
+from ...descent.result import count
+from .blocks import Block, File, Hints, Reader, numbered
 from .cells import looks_like_number
 from .header import HEAD_ROWS, Row, find_start, is_blank, is_remark
-from .names import column_names
+from .names import quote
 from .options import Options
+from .totals import split_off_totals
 
 MAX_LINE = 16_000_000  # Characters. Stops a file with no line ends from filling the memory.
 _HEAD_SIZE = 1_000_000  # Characters in which to look for the layout, beyond the first few lines.
 _FEWEST_HEAD_LINES = 10
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
 # In order of preference. The last two stand for any gap, and for any gap but a single space.
 _SEPARATORS = ("\t", ";", "|", ",", " ", "  ")
 _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
@@ -42,16 +37,12 @@ _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
 @contextmanager
 def unpacked(file: File) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
     """A file's bytes, unpacked if need be, and a way to ask what share has been read."""
-    with ExitStack() as stack:
-        raw = stack.enter_context(file.path.open("rb"))
-        start, size = raw.peek(8), max(file.path.stat().st_size, 1)
-        stream: IO[bytes] = raw
-        for magic, unpack in _UNPACKERS.items():
-            if start.startswith(magic):
-                stream = stack.enter_context(unpack(raw))
+    with file.path.open("rb") as raw:
+        size = max(file.path.stat().st_size, 1)
+        stream: Any = gzip.open(raw) if file.starts_with(b"\x1f\x8b") else raw  # noqa: SIM115
         try:
             yield stream, lambda: raw.tell() / size
-        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"{file.name} is truncated or damaged: {error}.") from None
 
 
@@ -72,7 +63,9 @@ class _Lines:
             raise self._undecodable(f"after line {self.count} ({error})") from None
         if len(rest) == MAX_LINE:
             raise ValueError(f"{self._name} has a line longer than the limit of {MAX_LINE:,}.")
-        text += rest if rest.endswith("\n") or not (text or rest) else rest + "\n"
+        text += rest
+        if text and not text.endswith("\n"):
+            text += "\n"
         if self.count == 0 and "\0" in text.partition("\n")[0].rstrip("\0"):
             raise ValueError(
                 f"{self._name} is a binary file, not a table that can be read. If it is UTF-16"
@@ -179,7 +172,7 @@ class TextReader(Reader):
         # Separators at the end of the header that the rows lack open no columns.
         while len(header) > max(_usual_width(body)[0], 1) and not header[-1].strip():
             header = header[:-1]
-        self.names = column_names(header, file.name)
+        self.name_columns(header)
 
     def _read_head(self, skip: int) -> list[bytes]:
         lines: list[bytes] = []
@@ -198,17 +191,18 @@ class TextReader(Reader):
     def _complete(self, header: list[str], body: list[list[str]]) -> list[str]:
         """Repair the headers that NumPy and R write."""
         width = _usual_width(body)[0]
-        if header[0].startswith("# ") or (header[0] == "#" and len(header) > width):
+        if re.match("# (?!of )", header[0]) or (header[0] == "#" and len(header) > width):
             header = [name for name in [header[0][1:].strip()] if name] + header[1:]
         if len(header) == width - 1 and any(cells[-1].strip() for cells in body):
-            # R gives its row names no heading. Unquoted decimal commas look much the same.
-            distinct = len({cells[0] for cells in body}) == len(body)
-            if distinct and (self.separator != "," or self._head.startswith(b'"')):
+            # R gives its row names no heading. A cell split at a comma or a space looks the same.
+            labels = [cells[0] for cells in body]
+            counted = self.separator != "," and all(map(str.isdecimal, labels))
+            if len(set(labels)) == len(body) and (counted or self._head.startswith(b'"')):
                 return ["", *header]
         return header
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[Block]:
-        return split_off_total(self._blocks(size, hints))
+        return split_off_totals(self._blocks(size, hints))
 
     def _blocks(self, size: int, hints: Hints) -> Iterator[Block]:
         before, data = self._skipped, self._head or self._lines.take(size)
@@ -261,7 +255,7 @@ class TextReader(Reader):
         )
 
     def _parse_irregular(
-        self, data: bytes, count: int, before: int
+        self, data: bytes, size: int, before: int
     ) -> tuple[pl.DataFrame, pl.Series]:
         separator, width = _delimiter(self._separator), len(self.names)
         # A quoted cell may run on past the end of the block.
@@ -270,9 +264,10 @@ class TextReader(Reader):
         if separator != " " and b'" ' in data:
             padding = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|$)')
             lines = (padding.sub("", line) for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        padded = self._pads_quotes(data)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
         rows, numbers = [], []
-        while reader.line_num < count:
+        while reader.line_num < size:
             line = before + reader.line_num + 1
             try:
                 cells = next(reader)
@@ -287,9 +282,10 @@ class TextReader(Reader):
                 if is_remark(cells):
                     continue
                 raise ValueError(
-                    f"{self.file.name}, line {line} has {len(cells)} cells where the table has"
-                    f" {width} columns: the file is ragged or truncated. If its layout was"
-                    " mistaken, give --separator or --header-row."
+                    f"{self.file.name}, line {line} has {count(len(cells), 'cell')} where the"
+                    f" table has {width} columns: {quote(separator.join(cells))}. The file is"
+                    " ragged or truncated. If its layout was mistaken, give --separator or"
+                    " --header-row."
                 )
             rows.append(cells[:width])
             numbers.append(line)

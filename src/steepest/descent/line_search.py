@@ -28,6 +28,7 @@ def wolfe_search(
     longest: float = math.inf,
     flatness: float = 0.9,
     noise: float = 0.0,
+    trials: int = _MOST_TRIALS,
 ) -> Trial[T] | None:
     """Find a step that lowers the loss and leaves at most `flatness` of the slope.
 
@@ -37,7 +38,7 @@ def wolfe_search(
     """
     low, high = start, None
     length = min(first, longest)
-    for _ in range(_MOST_TRIALS):
+    for _ in range(min(trials, _MOST_TRIALS)):
         trial = probe(length)
         ceiling = min(start.loss + _SUFFICIENT_DECREASE * length * start.slope, low.loss) + noise
         if not (trial.loss <= ceiling and math.isfinite(trial.slope)):

@@ -1,0 +1,216 @@
+"""From what a user passes to `fit`, to a source of rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..descent.result import Array
+from ..kernels.dense import Values
+from .features import BadRow, Features, as_frame, read_array, read_frame
+from .layout import Layout, listed
+from .pieces import Pieces
+from .source import Block, InMemory, Source
+from .target import (
+    Labels,
+    check_classes,
+    class_factors,
+    class_numbers,
+    read_labels,
+    read_numbers,
+    read_weights,
+)
+
+T = TypeVar("T")
+Named = tuple[str | None, str | None]
+
+
+class Parsed(NamedTuple):
+    features: Features
+    y: Array | Labels
+    weights: Array | None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a model reads rows. What is not set is found from the data."""
+
+    owner: str
+    classify: bool
+    class_weight: Any = None
+    layout: Layout | None = None
+    classes: Values | None = None
+    factors: Array | None = None
+    exact: bool = False  # Whether columns beyond the layout's are refused.
+
+    def parse(self, X: Any, y: Any, weights: Any) -> Parsed:
+        """`y` and `weights` may name columns of a frame."""
+        if y is None:
+            raise ValueError(f"{self.owner} requires y to be passed, but the target y is None.")
+        frame = as_frame(X)
+        named = [name for name in (y, weights) if isinstance(name, str)]
+        if named:
+            columns = [] if frame is None else frame.columns
+            if missing := [name for name in named if name not in columns]:
+                raise ValueError(f"X has no column {missing[0]!r}. It has: {listed(columns)}.")
+            y, weights = (frame[v].to_numpy() if isinstance(v, str) else v for v in (y, weights))
+        if self.layout:
+            features = self.layout.read(frame.drop(named) if named else X, self.owner, self.exact)
+        elif frame is None:
+            features = read_array(X)
+        else:
+            features = read_frame(frame, [c for c in frame.columns if c not in named], set())
+        rows = len(features.numbers)
+        target = read_labels(y, rows) if self.classify else read_numbers(y, "y", rows)
+        return Parsed(features, target, read_weights(weights, rows))
+
+    def block(self, parsed: Parsed, start: int = 0) -> Block:
+        assert self.layout is not None
+        X, unseen = self.layout.matrix(parsed.features)
+        for position, _, levels in unseen:
+            name = self.layout.name(position)
+            raise ValueError(f"Column {name!r} has levels that the fit did not: {listed(levels)}.")
+        y, weights = parsed.y, parsed.weights
+        if isinstance(y, Labels):
+            assert self.classes is not None
+            y = class_numbers(y, self.classes)
+            if self.factors is not None:
+                weights = self.factors.take(y) * (1 if weights is None else weights)
+        return Block(X, y, weights, start)
+
+
+class Survey(NamedTuple):
+    """What must be known of all rows before any becomes numbers."""
+
+    rows: int
+    stored: int
+    dense_width: int
+    layout: Layout
+    label_weights: Counter[Any]
+
+
+def _survey(reader: Reader, parsed: Parsed) -> Survey:
+    features, y, weights = parsed
+    totals: Counter[Any] = Counter()
+    if isinstance(y, Labels):
+        needed = reader.class_weight is not None
+        sums = np.bincount(y.codes, weights) if needed else np.zeros(len(y.classes))
+        totals.update(dict(zip(y.classes.tolist(), sums.tolist(), strict=True)))
+    rows, dense_width = len(features.numbers), features.numbers.dense_width
+    stored = features.numbers.stored + rows * len(features.categories)
+    return Survey(rows, stored, dense_width, Layout.of(features), totals)
+
+
+def _settle(reader: Reader, surveys: list[Survey]) -> Reader:
+    """Fix the columns, levels and classes that the surveys found."""
+    surveys = [survey for survey in surveys if survey.rows]
+    if not surveys:
+        raise ValueError("X has no rows: found 0 sample(s), while a minimum of 1 is required.")
+    rows = sum(survey.rows for survey in surveys)
+    if reader.layout is None:
+        layout = sum((survey.layout for survey in surveys[1:]), surveys[0].layout)
+        layout.refuse_identifiers(rows)
+        reader = replace(reader, layout=layout)
+    if reader.classify:
+        totals: Counter[Any] = Counter()
+        for survey in surveys:
+            totals.update(survey.label_weights)
+        classes = reader.classes
+        if classes is None:
+            check_classes(classes := np.array(sorted(totals)), rows)
+        weights = np.array([totals[label] for label in classes.tolist()], dtype=np.float64)
+        factors = class_factors(reader.class_weight, classes, weights)
+        reader = replace(reader, classes=classes, factors=factors)
+    return reader
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def as_pieces(X: Any, y: Any, weights: Any) -> Pieces | None:
+    """X as a table in pieces, or None if it is in memory."""
+    if is_dask(X):
+        from .dask import pieces_of
+
+        return pieces_of(X, y, weights)
+    return X if isinstance(X, Pieces) else None
+
+
+def column_names(X: Any, y: Any, weights: Any) -> Named:
+    """The columns of a table in pieces that hold the target and the weights, where it has them."""
+    if isinstance(X, Pieces) and not (isinstance(y, str) and isinstance(weights, str | None)):
+        raise ValueError("For a scan, y and sample_weight must be the names of its columns.")
+    return y if isinstance(y, str) else None, weights if isinstance(weights, str) else None
+
+
+def open_source(
+    reader: Reader, X: Any, y: Any, weights: Any, threads: int
+) -> tuple[Source, Reader]:
+    """The rows, and the reader with everything settled."""
+    if pieces := as_pieces(X, y, weights):
+        source = InPieces(pieces, reader, column_names(X, y, weights), threads)
+        return source, source.reader
+    parsed = reader.parse(X, y, weights)
+    found = reader.classes is None
+    reader = _settle(reader, [_survey(reader, parsed)])
+    if found and isinstance(parsed.y, Labels):  # These keep the type of the user's array.
+        reader = replace(reader, classes=parsed.y.classes)
+    return InMemory(reader.block(parsed), threads), reader
+
+
+class InPieces(Source):
+    """A table on disk or on a cluster. Each pass reads a piece, encodes it and runs the task."""
+
+    def __init__(self, pieces: Pieces, reader: Reader, named: Named, threads: int) -> None:
+        self.pieces, self.threads, self.memory = pieces, threads, pieces.memory
+        self._named = named
+        surveys: list[Survey] = []
+        for survey in pieces.map(partial(_survey_piece, reader, self._named), threads):
+            if isinstance(survey, BadRow):
+                raise survey.moved(sum(earlier.rows for earlier in surveys))
+            surveys.append(survey)
+        self.reader = _settle(reader, surveys)
+        assert self.reader.layout is not None
+        self._starts = np.array([0, *accumulate(survey.rows for survey in surveys)])
+        self.rows, self.stored = int(self._starts[-1]), sum(survey.stored for survey in surveys)
+        self.width = self.reader.layout.width
+        self.dense_width = max(survey.dense_width for survey in surveys if survey.rows)
+
+    def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
+        run = partial(_run_on_piece, self.reader, self._named, self._starts, task)
+        return (result for results in self.pieces.map(run, self.threads) for result in results)
+
+
+def parse_piece(reader: Reader, named: Named, piece: Any) -> Parsed:
+    if isinstance(piece, tuple):
+        return reader.parse(*piece)
+    return reader.parse(piece, *named)
+
+
+def _survey_piece(reader: Reader, named: Named, _: int, piece: Any) -> Survey | BadRow:
+    try:
+        return _survey(reader, parse_piece(reader, named, piece))
+    except BadRow as fault:
+        return fault  # Only the caller knows how many rows came before.
+
+
+def _run_on_piece(
+    reader: Reader,
+    named: Named,
+    starts: Values,
+    task: Callable[[Block], T],
+    number: int,
+    piece: Any,
+) -> list[tuple[int, T]]:
+    start, end = starts[number : number + 2].tolist()
+    if start == end:
+        return []
+    block = reader.block(parse_piece(reader, named, piece), start)
+    if len(block) != end - start:
+        raise ValueError("The data changed between passes: a piece has another number of rows.")
+    return [(len(block), task(block))]

@@ -1,0 +1,137 @@
+"""The one door to the data: run a task over blocks of rows, or take some rows."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ..descent.result import Array
+from ..kernels.dense import Values
+from .matrix import Columns, Index, Matrix
+from .threads import ordered_map
+
+T = TypeVar("T")
+
+# A block is one thread's task: long enough to hide the hand-over, short enough for Ctrl-C.
+_BLOCK_VALUES = 2_000_000
+_UNSPLIT_VALUES = 100_000
+# A chunk's scratch values stay in the second-level cache.
+_CHUNK_VALUES = 65_536
+_ONES = np.ones(_CHUNK_VALUES)
+_ONES.flags.writeable = False
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive rows, the first of which is row `start` of the table."""
+
+    X: Matrix
+    y: Values
+    weights: Array | None = None
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def w(self) -> Array:
+        if self.weights is not None:
+            return self.weights
+        return _ONES[: len(self)] if len(self) <= len(_ONES) else np.ones(len(self))
+
+    @classmethod
+    def stack(cls, parts: list[Self]) -> Self:
+        weights = None if parts[0].weights is None else np.concatenate([p.w for p in parts])
+        y = np.concatenate([part.y for part in parts])
+        return cls(Matrix.stack([part.X for part in parts]), y, weights)
+
+    def between(self, first: int, end: int) -> "Block":
+        weights = None if self.weights is None else self.weights[first:end]
+        return Block(self.X.between(first, end), self.y[first:end], weights, self.start + first)
+
+    def take(self, rows: Index) -> "Block":
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.X.take(rows), self.y[rows], weights)
+
+    def chunks(self, scratch: int = 1, least: int = 32) -> Iterator["Block"]:
+        """Runs of rows in the form that kernels read, for work with `scratch` values a row."""
+        if isinstance(self.X.dense, Columns):
+            scratch += self.X.dense_width
+        if self.X.sparse:  # Each chunk also costs a vector as long as a row.
+            least = max(least, 8 * self.X.width * len(self) // (self.X.stored + 1) // scratch)
+        size = max(least, _CHUNK_VALUES // scratch)
+        for first in range(0, len(self), size):
+            part = self.between(first, first + size)
+            X = Matrix(part.X.values, part.X.sparse, part.X.sparse_width)
+            yield Block(X, part.y.astype(np.float64, copy=False), part.weights, part.start)
+
+
+class Source(ABC):
+    """Rows in blocks whose boundaries and order never depend on who runs the tasks.
+
+    A task is a picklable function of one block.
+    """
+
+    rows: int
+    width: int
+    dense_width: int
+    stored: int
+    threads: int
+    #: The bytes that a fit may hold, if there is a budget.
+    memory: int | None = None
+    #: Is told the number of rows in each block that has been read.
+    watch: Callable[[int], None] | None = None
+
+    @abstractmethod
+    def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
+        """Each block's number of rows, and the task's result."""
+
+    def map(self, task: Callable[[Block], T]) -> Iterator[T]:
+        """One pass: the task's result for each block that has rows."""
+        for rows, result in self._run(task):
+            if self.watch:
+                self.watch(rows)
+            yield result
+
+    def map_reduce(
+        self, task: Callable[[Block], T], combine: Callable[[Any, Any], Any] = operator.add
+    ) -> T:
+        total: T = reduce(combine, self.map(task))
+        return total
+
+    def take(self, rows: Index) -> "InMemory":
+        """Copy the rows with these ascending numbers."""
+        return InMemory(Block.stack(list(self.map(partial(_own_rows, rows)))), self.threads)
+
+
+def _own_rows(rows: Index, block: Block) -> Block:
+    first, end = np.searchsorted(rows, [block.start, block.start + len(block)])
+    return block.take(rows[first:end] - block.start)
+
+
+class InMemory(Source):
+    """One table, split among threads."""
+
+    def __init__(self, table: Block, threads: int = 1) -> None:
+        self.table, self.threads = table, threads
+        self.rows, self.stored = len(table), table.X.stored
+        self.width, self.dense_width = table.X.width, table.X.dense_width
+        self._blocks = [table]
+        values = self.stored + 4 * self.rows  # A row's loss costs about as much as four values.
+        if values > _UNSPLIT_VALUES and self.rows >= 4:
+            # A multiple of four shares out evenly. A block's result is as long as a row, or longer.
+            count = 4 * -(-values // (4 * max(_BLOCK_VALUES, 16 * self.width)))
+            edges = np.linspace(0, self.rows, min(count, self.rows) + 1).astype(int).tolist()
+            self._blocks = [table.between(first, end) for first, end in pairwise(edges)]
+
+    def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
+        threads = min(self.threads, len(self._blocks))
+        return ordered_map(lambda block: (len(block), task(block)), self._blocks, threads)
+
+    def take(self, rows: Index) -> "InMemory":
+        return InMemory(self.table.take(rows), self.threads)

@@ -1,0 +1,110 @@
+"""How a Python loop becomes machine code, once, and stays so between processes."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache, update_wrapper
+from pathlib import Path
+from types import FunctionType
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
+
+import numba
+from numba.core import event
+from numpy.typing import NDArray
+
+P = ParamSpec("P")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Marks an argument that the kernel writes to. Every other array is read-only.
+Out = Annotated[NDArray[Any], "written"]
+
+# Sums may be reordered and fused, so that they vectorise. NaN and infinity keep their meaning.
+# Kernels allocate nothing, so views need no reference counts.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def helper(function: F) -> F:
+    """A function for kernels to call, merged into each caller."""
+    return cast(F, numba.njit(function, forceinline=True, **_INTERNAL))
+
+
+def ordered_helper(function: F) -> F:
+    """A helper whose arithmetic must happen in the order written."""
+    return cast(
+        F, numba.njit(function, forceinline=True, **{**_INTERNAL, "fastmath": {"contract"}})
+    )
+
+
+class Kernel(Generic[P, T]):
+    """A function compiled for each type of its first argument; the other types never vary.
+
+    Each version has a cache file to itself, named by the source of all kernels. So an edited
+    helper leaves no stale code, and processes that fill the cache at once write the same thing.
+    `parts` replace the global names that the function calls, where a closure would miss the cache.
+    """
+
+    def __init__(self, function: Callable[P, T], **parts: Any) -> None:
+        update_wrapper(self, function)
+        self._function = cast(FunctionType, function)
+        self._parts = parts
+        self._versions: dict[tuple[Any, ...], Callable[P, T]] = {}
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        first: Any = args[0]
+        key = tuple(part.dtype for part in (first if isinstance(first, tuple) else (first,)))
+        if key not in self._versions:
+            self._versions[key] = self._compile(key, args)
+        return self._versions[key](*args, **kwargs)
+
+    def _compile(self, key: tuple[Any, ...], args: tuple[Any, ...]) -> Callable[P, T]:
+        parameters = inspect.signature(self._function).parameters.values()
+        signature = tuple(
+            numba.typeof(value) if parameter.annotation is Out else _read_only(numba.typeof(value))
+            for parameter, value in zip(parameters, args, strict=True)
+        )
+        function = FunctionType(self._function.__code__, self._function.__globals__ | self._parts)
+        sources = [_own_source(), *(inspect.getsource(p.py_func) for p in self._parts.values())]
+        digest = hashlib.sha256("".join(sources).encode()).hexdigest()[:10]
+        function.__qualname__ = "_".join([function.__name__, *map(str, key), digest])
+        version = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+        try:
+            version.enable_caching()
+            _announcer.remark = "once"
+        except RuntimeError:
+            _announcer.remark = "in each process, until NUMBA_CACHE_DIR names a writable folder"
+        with event.install_listener("numba:compile", _announcer):
+            version.compile(signature)
+        version.disable_compile()
+        return cast(Callable[P, T], version)
+
+
+def _read_only(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseTuple):
+        return numba.types.Tuple([_read_only(part) for part in kind])
+    return kind.copy(readonly=True) if isinstance(kind, numba.types.Array) else kind
+
+
+@cache
+def _own_source() -> str:
+    return "".join(file.read_text("utf-8") for file in sorted(Path(__file__).parent.glob("*.py")))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says what the wait is for, the first time that this process has to compile."""
+
+    remark = ""
+    said = False
+
+    def on_start(self, _: object) -> None:
+        if not self.said:
+            self.said = True
+            print(f"steepest: compiling for this machine ({self.remark})...", file=sys.stderr)
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+_announcer = _Announcer()

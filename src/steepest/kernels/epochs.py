@@ -1,0 +1,168 @@
+"""Runs of stochastic steps. Each step takes the next `batch` rows."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..descent.result import Array
+from ..descent.rules import Plain, Rule
+from .compiler import Kernel, Out, helper
+from .dense import Values
+from .losses import row_slopes
+from .rows import COMPRESSED, add, dot, fetch, fetch_stored, fetch_value, nudge
+from .sparse import Compressed, row_dot, stored
+
+# Rows asked for before they are needed: enough to cover the delay of main memory.
+_AHEAD = 8
+
+update = helper(Plain.update)  # Each rule's version of the kernel has its own.
+
+
+def _rule_steps(
+    X: Any,
+    y: Array,
+    w: Array,
+    order: Values,
+    batch: int,
+    gain: float,
+    code: int,
+    delta: float,
+    l2: Array,
+    free: Array,
+    rates: Array,
+    done: int,
+    settings: Array,
+    theta: Out,
+    a: Out,
+    b: Out,
+    gradient: Out,
+    eta: Out,
+) -> None:
+    """The textbook steps after the first `done`. A batch's gradient is `gain` times its sum."""
+    for step in range(len(rates)):
+        for p in range(step * batch, (step + 1) * batch):
+            i, later = order[p], order[min(p + _AHEAD, len(order) - 1)]
+            fetch(X, later)
+            fetch_value(y, later)
+            fetch_value(w, later)
+            for k in range(len(eta)):
+                eta[k] = theta[k, 0] + dot(X, i, theta[k, 1:])
+            row_slopes(eta, y[i], code, delta)
+            for k in range(len(eta)):
+                factor = gain * w[i] * eta[k] if w[i] > 0 else 0.0
+                gradient[k, 0] += factor
+                add(X, i, factor, gradient[k, 1:])
+        rate = rates[step]
+        for k in range(len(eta)):
+            own, sums, first, second = theta[k], gradient[k], a[k], b[k]
+            for j in range(len(own)):
+                g, sums[j] = (sums[j] + l2[j] * own[j]) * free[j], 0.0
+                direction, first[j], second[j] = update(
+                    g, first[j], second[j], done + step + 1, settings
+                )
+                own[j] -= rate * direction
+
+
+@cache
+def rule_steps(rule: type[Rule], compressed: bool) -> Callable[..., None]:
+    return Kernel(_rule_steps, update=helper(rule.update), **(COMPRESSED if compressed else {}))
+
+
+@helper
+def _catch_up(j: int, step: int, l2: Array, powers: Array, current: Out, theta: Out) -> None:
+    """Apply the product of `1 - rate * l2[j]` over the steps that column j has missed."""
+    if powers.shape[1] and current[j] < step:
+        exponent = 0.0
+        for m in range(powers.shape[1] - 1, -1, -1):
+            exponent = (exponent + powers[step, m] - powers[current[j], m]) * l2[j]
+        current[j], decay = step, math.exp(-exponent)
+        for k in range(len(theta)):
+            theta[k, j] *= decay
+
+
+@Kernel
+def lazy_steps(
+    X: Compressed,
+    y: Array,
+    w: Array,
+    order: Values,
+    batch: int,
+    gain: float,
+    code: int,
+    delta: float,
+    l2: Array,
+    free: Array,
+    rates: Array,
+    powers: Array,
+    theta: Out,
+    current: Out,
+    eta: Out,
+) -> None:
+    """Plain steps that touch only their rows' values. The penalty waits until a column is used.
+
+    `powers[t, m - 1]` sums `rate ** m / m` over the first t steps: the series of the logarithm.
+    """
+    for step in range(len(rates)):
+        rows = order[step * batch : (step + 1) * batch]
+        for p in range(batch):
+            fetch_stored(X, order[min(step * batch + p + _AHEAD, len(order) - 1)])
+            for column in stored(X, rows[p])[1]:
+                _catch_up(1 + column, step, l2, powers, current, theta)
+            for k in range(len(theta)):
+                eta[p, k] = theta[k, 0] + row_dot(X, rows[p], theta[k, 1:])
+            row_slopes(eta[p], y[rows[p]], code, delta)
+        for p in range(batch):
+            values, columns = stored(X, rows[p])
+            for column in columns:
+                _catch_up(1 + column, step + 1, l2, powers, current, theta)
+            for k in range(len(theta)):
+                factor = rates[step] * gain * w[rows[p]] * eta[p, k] if w[rows[p]] > 0 else 0.0
+                theta[k, 0] -= factor * free[0]
+                for q in range(len(values)):
+                    j = np.uint64(1 + columns[q])
+                    theta[k, j] -= factor * values[q] * free[j]
+    for j in range(theta.shape[1]):
+        _catch_up(j, len(rates), l2, powers, current, theta)
+
+
+def _reduced_steps(
+    Z: Any,
+    y: Array,
+    eta: Array,
+    gains: Array,
+    batch: int,
+    code: int,
+    delta: float,
+    pull: Array,
+    shrink: Array,
+    move: Out,
+    slopes: Out,
+) -> None:
+    """Variance-reduced steps that update `move`, the offset from a snapshot, over rows in order.
+
+    Z holds all the rows once for each class, whitened. `eta` is each row's predictor at the
+    snapshot, and `pull` is one row's share of a step against the snapshot's full gradient.
+    """
+    rows, classes = eta.shape
+    then = slopes[batch]
+    for first in range(0, rows, batch):
+        size = min(batch, rows - first)
+        for p in range(size):
+            for k in range(classes):
+                then[k] = eta[first + p, k]
+                slopes[p, k] = then[k] + dot(Z, k * rows + first + p, move[k])
+            row_slopes(then, y[first + p], code, delta)
+            row_slopes(slopes[p], y[first + p], code, delta)
+            for k in range(classes):
+                slopes[p, k] = (slopes[p, k] - then[k]) * gains[first + p]
+        for p in range(size):
+            for k in range(classes):
+                nudge(Z, k * rows + first + p, slopes[p, k], pull[k], shrink[k], move[k])
+
+
+@cache
+def reduced_steps(compressed: bool) -> Callable[..., None]:
+    return Kernel(_reduced_steps, **(COMPRESSED if compressed else {}))

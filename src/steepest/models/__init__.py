@@ -1,0 +1,1 @@
+"""Linear, logistic and Poisson models: the objective, its solvers and the estimators."""

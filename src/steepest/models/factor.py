@@ -1,0 +1,86 @@
+"""Invert a curvature matrix without losing the digits that forming it loses.
+
+A Gram matrix squares the condition number. Where that matters, the weak directions are measured
+again on the rows themselves, which tells a nearly collinear column from an exactly collinear one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh, lapack
+
+from ..descent.result import Array
+from .problem import EPSILON
+
+# Eigenvalues this far below the largest still have about five digits.
+_TRUSTED = 1e-10
+# Each round reaches down by _TRUSTED, and the square of rounding is 1e-32.
+_ROUNDS = 6
+# A direction is flat if it moves the rows by no more than this many roundings of their values.
+_ROUNDINGS = 16
+
+
+class Factor(NamedTuple):
+    """`whiten.T @ hessian @ whiten` is the identity. The columns of `flat` span the rest."""
+
+    whiten: Array
+    flat: Array
+
+
+def factor(hessian: Array, times: Callable[[Array], Array], sizes: Array) -> Factor:
+    """`times` multiplies columns by the Hessian, from the rows. `sizes` is the diagonal that the
+    Hessian would have without centring."""
+    count = len(hessian)
+    floor = (_ROUNDINGS * EPSILON) ** 2 * sizes
+    diagonal = np.maximum(np.diag(hessian), floor)
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    level = hessian * scale * scale[:, None]
+    if not count:
+        return Factor(level, level)
+    upper, failed = lapack.dpotrf(level.T, clean=True)
+    if not failed:
+        inverse, failed = lapack.dtrtri(upper, overwrite_c=True)
+        # The sum of squares is that of 1 / eigenvalue.
+        if not failed and np.einsum("ij,ij", inverse, inverse) < 1 / _TRUSTED:
+            return Factor(inverse * scale[:, None], np.empty((count, 0)))
+    whiten, rest, top = np.empty((count, 0)), np.diag(scale), 1.0
+    for _ in range(_ROUNDS):
+        values, vectors = eigh(level, check_finite=False, driver="evd")
+        rest = rest @ vectors
+        sure = values > np.maximum(_TRUSTED * max(top, values[-1]), floor @ rest**2)
+        whiten, rest = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])]), rest[:, ~sure]
+        if not rest.size:
+            break
+        bent = times(rest)
+        level, overlap = rest.T @ bent, whiten.T @ bent
+        if (np.diag(level) <= floor @ rest**2).all():
+            break
+        rest, top = rest - whiten @ overlap, float(np.diag(level).max())
+        level = (level + level.T) / 2 - overlap.T @ overlap
+    return Factor(whiten, rest)
+
+
+def part_along(directions: Array, vectors: Array, spread: Array) -> Array:
+    """The part of each column of `vectors` along `directions`, at right angles in spreads."""
+    scale = np.where(spread > 0, spread, 1)[:, None]
+    basis = directions * scale
+    basis = np.linalg.qr(basis / np.linalg.norm(basis, axis=0)).Q
+    return np.asarray(basis @ (basis.T @ (vectors * scale)) / scale)
+
+
+def largest_eigenvalue(times: Callable[[Array], Array], shape: tuple[int, ...]) -> float:
+    """Of a symmetric operator, by Lanczos's method. Each product is a pass, so it stops early."""
+    basis = [np.random.default_rng(0).uniform(0.5, 1.5, shape).ravel()]
+    images: list[Array] = []
+    value = 0.0
+    for _ in range(30):
+        basis[-1] = basis[-1] / np.linalg.norm(basis[-1])
+        images.append(times(basis[-1].reshape(shape)).ravel())
+        span = np.array(basis)
+        before, value = value, float(np.linalg.eigvalsh(span @ np.array(images).T)[-1])
+        rest = images[-1] - span @ images[-1] @ span
+        if value - before <= 1e-5 * value or np.linalg.norm(rest) <= 1e-8 * value:
+            break
+        basis.append(rest - span @ rest @ span)
+    return value

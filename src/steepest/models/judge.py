@@ -1,0 +1,173 @@
+"""The optimality test. Every method, however it steps, is judged here."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.layout import listed
+from ..data.matrix import Index
+from ..data.source import Block
+from ..descent.loop import Verdict
+from ..descent.result import Array, Status
+from . import separation
+from .metrics import Dense
+from .passes import Curvature
+from .preconditioner import Preconditioner
+from .problem import Point
+
+# A quadratic model holds over a change in the predictor of this share of the loss's reach.
+_LOCAL = 0.3
+# Predictors beyond this many reaches are in the loss's straight tails, where only ratios matter.
+_TAIL = 50
+# A column takes part in a direction if it has this share of the largest standardised entry.
+_PART = 0.05
+
+
+class Finding(NamedTuple):
+    gap: float
+    is_bound: bool = False
+    verdict: Verdict | None = None
+
+
+class Judge:
+    """Bounds or estimates `(objective - optimum) / objective`."""
+
+    def __init__(
+        self, preconditioner: Preconditioner, tol: float, labels: Callable[[Index], list[str]]
+    ) -> None:
+        self.preconditioner, self.problem = preconditioner, preconditioner.problem
+        self.tol, self._labels = tol, labels
+        self._may_escape = separation.may_escape(self.problem)
+        # One gross outlier can dwarf the rest of Huber's objective, so its step is held to `tol` too.
+        self._local = _LOCAL if self.problem.loss.escapes else min(_LOCAL, 100 * math.sqrt(tol))
+        self._lone: list[Array | None] = []
+
+    def floor(self, point: Point) -> float:
+        """The loss that rounding alone would leave in a perfect fit."""
+        return self.preconditioner.at(point).firmness * self.problem.rounding(point.theta) / 2
+
+    def noise(self, point: Point) -> float:
+        """By how much rounding may move the objective."""
+        floor = self.floor(point)
+        return floor + 2 * math.sqrt(floor * abs(point.loss)) + 1e-14 * abs(point.loss)
+
+    def __call__(self, point: Point, last: bool = False) -> Finding:
+        """At the `last` point, the gap is measured afresh even if it is far from `tol`."""
+        problem, preconditioner = self.problem, self.preconditioner
+        if self._may_escape and (way := separation.total_escape(problem, point)) is not None:
+            return Finding(1.0, verdict=self._unbounded(way))
+        if last and preconditioner.is_stale(point):
+            preconditioner.refresh(point)
+        gap = self._gap(point)
+        metric, (step, gain, _) = preconditioner.at(point), preconditioner.newton(point)
+        # The conservative gap of a wide model never closes while a column runs off.
+        lone = self._may_escape and not isinstance(metric, Dense)
+        if lone and (last or gain <= self.tol * point.loss):
+            self._lone = self._lone or [separation.lone_escape(problem)]
+            if self._lone[0] is not None:
+                return Finding(gap, verdict=self._unbounded(self._lone[0]))
+        is_bound = problem.loss.quadratic and not problem.sparsifies
+        is_bound &= metric.exact or problem.penalised
+        if gap > self.tol and not last:
+            return Finding(gap, is_bound)
+        if not problem.loss.quadratic and (metric.exact or not problem.penalised):
+            task = partial(_changes, problem.curvature(point.theta), metric.theta, step)
+            drift, ahead, settled = metric.problem.source.map_reduce(task, np.maximum)
+            if drift > _LOCAL or gap * math.exp(drift) > self.tol >= gap:
+                preconditioner.refresh(point)
+                return self(point, last)
+            if self._may_escape and settled and isinstance(metric, Dense):
+                way = separation.partial_escape(problem, metric, point, step)
+                if way is not None:
+                    return Finding(gap, verdict=self._unbounded(way))
+            if (
+                ahead > self._local
+                and gain > self.floor(point)
+                and not (last and gap <= self.tol**2)
+            ):
+                return Finding(gap)
+            gap *= math.exp(drift)
+        if gap > self.tol:
+            return Finding(gap, is_bound)
+        reason = (
+            f"The relative gap to the optimum is {'at most' if is_bound else 'about'} {gap:.1g}."
+        )
+        reason = reason if gap else "The optimum is reached, to rounding."
+        return Finding(gap, is_bound, Verdict(Status.CONVERGED, reason + self._collinear(point)))
+
+    def _gap(self, point: Point) -> float:
+        problem, preconditioner = self.problem, self.preconditioner
+        _, gain, excess = preconditioner.newton(point)
+        floor = self.floor(point)
+        if gain <= floor * (1 if excess < math.inf else 1e-3) or point.loss <= floor:
+            return 0.0
+        excess *= (1 - floor / gain) / preconditioner.share if gain > floor else 1
+        if not problem.loss.quadratic:
+            excess *= 2  # An exponential tail has twice the fall that its parabola predicts.
+        if problem.sparsifies and not preconditioner.at(point).exact:
+            excess = min(excess, self._duality_gap(point) + gain)
+        return min(excess / point.loss, 1.0)
+
+    def _duality_gap(self, point: Point) -> float:
+        """From convexity, and the fact that no optimum has an L1 term above the objective."""
+        l1, held = self.problem.l1, self.problem.l1 > 0
+        theta, gradient = point.theta[:, held], point.gradient[:, held]
+        overshoot = max(float((np.abs(gradient) / l1[held]).max()) - 1, 0)
+        slack = float((np.abs(theta) * (l1[held] + gradient * np.sign(theta))).sum())
+        return abs(slack) + overshoot * point.loss
+
+    def _taking_part(self, sizes: Array, share: float) -> list[str]:
+        """Names for the columns that stand out among the standardised `sizes`."""
+        return self._labels(np.flatnonzero(sizes[1:] > share * sizes.max()))
+
+    def _collinear(self, point: Point) -> str:
+        metric = self.preconditioner.at(point)
+        if not (isinstance(metric, Dense) and metric.flat.size):
+            return ""
+        return f" {collinearity(metric, self._labels)}"
+
+    def _unbounded(self, direction: Array) -> Verdict:
+        direction = direction - np.median(direction, axis=0) * (len(direction) > 1)
+        sizes = np.abs(direction).max(axis=0) * self.problem.magnitude
+        sizes[0] *= 1e-6  # The intercept follows any column. It matters only if it moves alone.
+        names, classifies = self._taking_part(sizes, _PART), self.problem.loss.classifies
+        if not names:
+            cause = "a class has no weight" if classifies else "every count is zero"
+            return Verdict(Status.UNBOUNDED, f"There is no finite optimum: {cause}.")
+        cause = (
+            f"separation. Classes are told apart without error by {listed(names)}"
+            if classifies
+            else f"only zero counts occur in a group of rows marked by {listed(names)}"
+        )
+        return Verdict(
+            Status.UNBOUNDED,
+            f"There is no finite optimum: {cause}, so those coefficients would grow for ever. "
+            "Predictions are still usable. For finite coefficients, set alpha above 0.",
+        )
+
+
+def collinearity(metric: Dense, labels: Callable[[Index], list[str]]) -> str:
+    """A sentence that names the columns along which a metric is flat."""
+    flat = metric.flat * metric.spread[:, None]
+    sizes = np.abs(metric.shaped(flat / np.abs(flat).max(axis=0).clip(1e-300))).max(axis=(0, 1))
+    names = listed(labels(np.flatnonzero(sizes[1:] > 1e-6)))
+    return f"Columns {names} are collinear, so other coefficients fit as well as these."
+
+
+def _changes(here: Curvature, earlier: Array, step: Array, block: Block) -> Array:
+    """The most that a predictor has moved and will move, in reaches, and whether any has settled."""
+    loss, found = here.loss, np.zeros(3)
+    vectors = np.vstack([here.theta, here.theta - earlier, step])
+    for chunk in block.chunks(1 + block.X.dense_width + len(vectors)):
+        counted = slice(None) if chunk.weights is None else chunk.weights > 0
+        eta, drift, ahead = np.hsplit(chunk.X.times(vectors, here.centre)[counted], 3)
+        y = chunk.y[counted]
+        far = np.abs(eta if loss.escapes else eta - y[:, None]).max(axis=1, keepdims=True)
+        unit = np.maximum(loss.reach, far / _TAIL)
+        settled = loss.escapes and loss.settled(eta, y, separation.SETTLED).any()
+        moves = [(np.abs(change) / unit).max(initial=0) for change in (drift, ahead)]
+        found = np.maximum(found, [*moves, settled])
+    return found

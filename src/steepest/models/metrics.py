@@ -1,0 +1,300 @@
+"""Stand-ins for the Hessian, from the exact one down to its diagonal.
+
+A metric turns a gradient into a step, and says how far above the optimum that gradient allows
+the objective to be. One that is not exact cannot see how flat the flattest direction is, so for
+that it relies on the penalty, or on a small share of its own curvature.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh, svd
+
+from ..data.matrix import Index
+from ..data.source import InMemory
+from ..descent.result import Array
+from .factor import Factor, factor, part_along
+from .problem import EPSILON, Point, Problem
+
+# The least share of a metric's curvature that the real one is taken to have, in any direction.
+# For a diagonal, it admits columns that agree to eight digits and more.
+_DIAGONAL_DOUBT = 1e-16
+# Classes may see the columns differently, but their collinearity is known.
+_KRONECKER_DOUBT = 1e-8
+# A stored Hessian cannot be measured again, so it is only as good as its sums.
+_PAST_RESOLUTION = 1e-13 / (16 * EPSILON) ** 2
+
+
+class Newton(NamedTuple):
+    """A metric's view from one point."""
+
+    step: Array
+    gain: float  # The fall in the objective that it predicts for the step.
+    excess: float  # The most that the objective may lie above its optimum.
+
+
+class Metric(ABC):
+    #: Whether this is the Hessian of its rows.
+    exact: ClassVar[bool] = True
+    #: The rows' mean curvature in the predictor.
+    firmness: float
+    #: The mean loss's Hessian over all of theta, if this metric has it.
+    hessian: Array | None = None
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        self.problem, self.theta = problem, point.theta
+
+    @abstractmethod
+    def solve(self, gradient: Array) -> Array: ...
+
+    def excess(self, gradient: Array, gain: float) -> float:
+        return gain
+
+    def newton(self, point: Point) -> Newton:
+        slope = self.problem.slope(point)
+        step = -self.solve(slope)
+        gain = -float(np.vdot(slope, step)) / 2
+        return Newton(step, gain, self.excess(slope, gain))
+
+    def flat_part(self, vector: Array) -> Array:
+        """The part of a vector like theta along which the curvature is known to be zero."""
+        return np.zeros(vector.shape)
+
+    def serves(self, point: Point) -> bool:
+        """Whether it can be used at this point at all."""
+        return True
+
+
+def hessian(
+    problem: Problem,
+    theta: Array,
+    columns: Index | None = None,
+    rule: Callable[[Array, Array], Array] | None = None,
+) -> Array:
+    """The Hessian of the summed loss, over the intercept and some columns, output by output."""
+    task = partial(replace(problem.curvature(theta), rule=rule).matrix, columns)
+    total = problem.source.map_reduce(task)
+    if problem.past is not None:
+        at = np.arange(theta.size).reshape(theta.shape)
+        at = (at if columns is None else at[:, np.append(0, 1 + columns)]).ravel()
+        past = problem.past.hessian
+        total += past[np.ix_(at, at)] if past.ndim == 2 else np.diag(past[at])
+    return total
+
+
+class Dense(Metric):
+    """The Hessian itself."""
+
+    def __init__(
+        self, problem: Problem, point: Point, rule: Callable[[Array, Array], Array] | None = None
+    ) -> None:
+        super().__init__(problem, point)
+        outputs, size = self.theta.shape
+        self._curvature = replace(problem.curvature(self.theta), rule=rule)
+        self.hessian = whole = hessian(problem, self.theta, rule=rule) / problem.weight
+        self.free = np.flatnonzero(np.tile(problem.free, outputs))
+        self.spread = np.tile(problem.spread, outputs)[self.free]
+        diagonal = np.diag(whole).reshape(outputs, size)
+        self.firmness = float(diagonal[:, 0].sum())
+        # Moving all classes together changes no prediction. Curvature there keeps steps out of it.
+        self._together = diagonal.mean(axis=0) / outputs if outputs > 1 else np.zeros(size)
+        whole = whole + np.diag(np.tile(problem.l2, outputs))
+        if outputs > 1:
+            whole += np.kron(np.ones((outputs, outputs)), np.diag(self._together))
+        sizes = diagonal + diagonal[:, :1] * np.append(0.0, problem.centre) ** 2
+        if problem.past is not None:
+            sizes = sizes + _PAST_RESOLUTION * diagonal
+        if len(self.free) < len(whole):
+            whole = whole[np.ix_(self.free, self.free)]
+        self.whiten, self.flat = factor(whole, self._times, sizes.ravel()[self.free])
+        if self.flat.size:
+            self.whiten -= part_along(self.flat, self.whiten, self.spread)
+
+    def _times(self, columns: Array) -> Array:
+        problem, vectors = self.problem, self.shaped(columns)
+        product = problem.source.map_reduce(partial(self._curvature.times, vectors))
+        if problem.past is not None:
+            product += problem.past.times(vectors)
+        product = product / problem.weight + problem.l2 * vectors
+        product += self._together * vectors.sum(axis=1, keepdims=True)
+        return product.reshape(len(vectors), -1)[:, self.free].T
+
+    def shaped(self, columns: Array) -> Array:
+        """Turn each column over the free coefficients into an array like theta."""
+        vectors = np.zeros((columns.shape[1], self.theta.size))
+        vectors[:, self.free] = columns.T
+        return vectors.reshape(-1, *self.theta.shape)
+
+    def solve(self, gradient: Array) -> Array:
+        step = np.zeros(gradient.shape)
+        step.flat[self.free] = self.whiten @ (gradient.take(self.free) @ self.whiten)
+        return step
+
+    def flat_part(self, vector: Array) -> Array:
+        if not self.flat.size:
+            return super().flat_part(vector)
+        own = vector.take(self.free)[:, None]
+        return np.asarray(self.shaped(part_along(self.flat, own, self.spread))[0])
+
+
+def joint_basis(problem: Problem, theta: Array, output: int | None) -> tuple[Array, Array, Array]:
+    """Directions along which both one Gram matrix and the penalty are diagonal, with the
+    curvature of each. The two curvatures add up to 1."""
+    gram = problem.source.map_reduce(partial(problem.curvature(theta).gram, output))
+    gram /= problem.weight * (problem.loss.outputs if output is None else 1)
+    free, l2 = problem.free, problem.l2[problem.free]
+    sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
+    whole = gram[np.ix_(free, free)] + np.diag(l2)
+    found: Factor = factor(whole, whole.dot, (sizes + _PAST_RESOLUTION * np.diag(gram))[free])
+    whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
+    if found.flat.size:
+        whiten = whiten - part_along(found.flat, whiten, problem.spread[free])
+    if l2.any():
+        root = whiten * np.sqrt(l2)[:, None]
+        penalty, turn = eigh(root.T @ root, check_finite=False, driver="evd")
+        whiten, penalty = whiten @ turn, np.clip(penalty, 0, 1)
+    basis = np.zeros((len(free), whiten.shape[1]))
+    basis[free] = whiten
+    return basis, 1 - penalty, penalty
+
+
+class _Separable(Metric):
+    """Curvature between classes, times curvature between columns."""
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        super().__init__(problem, point)
+        outputs = problem.loss.outputs
+        self.mixing, self.classes = np.eye(outputs), np.ones((outputs, 1))
+        if outputs > 1 and not problem.sparsifies:
+            coupling = problem.source.map_reduce(problem.curvature(self.theta).coupling)
+            # Moving all classes together is left out: it is given the one negative eigenvalue.
+            mean = np.trace(coupling) / outputs or 1.0
+            values, vectors = np.linalg.eigh(coupling / mean - 1)
+            self.mixing, self.classes = vectors[:, 1:].T, np.maximum(values[1:, None], EPSILON)
+
+
+class Kronecker(_Separable):
+    """One covariance of the columns for all classes."""
+
+    exact = False
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        super().__init__(problem, point)
+        self.basis, rows, self.penalty = joint_basis(problem, self.theta, None)
+        self.rows = self.classes * rows
+        self.firmness = 1.0
+
+    def solve(self, gradient: Array) -> Array:
+        along = self.mixing @ gradient @ self.basis
+        return np.asarray(self.mixing.T @ (along / (self.rows + self.penalty)) @ self.basis.T)
+
+    def excess(self, gradient: Array, gain: float) -> float:
+        along = self.mixing @ gradient @ self.basis
+        return float((along**2 / (_KRONECKER_DOUBT * self.rows + self.penalty)).sum()) / 2
+
+
+class Diagonal(_Separable):
+    """Each column's own curvature, once the intercept has taken its mean."""
+
+    exact = False
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        super().__init__(problem, point)
+        self.mean, self.rows = column_curvature(problem, self.theta, None)
+        self.firmness = float(self.rows[0]) * problem.loss.outputs
+        self.rows = self.classes * self.rows
+        if problem.past is not None:
+            past = problem.past.hessian
+            past = past if past.ndim == 1 else np.diag(past)
+            earlier = past.reshape(self.theta.shape).mean(axis=0) / problem.weight
+            self.mean *= self.rows[0, 0] / (self.rows[0, 0] + earlier[0] or 1)
+            self.rows += earlier
+        self._inverse = self._invert(self.rows + problem.l2)
+        doubted = _DIAGONAL_DOUBT * self.rows + problem.l2
+        doubted[:, 0] = self.rows[:, 0]
+        self._doubted_inverse = self._invert(doubted)
+
+    def _invert(self, curvature: Array) -> Array:
+        usable = self.problem.free & (curvature > 1e-290)
+        return np.divide(1, curvature, where=usable, out=np.zeros(curvature.shape))
+
+    def _apart(self, gradient: Array) -> Array:
+        mixed = self.mixing @ gradient if len(gradient) > 1 else gradient
+        return mixed - mixed[:, :1] * self.mean
+
+    def _together(self, step: Array) -> Array:
+        step[:, 0] -= step @ self.mean
+        return self.mixing.T @ step if len(self.theta) > 1 else step
+
+    def solve(self, gradient: Array) -> Array:
+        return self._together(self._apart(gradient) * self._inverse)
+
+    def excess(self, gradient: Array, gain: float) -> float:
+        apart = self._apart(gradient)
+        return float(np.vdot(apart * self._doubted_inverse, apart)) / 2
+
+
+def column_curvature(problem: Problem, theta: Array, output: int | None) -> tuple[Array, Array]:
+    """Each column's mean weighted by curvature, and the Hessian's diagonal about that mean."""
+    if problem.loss.quadratic and problem.past is None:
+        return np.zeros(len(problem.spread)), problem.spread**2
+    moments = problem.source.map_reduce(partial(problem.curvature(theta).moments, output))
+    mean, squares = moments.mean - problem.centre, moments.squares
+    if not problem.free[0]:
+        mean, squares = 0 * mean, squares + moments.weight * mean**2
+    weight = problem.weight * (problem.loss.outputs if output is None else 1)
+    return np.append(0.0, mean * problem.free[1:]), np.append(moments.weight, squares) / weight
+
+
+class RowSpace(Diagonal):
+    """For more columns than rows: the Hessian through the singular vectors of the rows."""
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        super().__init__(problem, point)
+        assert isinstance(problem.source, InMemory)
+        table, loss = problem.source.table, problem.loss
+        self._ridge = float(problem.l2.any())
+        self._scale = np.sqrt(self._invert(problem.l2 if self._ridge else problem.spread**2))
+        self._scale[0] = 0
+        h = loss.curvature(table.X.times(self.theta, problem.centre), table.y)
+        root = np.sqrt(table.w * loss.diagonal(h).mean(axis=1) / problem.weight)
+        rows = table.X.design(problem.centre + self.mean[1:], root)
+        rows *= self._scale
+        vectors, values, _ = svd(rows.T, full_matrices=False, overwrite_a=True, check_finite=False)
+        noise = (
+            16 * EPSILON * np.sqrt(self.firmness) * np.linalg.norm(problem.magnitude * self._scale)
+        )
+        rank = int((values > noise).sum())
+        self._basis, self._values = vectors[:, :rank], self.classes * values[:rank] ** 2
+
+    def _solve(self, gradient: Array, trust: float) -> Array:
+        apart = self._apart(gradient)
+        scaled = apart * self._scale
+        along = scaled @ self._basis
+        step = along / (trust * self._values + self._ridge) @ self._basis.T
+        if self._ridge:
+            rest = scaled - along @ self._basis.T
+            step += rest - rest @ self._basis @ self._basis.T  # Twice, or rounding is left.
+        step *= self._scale
+        step[:, 0] = apart[:, 0] * self._inverse[:, 0]
+        return self._together(step)
+
+    def solve(self, gradient: Array) -> Array:
+        return self._solve(gradient, 1.0)
+
+    def flat_part(self, vector: Array) -> Array:
+        if self._ridge:
+            return super().flat_part(vector)
+        scaled = vector * self.problem.spread
+        flat = (scaled - scaled @ self._basis @ self._basis.T) * self._scale
+        flat[:, 0] = -flat @ self.mean
+        return np.asarray(flat)
+
+    def excess(self, gradient: Array, gain: float) -> float:
+        if len(gradient) == 1:
+            return gain
+        return float(np.vdot(gradient, self._solve(gradient, _KRONECKER_DOUBT))) / 2

@@ -1,0 +1,233 @@
+"""Learning from one chunk at a time.
+
+Each chunk is fitted together with a quadratic that stands for all earlier rows, and then joins
+that quadratic. For the squared loss this is exact, whatever the order of the rows.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from ..data.layout import Layout
+from ..data.matrix import Index, Moments
+from ..data.source import InMemory
+from ..descent.loop import Loop
+from ..descent.result import Array
+from ..descent.rules import LBFGS, Rule, Stepper
+from . import batch
+from .judge import Judge
+from .losses import Loss
+from .method import Method, Move
+from .metrics import Metric, column_curvature, hessian
+from .preconditioner import SMALL, Preconditioner
+from .problem import Past, Point, Problem, Terms, units
+from .rates import Rates
+from .robust_scale import PER_MEDIAN, least_delta, residuals
+from .run import Plan, Run
+from .statistics import Statistics
+from .textbook import Epochs, batch_steps
+
+# What one chunk leaves undone is carried to the next, so it needs few passes.
+_PASSES = 30
+_GAIN = 1e-12
+# Residuals are counted in bins of their leading bits, each about 1% wide.
+_DROPPED_BITS = 46
+# Until there are this many rows for each coefficient, residuals say little of the noise.
+_ROWS_FOR_SCALE = 5
+
+
+@dataclass(frozen=True)
+class Stream:
+    """All that is kept of the rows so far."""
+
+    statistics: Statistics
+    centre: Array
+    past: Past
+    loss: Loss
+    residuals: Counter[int]
+    stepper: Stepper | None = None
+    rate: float | None = None  # For a named rule that was left to choose it.
+    rng: np.random.RandomState | None = None
+
+    @classmethod
+    def after(cls, problem: Problem, point: Point, metric: Metric | None) -> "Stream":
+        """From a fit, with the curvature that it had measured."""
+        theta, loss, gradient = point
+        pull = problem.l2 * theta
+        loss -= float(np.vdot(pull, theta)) / 2 + problem.l1_value(theta)
+        curvature = None if metric is None else metric.hessian
+        if curvature is None or len(curvature) > SMALL:
+            firmness = metric.firmness / len(theta) if metric else 1.0
+            curvature = np.tile(firmness * problem.spread**2, len(theta))
+        weight, seen = problem.weight, Counter[int]()
+        if problem.loss.delta < math.inf:
+            seen = _counted(np.array([problem.loss.delta / PER_MEDIAN]), np.array([weight]))
+        past = Past(Point(theta, weight * loss, weight * (gradient - pull)), weight * curvature)
+        return cls(problem.statistics, problem.centre, past, problem.loss, seen)
+
+    def widened(self, places: Index, width: int) -> "Stream":
+        """With columns for new levels, which no earlier row had. `places` are those of the old."""
+        (theta, loss, gradient), curvature = self.past
+        own = np.append(0, 1 + places)
+        flat = ((1 + width) * np.arange(len(theta))[:, None] + own).ravel()
+        size = len(theta) * (1 + width)
+
+        def spread(values: Array, at: Index = own, length: int = 1 + width) -> Array:
+            wider = np.zeros((*values.shape[:-1], length))
+            wider[..., at] = values
+            return wider
+
+        curvature = spread(curvature, flat, size)
+        past = Past(
+            Point(spread(theta), loss, spread(gradient)),
+            spread(curvature.T, flat, size) if curvature.ndim == 2 else curvature,
+        )
+        old, stepper = self.statistics.columns, deepcopy(self.stepper)
+        sums = (spread(values, places, width) for values in (old.mean, old.squares, old.nonzero))
+        statistics = replace(self.statistics, columns=Moments(old.weight, *sums))
+        if stepper:
+            stepper.a, stepper.b = spread(stepper.a), spread(stepper.b)
+        centre = spread(self.centre, places, width)
+        return replace(self, statistics=statistics, centre=centre, past=past, stepper=stepper)
+
+
+def learn(
+    stream: Stream | None,
+    source: InMemory,
+    own: Statistics,
+    layout: Layout,
+    loss: Loss,
+    terms: Terms,
+    plan: Plan,
+) -> tuple[Stream, Problem, Move]:
+    """Take in a chunk. The stream that was given is left as it was."""
+    if isinstance(plan.method.rule, LBFGS):
+        raise ValueError("method='lbfgs' needs all rows at once. Use fit, or another method.")
+    statistics = stream.statistics + own if stream else own
+    problem = Problem.of(source, loss, terms, layout, statistics, stream and stream.centre)
+    if stream is None:
+        blank = problem.constant * (plan.method.rule is None or np.arange(len(problem.free)) > 0)
+        blank[:, 0] *= not loss.escapes or bool(own.totals.all())
+        theta = blank if plan.method.rule is None else problem.from_user(blank)
+        past = Past(Point(theta, 0.0, 0 * theta), np.zeros(theta.size))
+        stream = Stream(own, problem.centre, past, loss, Counter())
+    if plan.settles:
+        stream = _rescaled(stream, replace(problem, weight=own.weight), plan)
+        problem = replace(problem, loss=stream.loss)
+    stream = replace(stream, statistics=statistics)
+    if plan.method.rule is None:
+        stream, move = _absorb(stream, problem, layout, plan)
+    else:
+        stream, move = _epoch(stream, replace(problem, weight=own.weight), plan.method, plan.rng)
+    return stream, problem, move
+
+
+def _absorb(stream: Stream, problem: Problem, layout: Layout, plan: Plan) -> tuple[Stream, Move]:
+    past, statistics = stream.past, problem.statistics
+    if past.hessian.ndim == 1 and len(past.hessian) <= SMALL:
+        past = Past(past.point, np.diag(past.hessian))
+    l2 = problem.l2
+    if problem.loss.escapes:
+        # One row's worth of prior keeps the first few rows, which are separable, from running off.
+        scale = np.append(0.5, units(statistics.columns, layout)) * problem.free
+        l2 = np.maximum(l2, scale**2 / statistics.rows)
+    problem = replace(problem, past=past, l2=l2)
+    preconditioner, steps = Preconditioner(problem), 0
+    point = problem.evaluate(_pinned(problem, past.point.theta))
+    for steps, point in enumerate(
+        batch.descend(Judge(preconditioner, 0, plan.labels), point, _PASSES), 1
+    ):
+        if preconditioner.newton(point).gain <= _GAIN * point.loss:
+            break
+    theta = point.theta
+    if problem.loss.quadratic and (flat := preconditioner.at(point).flat_part(theta)).any():
+        theta = theta - flat
+    if past.hessian.ndim == 2:
+        curvature = hessian(problem, theta)
+    else:
+        curvature = past.hessian.copy()
+        for k, line in enumerate(curvature.reshape(theta.shape)):
+            mean, about_mean = column_curvature(problem, theta, k)
+            line += problem.weight * (about_mean + about_mean[0] * mean**2)
+    move = Move(point._replace(theta=theta), steps)
+    return replace(stream, past=Past(problem.summed_loss(theta), curvature)), move
+
+
+def _pinned(problem: Problem, theta: Array) -> Array:
+    return np.where(problem.free, theta, problem.constant)
+
+
+def _epoch(
+    stream: Stream, problem: Problem, method: Method, rng: Callable[[], np.random.RandomState]
+) -> tuple[Stream, Move]:
+    """One textbook pass over the chunk, which carries on the rule's state and the step count."""
+    rule, rows = method.rule, problem.source.rows
+    assert isinstance(rule, Rule)
+    point, size = (
+        problem.evaluate(_pinned(problem, stream.past.point.theta)),
+        method.rows_per_step(rows),
+    )
+    same = stream.stepper is not None and stream.stepper.rule == rule
+    stepper = deepcopy(stream.stepper) if same else Stepper(rule, point.theta.shape)
+    assert stepper is not None
+    chosen = stream.rate if same else None
+    if method.rate is None and not (chosen and rule.normalised):
+        rates = Rates(
+            problem,
+            rule,
+            method.batch and size,
+            1.0,
+            lambda: Preconditioner(problem).newton(point).step,
+        )
+        chosen = min(rates.good, chosen or math.inf)
+    rate, generator = method.rate or chosen, deepcopy(stream.rng or rng())
+    assert rate is not None
+    if size == rows:
+        moves = batch_steps(problem, point, stepper, rate, 1.0)
+    else:
+        moves = Epochs(problem, stepper, rate, size, 1.0).run(point, generator, False, math.inf)
+    (move,) = islice(moves, 1)
+    target = problem.statistics.target
+    ordinary = max(point.loss if stepper.steps == move.steps else 0, 1.0)
+    ordinary += float(target.variance[0] + target.mean[0] ** 2)
+    if not move.point.loss <= 1e8 * ordinary:
+        rates = Rates(problem, rule, method.batch and size, 1.0, lambda: 0 * point.theta)
+        raise ValueError(
+            f"The descent diverged: learning_rate={move.rate:g} is too large. Try "
+            f"learning_rate={min(rates.good, (move.rate or 1) / 10):.3g}, or leave method and learning_rate at 'auto'."
+        )
+    whole = replace(problem, weight=problem.statistics.weight)
+    past = Stream.after(whole, move.point._replace(gradient=0 * point.theta), None).past
+    return replace(stream, past=past, stepper=stepper, rate=chosen, rng=generator), move
+
+
+def _rescaled(stream: Stream, chunk: Problem, plan: Plan) -> Stream:
+    """Huber's delta, from the median of all residuals so far, each taken before it was fitted."""
+    assert isinstance(chunk.source, InMemory)
+    theta, enough = stream.past.point.theta, _ROWS_FOR_SCALE * len(chunk.free)
+    if not stream.residuals and chunk.source.rows >= enough:
+        run = Run(chunk, replace(plan, method=Method(), loop=Loop(1000, 1e-6)))
+        run.result(chunk.evaluate(_pinned(chunk, theta)), ())
+        theta = run.point.theta
+    elif chunk.statistics.rows - chunk.source.rows < len(chunk.free):
+        return stream
+    seen = stream.residuals.copy()
+    for sizes, w in residuals(chunk.centre, theta, chunk.source.table):
+        seen.update(_counted(sizes, w))
+    if chunk.statistics.rows < enough:
+        return replace(stream, residuals=seen)
+    bins = np.array(sorted(seen))
+    below = np.cumsum([seen[key] for key in bins.tolist()])
+    middle = (2 * bins[[np.searchsorted(below, below[-1] / 2)]] + 1) << (_DROPPED_BITS - 1)
+    delta = max(PER_MEDIAN * float(middle.view(np.float64)[0]), least_delta(chunk))
+    return replace(stream, residuals=seen, loss=replace(chunk.loss, delta=delta))
+
+
+def _counted(sizes: Array, w: Array) -> Counter[int]:
+    bins, places = np.unique(sizes.view(np.int64) >> _DROPPED_BITS, return_inverse=True)
+    return Counter(dict(zip(bins.tolist(), np.bincount(places, w).tolist(), strict=True)))

@@ -1,0 +1,30 @@
+"""A bar on standard error, with the pass, the rows read and the gap."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ..data.source import Source
+
+
+@contextmanager
+def progress(source: Source, wanted: bool) -> Iterator[Callable[[float], None] | None]:
+    """Follow a source's passes, and yield a function that takes each new gap."""
+    if not wanted:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    text = TextColumn("{task.fields[read]:,} rows read{task.fields[gap]}", markup=False)
+    columns = (TextColumn("pass {task.fields[number]}"), BarColumn(), text, TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task, read = bar.add_task("", total=source.rows + 1, number=1, read=0, gap=""), 0
+
+        def advance(rows: int) -> None:
+            nonlocal read
+            read += rows
+            passes, within = divmod(read - 1, source.rows)
+            bar.update(task, completed=within + 1, number=passes + 1, read=read)
+
+        source.watch = advance
+        yield lambda gap: bar.update(task, gap=f", gap {gap:.1e}")

@@ -1,0 +1,231 @@
+"""One descent of a problem: choose the start and the method, and judge each point for the loop."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from ..data.matrix import Index
+from ..descent.loop import Iterate, Loop, Regime
+from ..descent.result import Array, GradientDescentResult, Status, Step
+from ..descent.rules import LBFGS, Rule, Stepper
+from . import batch, sample, variance_reduction
+from .judge import Finding, Judge
+from .method import Method, Move
+from .preconditioner import Preconditioner, starts_diagonal
+from .problem import Point, Problem
+from .rates import Rates
+from .robust_scale import Settling
+from .textbook import Epochs, batch_steps
+
+# Up to this many values, a lesson reports the loss on all rows after every step.
+_CHEAP_VALUES = 100_000
+# A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
+_SAMPLE_TOL = 0.05
+_SAMPLE_PASSES = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is asked of a run, and how it is shown.
+
+    Attributes:
+        shown: The entries of a row of theta that are reported, in order.
+        counts_steps: Whether `loop.max_iter` counts steps, and not passes.
+        factor: The reported loss over the objective. None stands for the number of rows.
+        settles: Whether Huber's delta is to be found.
+        watch: Is told each gap.
+    """
+
+    loop: Loop
+    method: Method
+    rng: Callable[[], np.random.RandomState]
+    labels: Callable[[Index], list[str]]
+    shown: Index
+    counts_steps: bool = False
+    factor: float | None = 1.0
+    settles: bool = False
+    watch: Callable[[float], None] | None = None
+
+
+class Run:
+    """After `result`, it holds the last point with its problem and metric."""
+
+    point: Point
+
+    def __init__(self, problem: Problem, plan: Plan, rows: Problem | None = None) -> None:
+        """`rows` is the problem on a sample, for the metric."""
+        self.plan, self._rows = plan, rows
+        self.stepper: Stepper | None = None
+        self._settling = Settling(plan.loop.tol) if plan.settles else None
+        self._batch = plan.method.rows_per_step(problem.source.rows)
+        self._whole = self._batch == problem.source.rows
+        self._factor = plan.factor or float(problem.source.rows)
+        self._rates: Rates | None = None
+        self._rate: float | None = None
+        self._steps = self._first_pass = 0
+        self._pose(problem)
+
+    def _pose(self, problem: Problem) -> None:
+        if self._rows is not None and self._rows.loss != problem.loss:
+            self._rows = replace(self._rows, loss=problem.loss)
+        self.problem, self.preconditioner = problem, Preconditioner(problem, self._rows)
+        self._judge = Judge(self.preconditioner, self.plan.loop.tol, self.plan.labels)
+
+    @property
+    def passes(self) -> int:
+        return self.problem.tally.passes - self._first_pass
+
+    def result(self, start: Point, names: Sequence[str]) -> GradientDescentResult:
+        if not (math.isfinite(start.loss) and np.isfinite(start.gradient).all()):
+            raise ValueError(
+                "The loss is not finite at the start. If there is an offset, it must be on the "
+                "scale of the predictor: the logarithm of an exposure, not the exposure."
+            )
+        self._first_pass = self.problem.tally.passes
+        rule, target = self.plan.method.rule, self.problem.statistics.target
+        loop = replace(
+            self.plan.loop,
+            examine=lambda _: self._iterate(self._find(last=True)),
+            advise=self._advise if isinstance(rule, Rule) else None,
+            loss_scale=self._factor * (float(target.variance[0]) or 1.0),
+        )
+        return loop.run(self._iterates(start), names)
+
+    def _iterates(self, start: Point) -> Iterator[Iterate]:
+        moves: Iterator[Move] = chain([Move(start, 0)], self._moves(start))
+        while move := next(moves, None):
+            self._steps, self._rate = self._steps + move.steps, move.rate or self._rate
+            if not math.isfinite(move.point.loss):
+                yield Iterate(Step(self._steps, move.point.theta, math.inf, move.point.gradient))
+                return
+            self.point = move.point
+            finding = self._find()
+            if self._settling and self._resettled(self._settling, finding):
+                again = self.problem.evaluate(self.point.theta)
+                moves = chain([Move(again, 0)], self._moves(again))
+                finding = Finding(finding.gap)
+            yield self._iterate(finding)
+        if self.passes >= self._budget:  # The last search found nothing before the budget ran out.
+            yield self._iterate(self._find())
+
+    def _find(self, last: bool = False) -> Finding:
+        with np.errstate(over="ignore", invalid="ignore"):
+            finding = self._judge(self.point, last)
+        if self.plan.watch:
+            self.plan.watch(finding.gap)
+        # A run that ends without a verdict has not shown that delta settled.
+        return Finding(finding.gap) if last and self._settling else finding
+
+    def _resettled(self, settling: Settling, finding: Finding) -> bool:
+        """Move to the next delta, once the fit is closer than delta is to its own end."""
+        if finding.verdict is None and finding.gap > (settling.change / 30) ** 2:
+            return False
+        delta = settling.next_delta(self.problem, self.point.theta)
+        if delta is None:
+            settling.change = 0
+            return False
+        self._pose(replace(self.problem, loss=replace(self.problem.loss, delta=delta)))
+        return True
+
+    def _iterate(self, finding: Finding) -> Iterate:
+        problem, (theta, loss, gradient), shown = self.problem, self.point, self.plan.shown
+        with np.errstate(over="ignore", invalid="ignore"):
+            slope = problem.gradient_to_user(problem.slope(Point(theta, loss, gradient)))
+            user, slope = problem.to_user(theta).take(shown, 1), self._factor * slope.take(shown, 1)
+        step = Step(self._steps, user.ravel(), self._factor * loss, slope.ravel())
+        passes = None if self.plan.counts_steps else self.passes
+        return Iterate(step, finding.verdict, finding.gap, finding.is_bound, self._rate, passes)
+
+    @property
+    def _budget(self) -> float:
+        return math.inf if self.plan.counts_steps else self.plan.loop.max_iter
+
+    def _moves(self, point: Point) -> Iterator[Move]:
+        problem, plan, rule = self.problem, self.plan, self.plan.method.rule
+        budget = self._first_pass + self._budget
+        most_steps = plan.loop.max_iter if plan.counts_steps else math.inf
+        every_step = plan.counts_steps and problem.source.stored <= _CHEAP_VALUES
+        if isinstance(rule, Rule):
+            newton = self.preconditioner.newton(point).step
+            size, factor = None if self._whole else self._batch, plan.factor or self._batch
+            self._rates = Rates(problem, rule, size, factor, lambda: newton)
+            rate = plan.method.rate or self._rates.good
+            self.stepper = Stepper(rule, point.theta.shape)
+            if self._whole:
+                yield from batch_steps(problem, point, self.stepper, rate, self._factor)
+            epochs = Epochs(problem, self.stepper, rate, self._batch, plan.factor)
+            yield from epochs.run(point, plan.rng(), every_step, most_steps)
+        elif isinstance(rule, LBFGS):
+            yield from map(Move, batch.lbfgs(self._judge, point, budget, rule.memory))
+        elif self._whole:
+            yield from map(Move, batch.descend(self._judge, point, budget))
+        else:
+            settings = (self._batch, plan.rng(), every_step, most_steps)
+            yield from variance_reduction.descend(self._judge, point, *settings)
+
+    def _advise(self, regime: Regime) -> str:
+        assert self._rates is not None or self._rate is None
+        return self._rates.advise(self._rate or math.inf, regime) if self._rates else ""
+
+
+def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Point]:
+    """A run, and its start: `theta`, or else the best that is cheap to find."""
+    method, rows = plan.method, None
+    automatic = (
+        method.rule is None and method.rows_per_step(problem.source.rows) == problem.source.rows
+    )
+    if plan.settles and not automatic:
+        finder = replace(plan, method=Method(), loop=Loop(1000, min(plan.loop.tol, 1e-10)))
+        run, start = prepare(problem, finder, None)
+        run.result(start, ())
+        problem, plan = replace(problem, loss=run.problem.loss), replace(plan, settles=False)
+    if not starts_diagonal(problem):
+        rows = sample.draw(problem, plan.rng)
+    if rows is None or theta is not None or not automatic:
+        run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
+        start = problem.evaluate(_cold(problem, method) if theta is None else theta)
+    else:
+        run, start = _from_sample(problem, rows, plan)
+    if method.rule is None and math.isfinite(start.loss) and not plan.counts_steps:
+        start = least_norm(run, start)
+    return run, start
+
+
+def least_norm(run: Run, point: Point) -> Point:
+    """Clear the part of a start that no step would change, as it changes no prediction."""
+    problem = run.problem
+    theta = np.where(problem.free, point.theta, problem.constant)
+    if (theta[:, 1:] != problem.constant[:, 1:]).any():
+        theta -= run.preconditioner.at(point).flat_part(theta)
+    return point if np.array_equal(theta, point.theta) else problem.evaluate(theta)
+
+
+def _cold(problem: Problem, method: Method) -> Array:
+    """The best constant for our own methods, and zero for the textbook's."""
+    if method.rule is None:
+        return problem.constant
+    return problem.from_user(problem.constant * (np.arange(len(problem.free)) > 0))
+
+
+def _from_sample(problem: Problem, rows: Problem, plan: Plan) -> tuple[Run, Point]:
+    whole = rows.source.rows == problem.source.rows
+    tol = plan.loop.tol if whole else _SAMPLE_TOL * problem.constant.size / rows.source.rows
+    loop = Loop(plan.loop.max_iter if whole else _SAMPLE_PASSES, tol)
+    first = Run(rows, replace(plan, loop=loop, watch=plan.watch if whole else None))
+    blank = rows.evaluate(problem.constant)
+    if whole:
+        return first, blank
+    usable = math.isfinite(blank.loss) and first.result(blank, ()).status is not Status.UNBOUNDED
+    if usable and plan.settles:
+        problem, rows = replace(problem, loss=first.problem.loss), first.problem
+    run = Run(problem, plan, rows if sample.is_fair(rows) else None)
+    start = problem.evaluate(first.point.theta if usable else problem.constant)
+    if usable and not start.loss <= blank.loss:  # Rows that the sample missed may spoil its fit.
+        other = problem.evaluate(problem.constant)
+        return run, start if start.loss <= other.loss else other
+    if usable:
+        run.preconditioner.inherit(first.preconditioner)
+    return run, start

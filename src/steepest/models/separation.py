@@ -1,0 +1,105 @@
+"""Find a direction in which the loss falls for ever, so that there is no finite optimum.
+
+A descent that follows one leaves some rows settled: their loss is all but zero. The direction
+moves no other row, so it lies where the curvature of the other rows is flat.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..data.matrix import Moments
+from ..data.source import Block
+from ..descent.result import Array
+from .losses import Loss, Poisson
+from .metrics import Dense
+from .passes import Curvature
+from .problem import Point, Problem
+
+#: A row whose loss is below this has settled.
+SETTLED = 1e-7
+# Rounding may put a row on the wrong side by this share of the largest gain.
+_SLACK = 1e-9
+
+
+def may_escape(problem: Problem) -> bool:
+    """A penalty holds every effect, but the intercept runs off if a class has no weight."""
+    if not problem.loss.escapes:
+        return False
+    return not problem.penalised or bool(problem.free[0] and not problem.statistics.totals.all())
+
+
+def total_escape(problem: Problem, point: Point) -> Array | None:
+    """Theta itself is such a direction if every row lies on its right side."""
+    statistics = problem.statistics
+    if isinstance(problem.loss, Poisson):
+        if statistics.totals.any():
+            return None
+        if problem.free[0]:
+            return -np.eye(*point.theta.shape)
+    # A row on the wrong side has a loss of at least log 2.
+    if problem.penalised or point.loss * problem.weight >= statistics.lightest * math.log(2) / 2:
+        return None
+    return point.theta * problem.free if _proves(problem, point.theta * problem.free) else None
+
+
+def partial_escape(problem: Problem, metric: Dense, point: Point, step: Array) -> Array | None:
+    """Try the parts of theta and of its next step that move settled rows alone."""
+    live = Dense(metric.problem, point, partial(_live, problem.loss))
+    if live.flat.shape[1] > metric.flat.shape[1] or metric.flat.size:
+        for candidate in (step, point.theta):
+            if _proves(problem, direction := live.flat_part(candidate)):
+                return direction
+    return None
+
+
+def lone_escape(problem: Problem) -> Array | None:
+    """For data too wide for that search: columns that some class, or every count, lacks."""
+    loss, mean = problem.loss, problem.statistics.columns.mean
+    direction = np.zeros(problem.constant.shape)
+    if problem.penalised:
+        direction[:, 0] = -1.0 * (problem.statistics.totals == 0)
+    else:
+        for label in range(len(problem.statistics.totals)):
+            found = problem.source.map_reduce(partial(_among, label if loss.classifies else None))
+            lacking = np.sign(mean) * (found.nonzero == 0) * problem.free[1:]
+            if loss.classifies and loss.outputs == 1 and label == 0:
+                direction[0, 1:] += lacking
+            else:
+                direction[label % loss.outputs, 1:] -= lacking
+        direction = problem.from_user(direction)
+    return direction if _proves(problem, direction) else None
+
+
+def _among(label: int | None, block: Block) -> Moments:
+    """The columns over the rows of one class, or over those with a count."""
+    total = Moments.empty(block.X.width)
+    for chunk in block.chunks():
+        if (w := chunk.w * (chunk.y > 0 if label is None else chunk.y == label)).any():
+            total += chunk.X.moments(w)
+    return total
+
+
+def _live(loss: Loss, eta: Array, y: Array) -> Array:
+    """An even curvature on what has not settled."""
+    live = ~loss.settled(eta, y, SETTLED)
+    return np.asarray(live / np.maximum(live.sum(axis=1, keepdims=True), 1))
+
+
+def _proves(problem: Problem, direction: Array) -> bool:
+    """Whether it helps some row and hurts none."""
+    if not direction.any():
+        return False
+    task = partial(_extreme_gains, problem.curvature(direction))
+    best, worst = problem.source.map_reduce(task, np.maximum)
+    real = best > math.sqrt(problem.rounding(direction)) / _SLACK**0.5
+    return bool(real and worst <= _SLACK * best)
+
+
+def _extreme_gains(along: Curvature, block: Block) -> Array:
+    extremes = np.zeros(2)
+    for chunk in block.chunks(1 + block.X.dense_width + along.loss.outputs):
+        gains = along.loss.gains(chunk.X.times(along.theta, along.centre), chunk.y)[chunk.w > 0]
+        extremes = np.maximum(extremes, [gains.max(initial=0), -gains.min(initial=0)])
+    return extremes

@@ -1,0 +1,82 @@
+"""The first pass: check every value, and measure each column."""
+
+import math
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from ..data.features import BadRow, not_finite
+from ..data.layout import Layout
+from ..data.matrix import Matrix, Moments
+from ..data.source import Block, Source
+from ..descent.result import Array
+from .losses import Loss
+
+# Squares and weighted sums of values within these sizes stay in the range of a float.
+_SMALLEST, _LARGEST = 1e-120, 1e120
+_LIGHTEST, _HEAVIEST = 1e-50, 1e50
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    """Those of two sets of rows add up."""
+
+    rows: int
+    columns: Moments
+    target: Moments
+    totals: Array
+    lightest: float  # The least weight above zero.
+
+    @property
+    def weight(self) -> float:
+        return self.columns.weight
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(
+            self.rows + other.rows,
+            self.columns + other.columns,
+            self.target + other.target,
+            self.totals + other.totals,
+            min(self.lightest, other.lightest),
+        )
+
+
+def measure(source: Source, loss: Loss, layout: Layout) -> Statistics:
+    with np.errstate(all="ignore"):
+        found = source.map_reduce(partial(_of_block, loss, layout))
+    if found.weight and not _LIGHTEST < found.weight < _HEAVIEST:
+        raise ValueError(f"The weights add up to {found.weight:g}. Rescale them to be nearer 1.")
+    for moments in (found.columns, found.target) if found.weight else ():
+        size = np.hypot(moments.mean, np.sqrt(moments.variance))
+        extreme = (moments.nonzero > 0) & ~((size > _SMALLEST) & (size < _LARGEST))
+        if extreme.any():
+            label = layout.labels(np.flatnonzero(extreme)[:1])[0] if layout.width else ""
+            raise ValueError(
+                f"{'y' if moments is found.target else f'Column {label!r}'} has values too large "
+                f"or too small to square. Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+            )
+    return found
+
+
+def _of_block(loss: Loss, layout: Layout, block: Block) -> Statistics:
+    with np.errstate(all="ignore"):
+        return reduce(add, (_of_chunk(loss, layout, chunk) for chunk in block.chunks()))
+
+
+def _of_chunk(loss: Loss, layout: Layout, chunk: Block) -> Statistics:
+    X, y, w = chunk.X, chunk.y, chunk.w
+    try:
+        loss.check(y)
+    except BadRow as fault:
+        raise fault.moved(chunk.start) from None
+    lightest = 1.0 if chunk.weights is None else float(w.min(where=w > 0, initial=math.inf))
+    weighed = lightest < math.inf
+    columns = X.moments(w) if weighed else Moments.empty(X.width)
+    # A value that is not finite spoils its column's sum, so clean rows are never searched.
+    if not (weighed and np.isfinite(columns.mean).all()) and (bad := X.first_not_finite()):
+        row, column, value = bad
+        raise not_finite(chunk.start + row, layout.name(int(layout.positions[column])), value)
+    target = Matrix(y[:, None]).moments(w) if weighed and not loss.classifies else Moments.empty(1)
+    return Statistics(len(chunk), columns, target, loss.totals(y, w), lightest)

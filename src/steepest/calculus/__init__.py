@@ -8,7 +8,14 @@ from .gradients import check_gradient, directional_derivative, gradient, partial
 if TYPE_CHECKING:
     from .formula import Formula
 
-__all__ = ["Formula", "check_gradient", "derivative", "directional_derivative", "gradient", "partial_derivative"]
+__all__ = [
+    "Formula",
+    "check_gradient",
+    "derivative",
+    "directional_derivative",
+    "gradient",
+    "partial_derivative",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -44,9 +44,14 @@ def derivative(
         A number, or an array for an array of points. Without `dx` it is NaN, with a warning, where
         there is no derivative.
     """
-    n, args = whole_number("n", n, least=0), tuple(args) if isinstance(args, tuple | list) else (args,)
+    n, args = (
+        whole_number("n", n, least=0),
+        tuple(args) if isinstance(args, tuple | list) else (args,),
+    )
     if whole_number("order", order) % 2 == 0 or order > _MOST_POINTS:
-        raise ValueError(f"order must be an odd number of points up to {_MOST_POINTS}, not {order}.")
+        raise ValueError(
+            f"order must be an odd number of points up to {_MOST_POINTS}, not {order}."
+        )
     formula = as_formula(func)
     if formula and (args or len(formula.variables) > 1):
         raise ValueError(
@@ -71,7 +76,7 @@ def derivative(
         found = Derivative(np.ravel(fixed), abs(np.ravel(fixed) - found.value) + found.error)
     else:
         warn_of_gaps([f"at {point:g}" for point in points[np.isnan(found.value)]])
-    parts = [part.reshape(value.shape) if value.shape else part.item() for part in found]
+    parts: list[Any] = [part.reshape(value.shape) if value.shape else part.item() for part in found]
     return Derivative(*parts) if full_output else parts[0]
 
 

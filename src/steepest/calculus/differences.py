@@ -31,6 +31,8 @@ _SAFETY = 6.0  # The stated error, in standard deviations of the scatter seen.
 # Scatter as a share of the change in value: under _SMOOTH it can only be noise, and over _ROUGH
 # the steps have not resolved the function.
 _SMOOTH, _ROUGH = 1e-6, 1e-3
+# Over this share, a flat stretch at a finer step is real. Under it, that is one tread of rounding.
+_JAGGED = 0.03
 # Wider ladders are tried, each _WIDER times the last, until the relative error is under _SHARP.
 _WIDER, _MOST_WIDENINGS, _SHARP = 1e3, 8, 1e-10
 
@@ -92,7 +94,7 @@ class _Rung(NamedTuple):
     def sound(self) -> Mask:
         """Whether the estimate means anything."""
         resolved = (self.roughness < _ROUGH) | (self.error < self.chord / 5) | (self.chord == 0)
-        return resolved & ~np.isnan(self.value)
+        return np.logical_and(resolved, ~np.isnan(self.value))
 
     def contradicts(self, other: "_Rung") -> Mask:
         return abs(self.value - other.value) > self.error + other.error
@@ -128,6 +130,7 @@ def _widened(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...]) -
             break
         top = top * _WIDER
         wider = _ladder(f, np.where(lost | cramped, x, np.nan), value, n, sides, top)
+        wider = wider._replace(chord=np.fmax(wider.chord, best.chord))
         sharper = (wider.error < best.error) & (wider.roughness < best.roughness)
         best = best.unless(np.where(lost, wider.sound, sharper & ~wider.contradicts(best)), wider)
     # Steps that a nearby edge kept too short to change the value have shown nothing.
@@ -158,7 +161,7 @@ def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], to
     window: deque[Array] = deque(maxlen=count)
     best = _Rung(*np.full((6, x.size), np.nan))
     bottom = np.where(x == 0, _LAST_STEP_AT_ZERO ** (1 / n), 2 * np.spacing(abs(x)))
-    step, idle, active = top, np.zeros(x.size), np.isfinite(x)
+    step, active, seen, idle = top, np.isfinite(x), np.zeros(x.size), np.zeros(x.size)
     while (active := active & (step >= bottom)).any():
         window.appendleft(_rises(f, np.where(active, x, np.nan), value, step, sides))
         if len(window) == count:
@@ -166,15 +169,17 @@ def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], to
             estimate, *highest = rows[:, 1:] @ rises
             change = abs(rises[: 2 * len(sides)]).max(axis=0)
             rounding = EPS * (abs(value) + change)
-            scatter = np.maximum(abs(np.array(highest)).max(axis=0), rounding / 2)
+            # Two differences can both be small by chance, so the rung above has a say.
+            above, seen = seen, np.maximum(np.abs(highest).max(axis=0), rounding / 2)
+            scatter = np.fmax(seen, above / _RATIO)
             chord = np.where(best.chord > 0, best.chord, change / step**n)
             gain = np.linalg.norm(rows[0]) / step**n
             rung = _Rung(estimate / step**n, gain, scatter, change, step, chord)
             usable = np.isfinite(rung.value + rung.error)
             # Values that scatter at a small step were no more exact at a larger one.
-            best = best._replace(scatter=np.fmax(best.scatter, np.where(usable, scatter, 0)))
+            best = best._replace(scatter=np.fmax(best.scatter, np.where(usable, seen, 0)))
             better = (rung.error < best.error / 2) & (best.roughness > 10 * EPS)
-            credible = (rung.roughness < 10 * best.roughness) | (best.roughness > _ROUGH)
+            credible = (rung.roughness < 10 * best.roughness) | (best.roughness > _JAGGED)
             chosen = usable & (np.isnan(best.value) | credible & (better | rung.contradicts(best)))
             best, idle = best.unless(chosen, rung), np.where(chosen, 0, idle + usable)
             # A function that has been flat so far may yet have a narrow feature at x.

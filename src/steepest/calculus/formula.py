@@ -65,7 +65,7 @@ class Formula:
         """The exact `n`-th derivative, as a formula of the same variables."""
         if variable is None and len(self.variables) > 1:
             raise ValueError(f"Say which variable to differentiate by: {listing(self.variables)}.")
-        names: Sequence[str] = self.variables or ["x"]
+        names = [*self.variables] or ["x"]
         symbol = sympy.Symbol(names[0 if variable is None else position(variable, names)])
         result = object.__new__(Formula)
         result.variables, result._tree = self.variables, self._tree

@@ -57,11 +57,11 @@ def directional_derivative(f: Any, at: Any, direction: Any) -> float:
     unit /= np.linalg.norm(unit)
     moving = np.flatnonzero(unit)
     # Partials cope with variables of any size, but on a crease only the line itself tells.
-    slope = partials(function, moving).value @ unit[moving]
+    slope = float(partials(function, moving).value @ unit[moving])
     if np.isnan(slope):
         slope = slope_along(function.value, function.start, unit).value.item()
     warn_of_gaps(["in this direction"] if np.isnan(slope) else [])
-    return float(slope)
+    return slope
 
 
 class FormulaGradient:
@@ -119,13 +119,14 @@ class GradientCheck:
         return self.ok
 
     def __repr__(self) -> str:
-        found = [
-            f"{self.names[i]} (given {self.supplied[i]:.6g}, measured {self.measured[i]:.6g})"
-            for i in self._mistakes()
-        ]
-        if found:
-            return f"The gradient disagrees with f in {listing(found)}."
-        return "The gradient agrees with f."
+        wrong = [(self.names[i], self.supplied[i], self.measured[i]) for i in self._mistakes()]
+        return disagreement(wrong) if wrong else "The gradient agrees with f."
+
+
+def disagreement(wrong: Sequence[tuple[str, float, float]]) -> str:
+    """A sentence about components, each with its name and its given and measured slope."""
+    parts = [f"{name} (given {given:.6g}, measured {true:.6g})" for name, given, true in wrong]
+    return f"The gradient disagrees with f in {listing(parts)}."
 
 
 def check_gradient(f: Any, gradient: Callable[..., Any] | bool, at: Any) -> GradientCheck:
@@ -155,22 +156,17 @@ def partials(function: Function, chosen: Any) -> Derivative:
     if not math.isfinite(value):
         raise ValueError(f"f is not finite at this point: it is {value}.")
     exact = function.formula.exact(chosen, list(x)) if function.formula else np.nan * chosen
-    return slopes_on_axes(function.value, x, chosen, np.array(exact))
-
-
-def slopes_on_axes(f: Callable[[Array], float], x: Array, chosen: Any, exact: Array) -> Derivative:
-    """Measure the slopes along the chosen axes, but for those that `exact` already holds."""
 
     def moved(i: int, place: float) -> float:
         point = x.copy()
         point[i] = place
-        return float(tried(f, point))
+        return float(tried(function.value, point))
 
     def batch(places: Array) -> Array:
         pairs = zip(chosen, places, strict=True)
         return np.array([place if np.isnan(place) else moved(i, place) for i, place in pairs])
 
-    return complete(exact, batch, x[chosen], np.full(len(chosen), f(x)))
+    return complete(np.array(exact), batch, x[chosen], np.full(len(chosen), value))
 
 
 def slope_along(f: Callable[[Array], float], x: Array, direction: Array) -> Derivative:

@@ -1,13 +1,15 @@
 """`minimize`, `maximize` and `descend`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 from ..descent.result import GradientDescentResult, Step, warn_if_failed
 from ..descent.rules import Method
 from ..descent.schedules import Rate
 from .objective import Objective
-from .run import Walk, run, walk
+from .run import Descent, run
+
+Walk = Generator[Step, None, GradientDescentResult]
 
 
 def minimize(
@@ -48,7 +50,7 @@ def minimize(
         `ConvergenceWarning` with the cause.
     """
     objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds)
-    return _warned(objective, method, learning_rate, max_iter, tol, stop, callback)
+    return _warned(run(objective, method, learning_rate, max_iter, tol, stop, callback))
 
 
 def maximize(
@@ -67,7 +69,7 @@ def maximize(
 ) -> GradientDescentResult:
     """Find a local maximum. The arguments are those of `minimize`; `loss` is `f` itself."""
     objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds, sign=-1.0)
-    return _warned(objective, method, learning_rate, max_iter, tol, stop, callback)
+    return _warned(run(objective, method, learning_rate, max_iter, tol, stop, callback))
 
 
 def descend(
@@ -88,26 +90,15 @@ def descend(
 
     The generator's return value is the result.
     """
-    steps = walk(
-        Objective(f, start, gradient=gradient, args=args, bounds=bounds),
-        method=method,
-        learning_rate=learning_rate,
-        max_iter=max_iter,
-        tol=tol,
-        stop=stop,
-        callback=callback,
-    )
+    objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds)
+    descent = Descent(objective, method, learning_rate, max_iter, tol, stop, callback)
 
-    def warned() -> Walk:
-        result = yield from steps
-        warn_if_failed(result)
-        return result
+    def steps() -> Walk:  # A generator of its own, so that bad input is refused at the call.
+        return _warned(descent.finish((yield from descent.loop.walk(descent, objective.names))))
 
-    return warned()
+    return steps()
 
 
-def _warned(objective: Objective, *settings: Any) -> GradientDescentResult:
-    names = ("method", "learning_rate", "max_iter", "tol", "stop", "callback")
-    result = run(objective, **dict(zip(names, settings, strict=True)))
+def _warned(result: GradientDescentResult) -> GradientDescentResult:
     warn_if_failed(result)
     return result

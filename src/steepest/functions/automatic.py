@@ -9,11 +9,16 @@ from itertools import islice
 
 import numpy as np
 
+from ..calculus.differences import EPS
 from ..descent.lbfgs import Memory
 from ..descent.loop import Verdict
-from .curvature import FEW, equilibrate
-from .objective import Point
+from ..descent.result import Status
+from .audit import Audit
+from .curvature import FEW
+from .objective import Objective, Point
 from .optimality import Examiner
+from .probes import CLEAR
+from .products import equilibrate
 from .quasi_newton import Metric, diagonal, quasi_newton
 
 #: A point on the path, with the verdict that ends the run there, if any.
@@ -21,78 +26,73 @@ Visit = tuple[Point, Verdict | None]
 
 # Rounds in a row that may gain nothing clear. Each measures noise at a hundred times the spacing.
 _PATIENCE = 4
-_CREEPING_ROUNDS = 30
+# Rounds in a row that may move no variable by the share _CREEP of itself.
+_CREEPING_ROUNDS, _CREEP = 30, 1e-6
+# Many variables are measured after this many steps, and rescaled if they are out by _LOPSIDED.
+_FIRST_INTERVAL, _LOPSIDED = 25, 30.0
 
 
-def automatic(examiner: Examiner, point: Point) -> Iterator[Visit]:
+def automatic(examiner: Examiner, audit: Audit, point: Point) -> Iterator[Visit]:
     """Yield the start and each new point."""
     objective, say = examiner.objective, examiner.say
     metric: Metric | None = None
     noise, idle, creeping = 0.0, 0, 0
     # A point is yielded once the next is known, so that the last one can carry the verdict.
     while True:
-        before = point
-        for following in _stretch(examiner, point, metric, noise):
+        before, verdict = point, None
+        steps = _few if point.x.size <= FEW else _many
+        for following in steps(objective, point, metric, noise):
             yield point, None
-            point = following
-            if verdict := say.endless(point):
-                yield point, verdict
-                return
+            move, point = following.x - point.x, following
+            if (verdict := say.endless(point)) or examiner.within_tolerance(point.x, 10 * move):
+                break
+        if verdict := verdict or audit(point.x):
+            break
         finding = examiner.examine(point, 100.0**idle)
-        metric, noise, verdict = finding.metric, finding.noise, finding.verdict
+        metric, noise = finding.metric, finding.noise
         if finding.better is not None:
             yield point, None
             point = objective.point(finding.better)
         elif not objective.function.has_gradient:
             point = objective.point(point.x)  # The examination has chosen better differences.
-        idle = 0 if point.value < before.value - 30 * noise else idle + 1
-        moved = np.max(abs(point.x - before.x) / np.maximum(abs(point.x), 1e-6 * objective.typical))
-        creeping = 0 if moved > 1e-6 else creeping + 1
-        final = finding.converged or (verdict and finding.better is None and idle and 0)
-        if final or idle == _PATIENCE or creeping == _CREEPING_ROUNDS or say.endless(point):
-            yield point, say.endless(point) or verdict or say.stuck(point)
-            return
+        idle = 0 if point.value < before.value - CLEAR * noise else idle + 1
+        size = np.maximum(abs(point.x), _CREEP * objective.typical)
+        creeping = 0 if (abs(point.x - before.x) > _CREEP * size).any() else creeping + 1
+        verdict = say.endless(point)
+        if finding.status is Status.CONVERGED or idle == _PATIENCE or creeping == _CREEPING_ROUNDS:
+            verdict = verdict or finding.verdict or say.stuck(point.x)
+        if verdict:
+            break
+    yield point, verdict
 
 
-def _stretch(
-    examiner: Examiner, point: Point, metric: Metric | None, noise: float
+def _few(
+    objective: Objective, point: Point, metric: Metric | None, noise: float
 ) -> Iterator[Point]:
-    """Quasi-Newton steps, until they arrive or it is time to measure the curvature afresh."""
-    objective, n = examiner.objective, point.x.size
-    if n <= FEW:
-        steps = quasi_newton(objective, point, Memory(max(10, 3 * n)), metric=metric, noise=noise)
-        steps = islice(steps, 100 + 20 * n)
-    else:
-        steps = _rescaled(examiner, point, metric, noise)
-    for following in steps:
-        yield following
-        move, point = following.x - point.x, following
-        if (abs(move) <= examiner.tolerance(point.x, move) / 10).all():
-            return
+    """Steps among few variables, until it is time to measure the curvature afresh."""
+    n = point.x.size
+    steps = quasi_newton(objective, point, Memory(max(10, 3 * n)), metric=metric, noise=noise)
+    return islice(steps, 100 + 20 * n)
 
 
-def _rescaled(
-    examiner: Examiner, point: Point, metric: Metric | None, noise: float
+def _many(
+    objective: Objective, point: Point, metric: Metric | None, noise: float
 ) -> Iterator[Point]:
     """Steps among many variables, whose scales are measured at ever longer intervals."""
-    objective, memory = examiner.objective, Memory(10)
-    scale, interval = np.ones(point.x.size), 25
-    while True:
-        steps = quasi_newton(
-            objective, point, memory, metric=metric or diagonal(scale), noise=noise, capped=False
-        )
-        taken = 0
-        for point in islice(steps, interval):  # noqa: B020
+    memory, scale, interval = Memory(10), np.ones(point.x.size), _FIRST_INTERVAL
+    while interval < 150 * point.x.size:
+        metric, taken = metric or diagonal(scale), 0
+        steps = quasi_newton(objective, point, memory, metric=metric, noise=noise, capped=False)
+        for point in islice(steps, interval):
             taken += 1
             yield point
-        if taken < interval or interval > 50 * point.x.size:
+        if taken < interval:
             return
         interval *= 3
-        free = (objective.lower < point.x) & (point.x < objective.upper)
-        if free.any():
+        if (free := objective.room(point.x) > 0).any():
             with np.errstate(all="ignore"):
-                measured = equilibrate(objective, point, free, 1e-16 * abs(point.value))
+                measured = equilibrate(objective, point, EPS * abs(point.value))
                 ratio = measured[free] / scale[free]
-            if ratio.min() > 0 and ratio.max() > 30 * ratio.min():
+            if ratio.max() > _LOPSIDED * ratio.min() > 0:
                 scale = np.where(free, measured, scale * np.median(ratio))
-                metric = None
+                metric = diagonal(scale)

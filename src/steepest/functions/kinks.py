@@ -5,19 +5,37 @@ around the point settle it: either zero is a weighted mean of them, or the short
 uphill for all. See Burke, Lewis and Overton (2005), "A robust gradient sampling algorithm".
 """
 
+import math
+
 import numpy as np
 
 from ..descent.result import Array
-from .probes import CLEAR, Probe
+from .curvature import FEW
+from .probes import CLEAR, Probe, Ray
 
+#: Doubling a move multiplies the rise by 4 where f is smooth, by 2 at a kink and by 1 at a jump.
+SMOOTH, _CONTINUOUS = 2.8, 1.1
 # Shares of each variable's size. The wide radius sees creases before the steps jam against them.
 _RADII = (1e-3, 1e-5, 1e-7, 1e-9)
 # How short the mean must be, beside gradients of length 1, to count as zero.
 _BALANCED = 1e-6
 
 
-def balanced(probe: Probe) -> bool:
-    """Whether the gradients around the point cancel. If not, `probe` may now know a lower place."""
+def growth(probe: Probe, one: Ray, other: Ray) -> float:
+    """By what factor the second difference along a line grows when the step doubles."""
+    move = min(one.move, -other.move, key=probe.length)
+    while 0 < probe.length(move) < 1e4 and (2 * abs(move) <= probe.room).all():
+        near, far = (probe.rise(k * move) + probe.rise(-k * move) for k in (1, 2))
+        if not abs(near) <= CLEAR * probe.noise:
+            return far / near if near > 0 and math.isfinite(far) else SMOOTH
+        move = 4 * move
+    return SMOOTH
+
+
+def balanced(probe: Probe, growth: float) -> bool:
+    """Whether the gradients around a kink cancel. If not, `probe` may now know a lower place."""
+    if growth <= _CONTINUOUS or probe.x.size > FEW:
+        return False
     objective, verdict = probe.objective, False
     scale = np.minimum(
         np.maximum(abs(probe.x), probe.size / 100), objective.upper - objective.lower

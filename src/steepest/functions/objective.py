@@ -1,16 +1,17 @@
 """What is minimised: a function of one flat array, inside its bounds, with a gradient."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..calculus.differences import EPS
 from ..calculus.function import Function
-from ..calculus.layout import Layout, real_array
+from ..calculus.layout import Layout, Mask, real_array
 from ..descent.result import Array
 
-EPS = float(np.finfo(float).eps)
 # The relative step at which a central difference balances truncation against rounding.
 _DIFFERENCE = EPS ** (1 / 3)
 # A difference of values has about four digits once it is this many times their rounding.
@@ -33,7 +34,8 @@ class Objective:
         names: One name for each entry of the flat array.
         start: The start, flat.
         sign: -1 to maximise. `value` and `gradient` are those of `sign * f`.
-        typical: An ordinary size for each variable: that of its start, or 1 where that is zero.
+        first_size: The size of each variable's start, or 1 where that is zero.
+        typical: That size, raised wherever the function turns out to need longer moves.
         steps: The steps of finite differences, once the function has been measured.
         bottomless: Whether some point has given minus infinity.
     """
@@ -59,20 +61,45 @@ class Objective:
             )
         room = self.upper - self.lower
         self.typical = np.where(self.start, abs(self.start), np.where(room, room, 1).clip(max=1))
+        self.first_size = self.typical.copy()
         self.steps: Array | None = None
+        self._first: Point | None = None
         self.bottomless = False
+
+    def __copy__(self) -> "Objective":
+        """A copy whose runs leave this one as it is."""
+        twin = object.__new__(Objective)
+        vars(twin).update(vars(self), typical=self.typical.copy(), steps=None)
+        return twin
+
+    def pinned(self, i: int, place: float) -> "Objective":
+        """The same function with one variable held."""
+        twin = copy.copy(self)
+        held = np.arange(self.start.size) == i
+        twin.lower, twin.upper = (np.where(held, place, ends) for ends in (self.lower, self.upper))
+        twin.bounded = True
+        return twin
 
     def clip(self, x: Array) -> Array:
         """The nearest point inside the bounds."""
         return np.clip(x, self.lower, self.upper) if self.bounded else x
 
-    def free(self, point: Point) -> Any:
+    def free(self, point: Point) -> Mask:
         """Which variables no bound holds back."""
         return ~self.blocked(point.x, -point.gradient)
 
-    def blocked(self, x: Array, direction: Array) -> Any:
+    def blocked(self, x: Array, direction: Array) -> Mask:
         """Which variables a bound keeps from moving in a direction."""
         return ((x <= self.lower) & (direction <= 0)) | ((x >= self.upper) & (direction >= 0))
+
+    def room(self, x: Array) -> Array:
+        """The distance from each variable to its nearer bound."""
+        return np.minimum(x - self.lower, self.upper - x)
+
+    def roomy_side(self, x: Array, random: np.random.Generator) -> Array:
+        """For each variable, 1 or -1 toward its farther bound, and at random if there is none."""
+        above, below = self.upper - x, x - self.lower
+        return np.where(np.where(above == below, random.random(x.size) < 0.5, above > below), 1, -1)
 
     def size(self, x: Array) -> Array:
         """The scale of each variable near `x`."""
@@ -91,14 +118,16 @@ class Objective:
         if self.function.has_gradient:
             gradient = self.sign * self.function.given_gradient(x)
         # That of sqrt(x) is infinite at 0, where a difference still tells which way is down.
-        missing = np.flatnonzero(~np.isfinite(gradient))
-        if missing.size and not math.isnan(value := self.value(x) if value is None else value):
+        if np.isfinite(gradient).all():
+            return gradient
+        if not math.isnan(here := self.value(x) if value is None else value):
             steps = self.steps
             if steps is None:
                 steps = _DIFFERENCE * np.maximum(abs(x), self.typical / 100)
             steps = np.maximum(steps, 8 * np.spacing(abs(x)))
             with np.errstate(all="ignore"):
-                gradient[missing] = [self._difference(x, value, i, steps[i]) for i in missing]
+                for i in np.flatnonzero(~np.isfinite(gradient)).tolist():
+                    gradient[i] = self._difference(x, here, i, steps[i])
         return gradient
 
     def point(self, x: Array) -> Point:
@@ -114,9 +143,12 @@ class Objective:
         value = self.sign * self.function.start_value
         if not math.isfinite(value):
             raise ValueError(
-                f"f is not finite at the start: it is {self.sign * value}. Start where it is defined."
+                f"f is not finite at the start: it is {self.sign * value}. Start elsewhere."
             )
-        return Point(self.start.copy(), value, self.gradient(self.start, value))
+        self._first = self._first or Point(
+            self.start.copy(), value, self.gradient(self.start, value)
+        )
+        return self._first
 
     def _difference(self, x: Array, value: float, i: int, step: float) -> float:
         """The slope along one axis, from a parabola. It is one-sided at a bound or an edge."""
@@ -163,7 +195,7 @@ def _limits(bounds: Any, layout: Layout) -> tuple[Array, Array]:
             )
         pairs = [(slice(None), table.reshape(-1, 2).T)]
     for entries, pair in pairs:
-        if not np.iterable(pair) or len(pair) != 2:
+        if not np.iterable(pair) or len(pair := list(pair)) != 2:
             raise ValueError(f"bounds must hold (low, high) pairs, not {pair!r:.60}.")
         for limits, given, endless in zip((lower, upper), pair, (-np.inf, np.inf), strict=True):
             given = np.array(given, dtype=object).ravel()

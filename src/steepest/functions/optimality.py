@@ -4,32 +4,30 @@ A point passes when its Newton step is negligible, and values of the function th
 they rise on both sides along each principal direction, and no probe finds a lower place.
 """
 
-import math
-from itertools import islice
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..descent.lbfgs import Memory
 from ..descent.loop import Verdict
 from ..descent.result import Array, Status
-from .curvature import FEW, Model, dense_model, product_model
-from .kinks import balanced
+from .curvature import FEW, Model, dense_model
+from .kinks import SMOOTH, balanced, growth
 from .objective import Objective, Point
 from .probes import CLEAR, End, Probe, Ray
-from .quasi_newton import Metric, diagonal, quasi_newton
+from .products import product_model
+from .quasi_newton import Metric, diagonal
+from .valleys import endless_valley, plateau, release
 from .verdicts import Verdicts
 
 # A predicted gain of this many standard deviations of noise could not be told from none.
 _NEGLIGIBLE = 4.0
 # Rays start this many Newton steps out, beyond the flat spot of x³ or x⁹.
 _PAST_NEWTON = 30.0
-# How far, in sizes, a ray follows a level direction.
-_FARTHEST = 1e4
-# Doubling a move multiplies the rise by 4 where the function is smooth, 2 at a kink, 1 at a jump.
-_SMOOTH, _CONTINUOUS = 2.8, 1.1
-_MOST_RELEASES = 3
-_RELEASE_STEPS = 40
+# An edge of the domain matters if it is nearer than this share of a variable's size.
+_NEAR_EDGE = 1e-3
+# Noise that has grown this much since the start, to over a millionth of f, is a spike in f.
+_SPIKE = 1e3
 
 
 class Finding(NamedTuple):
@@ -46,8 +44,8 @@ class Finding(NamedTuple):
     noise: float
 
     @property
-    def converged(self) -> bool:
-        return self.verdict is not None and self.verdict.status is Status.CONVERGED
+    def status(self) -> Status | None:
+        return self.verdict.status if self.verdict else None
 
 
 class Examiner:
@@ -56,144 +54,122 @@ class Examiner:
     def __init__(self, objective: Objective, tol: float) -> None:
         self.objective, self.tol, self.say = objective, tol, Verdicts(objective)
 
-    def tolerance(self, x: Array, step: Array) -> Array:
-        """How far each variable may be from the minimum.
+    def within_tolerance(self, x: Array, step: Array) -> bool:
+        """Whether a step would move every variable by less than the accuracy wanted.
 
         Relative accuracy is out of reach for a variable on its way to zero, so that one is measured
         against the distance that it has come, or 1 if that is less.
         """
         travel = np.minimum(abs(x - self.objective.start), 1.0)
         vanishing = abs(x) <= _PAST_NEWTON * abs(step)
-        return self.tol * np.maximum(abs(x), travel * vanishing)
+        return bool((abs(step) <= self.tol * np.maximum(abs(x), travel * vanishing)).all())
 
     def examine(self, point: Point, coarseness: float = 1.0) -> Finding:
         """Judge a point. `coarseness` widens the spacing at which noise is measured."""
         with np.errstate(all="ignore"):
             probe = Probe(self.objective, point, coarseness)
-            free = probe.room() > 0
             model = Model(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
-            if free.any():
-                model = (dense_model if free.sum() <= FEW else product_model)(probe, free)
-            verdict, follow = self._judge(probe, model, free)
-            better = self._better(probe, model, verdict) if follow else None
-        return Finding(verdict, better, model.metric, probe.noise)
+            # Later on, a look beyond the flat region may find the basin that a step jumped over.
+            if np.array_equal(point.x, self.objective.start) and probe.is_flat():
+                return Finding(self.say.flat(), None, model.metric, probe.noise)
+            if probe.free.any():
+                model = dense_model(probe) if probe.free.sum() <= FEW else product_model(probe)
+            case = _Case(self, probe, model)
+            verdict = case.verdict()
+            return Finding(verdict, case.better(verdict), model.metric, probe.noise)
 
-    def _better(self, probe: Probe, model: Model, verdict: Verdict | None) -> Array | None:
+
+class _Case:
+    """The evidence about one point."""
+
+    def __init__(self, examiner: Examiner, probe: Probe, model: Model) -> None:
+        self.objective, self.say = examiner.objective, examiner.say
+        self.probe, self.model = probe, model
+        self.small = examiner.within_tolerance(probe.x, model.step)
+        self.stationary = model.complete and (self.small or model.gain <= _NEGLIGIBLE * probe.noise)
+        # A place under this value refutes the point. The Newton step itself may gain a little.
+        self.floor = probe.point.value - CLEAR * probe.noise
+        self.floor -= 4 * model.gain if self.stationary else 0.0
+
+    @property
+    def refuted(self) -> bool:
+        return self.probe.lowest[1] < self.floor
+
+    def verdict(self) -> Verdict | None:
+        """Apply the tests, cheapest first, until one fails."""
+        probe, say = self.probe, self.say
+        if not self.stationary:
+            probe.search(self.model.step)
+            if probe.lowest[1] < self.floor - 1e3 * CLEAR * probe.noise:
+                return None
+        rays = [ray for pair in self.pairs for ray in pair] + self.inward
+        if rays and all(ray.end in (End.LEVEL, End.CLIFF) for ray in rays) and not self.refuted:
+            return say.flat()
+        # A bound that holds firmly shows in the gradient. One that does not may hide a way down.
+        firm = [ray.move @ probe.point.gradient > ray.rise / 2 for ray in self.inward]
+        if any(ray.end is End.DOWN for ray, held in zip(self.inward, firm, strict=True) if held):
+            return None
+        if (sharpest := min((growth(probe, *p) for p in self.pairs), default=SMOOTH)) < SMOOTH:
+            if not balanced(probe, sharpest) or self.refuted:
+                return None if self.refuted else say.rough(probe.x)
+        elif any(ray.end is End.EDGE and probe.length(ray.move) < _NEAR_EDGE for ray in rays):
+            return say.edge(probe.x)
+        elif not self.stationary:
+            return None
+        elif not self.refuted:
+            loose = [ray.move for ray, held in zip(self.inward, firm, strict=True) if not held]
+            release(probe, self.model.soft, loose, self.floor)
+        if self.refuted:
+            sloping = any(ray.move @ probe.point.gradient < ray.rise / 2 < 0 for ray in self.inward)
+            return None if sloping else say.saddle()
+        if (verdict := self._without_end()) or self.refuted:
+            return verdict
+        return say.converged(probe.x, unique=all(ray.end is not End.LEVEL for ray in rays))
+
+    def _without_end(self) -> Verdict | None:
+        """The verdict if nothing near is lower only because floats cannot show it."""
+        probe, objective = self.probe, self.objective
+        if (direction := plateau(probe, self.pairs)) is not None:
+            return self.say.levels_off(probe.x, direction)
+        if (grown := endless_valley(probe, self.model, self.pairs)).any():
+            return self.say.runs_off(grown)
+        nudge = 1e-13 * probe.x * probe.random.random(probe.x.size)
+        spiky = min(probe.noise, abs(probe.rise(nudge))) > 1e-6 * abs(probe.point.value)
+        if spiky and probe.noise > _SPIKE * Probe(objective, objective.first_point()).noise:
+            return self.say.spike()
+        return None
+
+    def better(self, verdict: Verdict | None) -> Array | None:
         """The lowest place found, or else the Newton step if it does no measurable harm."""
-        converged = verdict is not None and verdict.status is Status.CONVERGED
-        if not converged:
-            probe.search(model.step / max(1.0, probe.length(model.step)))
+        probe, model = self.probe, self.model
+        if verdict is None or verdict.status is not Status.CONVERGED:
+            probe.search(model.step)
             if probe.lowest[1] < probe.point.value - _NEGLIGIBLE * probe.noise:
                 probe.search(probe.lowest[0] - probe.x)
                 return probe.lowest[0]
-        # A true gradient has already placed the point better than values could.
-        polish = not converged or not (model.soft or self.objective.function.has_gradient)
+        elif model.soft or self.objective.function.has_gradient:
+            return None  # A true gradient has already placed the point better than values could.
         target = self.objective.clip(probe.x + model.step)
-        if polish and (target != probe.x).any() and probe.rise(model.step) <= 2 * probe.noise:
-            return target
-        return None
+        harmless = (target != probe.x).any() and probe.rise(model.step) <= 2 * probe.noise
+        return target if harmless else None
 
-    def _judge(self, probe: Probe, model: Model, free: Array) -> tuple[Verdict | None, bool]:
-        """The verdict, and whether a lower place that the probes saw is worth following."""
-        say, noise = self.say, probe.noise
-        small = (abs(model.step) <= self.tolerance(probe.x, model.step)).all()
-        stationary = model.complete and (small or model.gain <= _NEGLIGIBLE * noise)
-        floor = probe.point.value - CLEAR * noise - (4 * model.gain if stationary else 0)
-        if not stationary:
-            probe.search(model.step / max(1.0, probe.length(model.step)))
-            if probe.lowest[1] < floor - 1e3 * CLEAR * noise:
-                return None, True
+    @cached_property
+    def pairs(self) -> list[tuple[Ray, Ray]]:
+        """A walk each way along each principal direction."""
+        probe, model = self.probe, self.model
+        past = _PAST_NEWTON * probe.length(model.step) if self.small else 0.0
+        moves = [d * max(1.0, past / probe.length(d)) for d in model.firm + model.soft if d.any()]
+        return [(probe.ray(move), probe.ray(-move)) for move in moves]
 
-        past = _PAST_NEWTON * probe.length(model.step) if small else 0.0
-        lines = [d * max(1.0, past / probe.length(d)) for d in model.firm + model.soft if d.any()]
-        pairs = [(probe.ray(d, _FARTHEST), probe.ray(-d, _FARTHEST)) for d in lines]
-        inward = [probe.ray(move, _FARTHEST) for move in self._inward(probe, free)]
-        rays = [ray for pair in pairs for ray in pair] + inward
-        ends = {ray.end for ray in rays}
-        if ends and not ends & {End.UP, End.DOWN, End.EDGE}:
-            return say.flat(), False
-        # A bound that holds firmly shows in the gradient. One that does not may hide a way down.
-        loose = [ray.move for ray in inward if not ray.move @ probe.point.gradient > ray.rise / 2]
-        if any(ray.end is End.DOWN for ray in inward if not any(ray.move is m for m in loose)):
-            return None, True
-        growth = min((_growth(probe, *pair) for pair in pairs), default=4.0)
-        if growth < _SMOOTH:
-            settled = _CONTINUOUS < growth and probe.x.size <= FEW and balanced(probe)
-            if probe.lowest[1] < floor:
-                return None, True
-            if not settled:
-                return say.rough(probe.point), True
-        elif End.EDGE in ends:
-            return say.edge(probe.point), True
-        elif not stationary:
-            return None, True
-        elif probe.lowest[1] >= floor:
-            self._release(probe, model, pairs[len(model.firm) :], loose, floor)
-        if probe.lowest[1] < floor:
-            sloping = any(
-                ray.end is End.DOWN and ray.move @ probe.point.gradient < ray.rise / 2
-                for ray in inward
-            )
-            return None if sloping else say.saddle(), True
-        for one, other in pairs:
-            for level, wall in ((one, other), (other, one)):
-                near = probe.length(wall.move) < _FARTHEST / 100
-                if level.end is End.LEVEL and wall.end in (End.UP, End.CLIFF) and near:
-                    return say.levels_off(probe.x, level.move), True
-        for direction in model.soft:
-            if verdict := say.runs_off(probe.x, direction):
-                return verdict, True
-        return say.converged(probe.x, unique=End.LEVEL not in ends), True
-
-    def _inward(self, probe: Probe, free: Array) -> list[Array]:
-        """Small moves off the bounds: one for each of the least firmly held variables."""
-        objective, x = self.objective, probe.x
-        width = objective.upper - objective.lower
-        held = np.flatnonzero(~free & (width > 0))
-        step = np.where(x <= objective.lower, 1e-9, -1e-9) * np.minimum(probe.size, width)
-        order = held[np.argsort((probe.point.gradient * step)[held])]
-        moves = [probe.axis(i, step[i]) for i in order[:FEW]]
-        weak = ~free & (probe.point.gradient * step <= 1e-6 * probe.noise) & (width > 0)
-        if weak.sum() > 1:
+    @cached_property
+    def inward(self) -> list[Ray]:
+        """A walk off the bound for each of the least firmly held variables, and for all at once."""
+        probe, x = self.probe, self.probe.x
+        width = self.objective.upper - self.objective.lower
+        held = ~probe.free & (width > 0)
+        step = np.where(x <= self.objective.lower, 1e-9, -1e-9) * np.minimum(probe.size, width)
+        push = np.where(held, probe.point.gradient * step, np.inf)
+        moves = [probe.axis(i, step[i]) for i in np.argsort(push)[: min(FEW, held.sum())].tolist()]
+        if (weak := push <= 1e-6 * probe.noise).sum() > 1:
             moves.insert(0, step * weak * probe.random.uniform(0.5, 1, x.size))
-        return moves
-
-    def _release(
-        self,
-        probe: Probe,
-        model: Model,
-        soft: list[tuple[Ray, Ray]],
-        loose: list[Array],
-        floor: float,
-    ) -> None:
-        """Descend from places a little way along the directions that curvature cannot judge.
-
-        The way down may be a curve, or a narrow wedge, that no straight probe stays on.
-        """
-        moves = [one.move / max(1.0, probe.length(one.move)) for one, _ in soft]
-        if len(moves) > 1:
-            moves = list(probe.random.standard_normal((_MOST_RELEASES, len(moves))) @ moves)
-        for move in [*moves, *(-move for move in moves), *loose[:_MOST_RELEASES]]:
-            scale = np.maximum(abs(probe.x), probe.size / 10)
-            start = self.objective.point(probe.x + 0.05 * move / np.max(abs(move) / scale))
-            if math.isnan(start.value):
-                continue
-            probe.note(start.x, start.value)
-            steps = quasi_newton(self.objective, start, Memory(10), noise=probe.noise)
-            for point in islice(steps, _RELEASE_STEPS):
-                probe.note(point.x, point.value)
-            if probe.lowest[1] < floor:
-                return
-
-
-def _growth(probe: Probe, one: Ray, other: Ray) -> float:
-    """By what factor the second difference along a line grows when the step doubles."""
-    move = min(one.move, -other.move, key=probe.length)
-    for _ in range(12):
-        if (2 * abs(move) > probe.room()).any():
-            break
-        near, far = (probe.rise(k * move) + probe.rise(-k * move) for k in (1, 2))
-        if not near <= CLEAR * probe.noise:
-            return far / near if math.isfinite(far / near) else 4.0
-        move = 4 * move
-    return 4.0
+        return [probe.ray(move) for move in moves]

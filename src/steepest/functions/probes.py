@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..calculus.differences import EPS
 from ..descent.result import Array
-from .objective import EPS, Objective, Point
+from .objective import Objective, Point
 
 #: A change of this many times the noise is certainly real.
 CLEAR = 30.0
@@ -20,6 +21,8 @@ _CLIFF = 1e9
 _NOISE_SPACING = 1e-13  # Some hundred floats apart: finer than any feature that we could resolve.
 _NOISE_OFFSETS = np.array([1.0, 2.1, 2.9, 4.2, 5.1, 5.8, 7.3, 8.1, 9.0])
 _MOST_RESIZES = 40
+# How far, in sizes, a ray follows a level direction, and how far if all directions are level.
+_FARTHEST, _FARTHEST_IF_FLAT = 1e4, 1e30
 
 
 class Line(NamedTuple):
@@ -53,6 +56,7 @@ class Probe:
     """Evaluates the function around one point, and keeps the lowest place that it has seen.
 
     Attributes:
+        free: Which variables are not at a bound.
         noise: The standard deviation of the error in a value here.
         lowest: The lowest place seen, and the function there.
     """
@@ -61,7 +65,9 @@ class Probe:
         self.objective, self.point = objective, point
         self.x, self.size = point.x, objective.size(point.x)
         self.random = np.random.default_rng(0)
-        self.lowest = point.x, point.value
+        self.room = objective.room(point.x)
+        self.free = self.room > 0
+        self.lowest, self._highest = (point.x, point.value), point.value
         self.noise = self._noise(_NOISE_SPACING * coarseness)
 
     def rise(self, move: Array) -> float:
@@ -72,6 +78,7 @@ class Probe:
         return value - self.point.value
 
     def note(self, x: Array, value: float) -> None:
+        self._highest = max(self._highest, value)
         if value < self.lowest[1]:
             self.lowest = x, value
 
@@ -84,22 +91,25 @@ class Probe:
         move[i] = length
         return move
 
-    def room(self) -> Array:
-        """The distance from each variable to its nearer bound."""
-        return np.minimum(self.x - self.objective.lower, self.objective.upper - self.x)
+    def is_flat(self) -> bool:
+        """Whether the function is constant around the point, up to a cliff or for good."""
+        if self.lowest[1] < self._highest or self.point.gradient.any() or not self.free.any():
+            return False
+        shake = 1e-3 * self.size * self.random.uniform(0.5, 1, self.x.size)
+        signs = self.random.choice([-1, 1], self.x.size)
+        moves = (shake, -shake, signs * shake, -signs * shake)
+        return not any(self.ray(m, _FARTHEST_IF_FLAT).end in (End.UP, End.DOWN) for m in moves)
 
     def _noise(self, spacing: float) -> float:
         """The scatter of nine values about a cubic. They lie to one side, so a kink is no noise."""
-        above, below = self.objective.upper - self.x, self.x - self.objective.lower
-        signs = np.where(above == below, self.random.choice([-1, 1], self.x.size), 0)
-        signs = signs + (above > below) - (above < below)
-        widest = np.minimum(self.size / 100, np.maximum(above, below) / 10)
+        signs = self.objective.roomy_side(self.x, self.random)
+        widest = np.minimum(self.size / 100, (self.objective.upper - self.objective.lower) / 20)
         step = spacing * np.maximum(abs(self.x), 1e-10 * self.size)
         step *= self.random.uniform(0.5, 1, self.x.size)
         floor = max(EPS * abs(self.point.value) / 2, 1e-320)
         while True:
             step = np.minimum(step, widest)
-            last = not (0 < step).any() or (step >= widest * (step > 0)).all()
+            last = ((step >= widest) | (step == 0)).all()
             if (far := self.rise(signs * step * _NOISE_OFFSETS[-1])) or last:
                 rises = np.array([*(self.rise(signs * step * t) for t in _NOISE_OFFSETS[:-1]), far])
                 if not np.isfinite(rises).all():
@@ -116,7 +126,7 @@ class Probe:
         """Stretch `direction`, up to `longest` times, until five values give a sharp parabola."""
         moving = direction != 0
         reach = abs(direction[moving])
-        longest = min(longest, float(np.min(self.room()[moving] / reach)) / 2)
+        longest = min(longest, float(np.min(self.room[moving] / reach)) / 2)
         shortest = float(np.min(2 * np.spacing(abs(self.x[moving])) / reach))
         t = min(max(1.0, shortest), longest)
         narrow, wide, aim = 0.0, math.inf, AIM * self.noise
@@ -143,7 +153,7 @@ class Probe:
             t = wanted
         return found or Line(step, 0.0, 0.0)
 
-    def ray(self, move: Array, farthest: float) -> Ray:
+    def ray(self, move: Array, farthest: float = _FARTHEST) -> Ray:
         """Double a move until the function clearly changes or its length passes `farthest`."""
         level, place = False, self.x
         while True:
@@ -162,6 +172,7 @@ class Probe:
 
     def search(self, move: Array) -> None:
         """Look for a low point along a move that should lead down, both nearer and farther."""
+        move = move / max(1.0, self.length(move))
         rise = self.rise(move)
         for factor in (2.0, 0.25):
             best, trial = rise, move

@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from ..calculus.differences import EPS
+from ..calculus.layout import Mask
 from ..descent.lbfgs import Memory
 from ..descent.line_search import Trial, wolfe_search
 from ..descent.result import Array
-from .objective import EPS, Objective, Point
+from .objective import Objective, Point
 
 #: A first guess at inverse curvature times a vector. Only its shape matters, not its size.
 Metric = Callable[[Array], Array]
@@ -72,7 +74,7 @@ def quasi_newton(
 
 
 def _direction(
-    objective: Objective, point: Point, free: Array, memory: Memory, metric: Metric
+    objective: Objective, point: Point, free: Mask, memory: Memory, metric: Metric
 ) -> tuple[Array, bool]:
     """The step among the free variables, and whether curvature has set its length."""
     if not free.all():

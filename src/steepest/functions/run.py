@@ -1,6 +1,6 @@
-"""One descent on a general function, from the user's settings to the result."""
+"""One descent on a general function, from the user's settings to the result. It never warns."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,74 +10,74 @@ from ..descent.loop import Iterate, Loop
 from ..descent.result import GradientDescentResult, Status, Step
 from ..descent.rules import LBFGS, Method, resolve
 from ..descent.schedules import Rate
-from .automatic import Visit, automatic
+from .audit import Audit
+from .automatic import automatic
 from .objective import Objective, Point
 from .optimality import Examiner
 from .textbook import RuleDescent, plain_lbfgs, watched
 
-Walk = Generator[Step, None, GradientDescentResult]
+
+class Descent:
+    """A method, ready for the loop. Making one checks the settings and the start."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        method: Method = "auto",
+        learning_rate: Rate | str = "auto",
+        max_iter: int = 10_000,
+        tol: float = 1e-10,
+        stop: str = "optimal",
+        callback: Callable[[Step], object] | None = None,
+    ) -> None:
+        rule, rate = resolve(method, learning_rate)
+        self.loop = Loop(max_iter, tol, stop, callback, examine=self._examine)
+        if callback and objective.sign < 0:
+            self.loop = replace(self.loop, callback=lambda step: callback(_negated(step)))
+        self.objective, start = objective, objective.first_point()
+        self._examiner, self._audit = Examiner(objective, tol), Audit(objective)
+        self._rule = None
+        if rule is None:
+            self._visits = automatic(self._examiner, self._audit, start)
+        elif isinstance(rule, LBFGS):
+            self._visits = watched(self._examiner, start, plain_lbfgs(objective, rule, start))
+        else:
+            self._rule = RuleDescent(objective, rule, rate)
+            self._visits = watched(self._examiner, start, iter(self._rule))
+            self.loop = replace(self.loop, advise=self._rule.advise, loss_scale=self._loss_scale())
+
+    def __iter__(self) -> Iterator[Iterate]:
+        for number, (point, verdict) in enumerate(self._visits):
+            yield Iterate(
+                Step(number, *point), verdict, rate=self._rule.rate if self._rule else None
+            )
+
+    def finish(self, result: GradientDescentResult) -> GradientDescentResult:
+        """Blame a wrong gradient for whatever happened, and give `f` its own sign back."""
+        where = self.objective.start if result.status is Status.DIVERGED else result.theta
+        if result.status is not Status.STOPPED and (verdict := self._audit(where)):
+            result = replace(result, status=verdict.status, message=verdict.message)
+        sign = self.objective.sign
+        return replace(result, loss=sign * result.loss, loss_history=sign * result.loss_history)
+
+    def _examine(self, last: Iterate) -> Iterate:
+        """A run that was cut short may yet have arrived, or be caught on a saddle."""
+        finding = self._examiner.examine(Point(last.step.theta, last.step.loss, last.step.gradient))
+        telling = finding.status in (Status.CONVERGED, Status.SADDLE)
+        return last._replace(verdict=finding.verdict) if telling else last
+
+    def _loss_scale(self) -> float:
+        """How much the function changes over an ordinary distance, should it start near zero."""
+        start = self.objective.first_point()
+        move = np.where(start.gradient > 0, -0.01, 0.01) * np.maximum(self.objective.typical, 1.0)
+        return float(np.nan_to_num(abs(self.objective.value(start.x + move) - start.value)))
 
 
-def walk(
-    objective: Objective,
-    *,
-    method: Method = "auto",
-    learning_rate: Rate | str = "auto",
-    max_iter: int = 10_000,
-    tol: float = 1e-10,
-    stop: str = "optimal",
-    callback: Callable[[Step], object] | None = None,
-) -> Walk:
-    """Check the settings and the start now; then yield each step and return the result."""
-    rule, rate = resolve(method, learning_rate)
-    loop = Loop(max_iter, tol, stop, callback)
-    start, examiner = objective.first_point(), Examiner(objective, tol)
-    descent = None
-    if rule is None:
-        visits = automatic(examiner, start)
-    elif isinstance(rule, LBFGS):
-        visits = watched(examiner, start, plain_lbfgs(objective, rule, start))
-    else:
-        descent = RuleDescent(objective, rule, rate, start)
-        visits = watched(examiner, start, iter(descent))
-        loop = replace(loop, advise=descent.advise, loss_scale=_loss_scale(objective, start))
-
-    def examine(last: Iterate) -> Iterate:
-        finding = examiner.examine(Point(last.step.theta, last.step.loss, last.step.gradient))
-        worth_saying = finding.converged or (
-            finding.verdict is not None and finding.verdict.status is Status.SADDLE
-        )
-        return last._replace(verdict=finding.verdict) if worth_saying else last
-
-    def iterates(visits: Iterator[Visit]) -> Iterator[Iterate]:
-        for number, (point, verdict) in enumerate(visits):
-            step = Step(number, point.x, point.value, point.gradient)
-            yield Iterate(step, verdict, rate=descent.rate if descent else None)
-
-    if callback and objective.sign < 0:
-        loop = replace(loop, callback=lambda step: callback(_negated(step)))
-    steps = replace(loop, examine=examine).walk(iterates(visits), objective.names)
-    return steps
-
-
-def run(objective: Objective, **settings: Any) -> GradientDescentResult:
-    """Follow `walk` to its end. This gives no warning, whatever the status."""
-    steps = walk(objective, **settings)
-    try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        result: GradientDescentResult = end.value
-    if objective.sign < 0:
-        result = replace(result, loss=-result.loss, loss_history=-result.loss_history)
-    return result
+def run(objective: Objective, *settings: Any, **named: Any) -> GradientDescentResult:
+    """Follow a `Descent` with these settings to its end."""
+    descent = Descent(objective, *settings, **named)
+    return descent.finish(descent.loop.run(descent, objective.names))
 
 
 def _negated(step: Step) -> Step:
     return replace(step, loss=-step.loss, gradient=-step.gradient)
-
-
-def _loss_scale(objective: Objective, start: Point) -> float:
-    """How much the function changes over an ordinary distance, should it start near zero."""
-    move = np.where(start.gradient > 0, -0.01, 0.01) * np.maximum(objective.typical, 1.0)
-    return float(np.nan_to_num(abs(objective.value(start.x + move) - start.value)))

@@ -5,19 +5,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..calculus.differences import EPS
 from ..descent.lbfgs import Memory
 from ..descent.loop import Regime
 from ..descent.result import Array, Status
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..descent.schedules import Rate, rate_at
 from .automatic import Visit
-from .objective import EPS, Objective, Point
+from .objective import Objective, Point
 from .optimality import Examiner
 from .quasi_newton import quasi_newton
 
-# A rate of our choosing is halved after this many steps without a new lowest value.
-_PATIENCE = 50
+# A rate of our choosing is halved once the value has risen this often with no new lowest.
+_PATIENCE = 25
 _MOST_HALVINGS = 60
+_POWER_ITERATIONS = 8
 
 
 class RuleDescent:
@@ -27,53 +29,56 @@ class RuleDescent:
         rate: The rate of the latest step.
     """
 
-    def __init__(self, objective: Objective, rule: Rule, rate: Rate | None, start: Point) -> None:
-        self.objective, self.rule, self.given, self.start = objective, rule, rate, start
-        self.rate = self.safe_rate(start) if rate is None else rate_at(rate, 0)
+    def __init__(self, objective: Objective, rule: Rule, rate: Rate | None) -> None:
+        self.objective, self.rule, self.given = objective, rule, rate
+        self.start = objective.first_point()
+        self.rate = self._safe_rate() if rate is None else rate_at(rate, 0)
 
     def __iter__(self) -> Iterator[Point]:
-        point, lowest, idle = self.start, self.start.value, 0
-        stepper, number = Stepper(self.rule, point.x.shape), 0
+        return self._at_own_rate() if self.given is None else self._at_given_rate(self.given)
+
+    def _step(self, stepper: Stepper, point: Point) -> Point:
+        return self.objective.point(stepper.move(point.x, point.gradient, self.rate))
+
+    def _at_given_rate(self, rate: Rate) -> Iterator[Point]:
+        point, stepper = self.start, Stepper(self.rule, self.start.x.shape)
         while True:
-            if self.given is not None:
-                self.rate = rate_at(self.given, number)
-            following = self.objective.point(stepper.move(point.x, point.gradient, self.rate))
-            if self.given is None:
-                for _ in range(_MOST_HALVINGS):
-                    if following.value <= self.start.value + 4 * EPS * abs(self.start.value):
-                        break
-                    self.rate, stepper = self.rate / 2, Stepper(self.rule, point.x.shape)
-                    following = self.objective.point(
-                        stepper.move(point.x, point.gradient, self.rate)
-                    )
-                idle = 0 if following.value < lowest else idle + (following.value > point.value)
-                lowest = min(lowest, following.value)
-                if idle == _PATIENCE // 2:
-                    self.rate, idle = self.rate / 2, 0
-            point, number = following, number + 1
+            self.rate = rate_at(rate, stepper.steps)
+            yield (point := self._step(stepper, point))
+
+    def _at_own_rate(self) -> Iterator[Point]:
+        """The rate is halved if a step climbs above the start, or if the path only hovers."""
+        point, stepper = self.start, Stepper(self.rule, self.start.x.shape)
+        ceiling, lowest, rises = point.value + 4 * EPS * abs(point.value), point.value, 0
+        while True:
+            for _ in range(_MOST_HALVINGS):
+                if (following := self._step(stepper, point)).value <= ceiling:
+                    break
+                self.rate, stepper = self.rate / 2, Stepper(self.rule, point.x.shape)
+            rises = 0 if following.value < lowest else rises + (following.value > point.value)
+            lowest, point = min(lowest, following.value), following
             yield point
+            if rises == _PATIENCE:
+                self.rate, rises = self.rate / 2, 0
 
-    def safe_rate(self, point: Point) -> float:
-        """A rate that suits the curvature and the size of the variables at a point."""
-        size = float(self.objective.size(point.x).max())
+    def _safe_rate(self) -> float:
+        """A rate that suits the curvature and the size of the variables at the start."""
+        size = float(self.objective.first_size.max())
         if self.rule.normalised:
-            return max(size, 1.0) / 10 if not point.x.all() else size / 10
-        steepness = float(abs(point.gradient).max())
-        rates = [1 / self._curvature(point)] if self._curvature(point) else []
-        rates += [size / steepness] if steepness and not rates else []
-        return float(f"{min(rates, default=1.0) * min(1, self.rule.stability / 2):.3g}")
+            return size / 10
+        # With no curvature to go by, the first step is as long as the variables are large.
+        stiffness = self._curvature() or float(abs(self.start.gradient).max()) / size or 1.0
+        return float(f"{min(1, self.rule.stability / 2) / stiffness:.3g}")
 
-    def _curvature(self, point: Point) -> float:
+    def _curvature(self) -> float:
         """The largest eigenvalue of the Hessian in size, by power iteration."""
-        vector = np.random.default_rng(0).standard_normal(point.x.size)
-        step, largest = 1e-4 * float(np.median(self.objective.size(point.x))), 0.0
-        for _ in range(10):
-            vector /= math.hypot(*vector)
+        x, gradient, largest = self.start.x, self.objective.gradient, 0.0
+        vector = np.random.default_rng(0).standard_normal(x.size)
+        step = 1e-4 * float(np.median(self.objective.first_size))
+        for _ in range(_POWER_ITERATIONS):
+            move = step * vector / math.hypot(*vector)
             with np.errstate(all="ignore"):
-                ahead, behind = (
-                    self.objective.gradient(point.x + k * step * vector) for k in (1, -1)
-                )
-                vector = (ahead - behind) / (2 * step)
+                vector = (gradient(x + move) - gradient(x - move)) / (2 * step)
             if not 0 < (norm := math.hypot(*vector)) < math.inf:
                 break
             largest = norm
@@ -83,7 +88,7 @@ class RuleDescent:
         """The remedy for what the rate did."""
         if self.given is None:
             return "Raise max_iter, or leave method at 'auto'."
-        safe = self.safe_rate(self.start)
+        safe = self._safe_rate()
         if regime is not Regime.SLOW:
             safe = min(safe, self.rate / 2)
         elif safe < 2 * self.rate:
@@ -98,26 +103,20 @@ def plain_lbfgs(objective: Objective, method: LBFGS, start: Point) -> Iterator[P
 
 def watched(examiner: Examiner, point: Point, points: Iterator[Point]) -> Iterator[Visit]:
     """Yield the start and each of `points`, and examine those that look like an arrival."""
-    objective = examiner.objective
     yield point, None
-    due, suspicion = 0, math.inf
+    due, suspect = 0, math.inf
     for number, following in enumerate(points, 1):
         before, point = point, following
         verdict = examiner.say.endless(point) if point.value < before.value else None
         if not verdict and number >= due and _settling(examiner, before, point):
-            finding = examiner.examine(point)
-            due = number + max(5, number // 4)
-            steepness = float(abs(point.gradient * objective.free(point)).max())
-            # A path may brush a saddle and leave it, so one sighting does not end the run.
-            trapped = finding.verdict is not None and steepness <= suspicion < math.inf
-            suspicion = steepness if finding.verdict else math.inf
-            if finding.converged or (trapped and _stays(finding.verdict, before, point)):
+            finding, due = examiner.examine(point), number + max(5, number // 4)
+            # A path may brush a saddle and leave it, so it takes a second, closer sighting.
+            steepness = float(abs(point.gradient * examiner.objective.free(point)).max())
+            caught = finding.status is Status.SADDLE and steepness <= suspect < math.inf
+            suspect = steepness if finding.status is Status.SADDLE else math.inf
+            if finding.status is Status.CONVERGED or caught or np.array_equal(before.x, point.x):
                 verdict = finding.verdict
         yield point, verdict
-
-
-def _stays(verdict: object, before: Point, point: Point) -> bool:
-    return getattr(verdict, "status", None) is Status.SADDLE or np.array_equal(before.x, point.x)
 
 
 def _settling(examiner: Examiner, before: Point, point: Point) -> bool:
@@ -130,5 +129,5 @@ def _settling(examiner: Examiner, before: Point, point: Point) -> bool:
         return True
     with np.errstate(all="ignore"):
         step = gradient * (abs(move).max() / abs(point.gradient - before.gradient).max())
-        near = (abs(step) <= examiner.tolerance(point.x, step)).all()
+        near = examiner.within_tolerance(point.x, step)
         return bool(near or abs(step @ gradient) <= EPS * abs(point.value))

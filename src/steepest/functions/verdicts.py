@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..calculus.layout import Mask
 from ..calculus.names import listing
 from ..descent.loop import Verdict
 from ..descent.result import Array, Status
@@ -9,8 +10,7 @@ from .objective import Objective, Point
 
 # Past this many times its starting size, a variable is not coming back; squares still fit a float.
 _ENDLESS = 1e100
-# A variable that has grown this much along a level valley was led there by a slope.
-_GROWN = 1e3
+_VANISHED = 1e-12  # Under this share of its starting size, a variable is heading for zero.
 
 
 class Verdicts:
@@ -18,11 +18,10 @@ class Verdicts:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        self.first_size = objective.typical.copy()
         lowest = objective.sign > 0
         self.goal, self.falling = ("minimum", "falling") if lowest else ("maximum", "rising")
 
-    def _names(self, chosen: Array) -> str:
+    def _names(self, chosen: Mask) -> str:
         return listing([self.objective.names[i] for i in np.flatnonzero(chosen)])
 
     def converged(self, x: Array, *, unique: bool) -> Verdict:
@@ -55,18 +54,12 @@ class Verdicts:
             f"plateau, and there may be no finite {self.goal}. Start elsewhere, or give bounds.",
         )
 
-    def runs_off(self, x: Array, direction: Array) -> Verdict | None:
-        """The verdict for a level valley that leads on the way that the run has come."""
-        grown = abs(x) > _GROWN * self.first_size
-        along = direction / self.objective.size(x)
-        outward = abs(along @ (np.sign(x) * grown)) / np.linalg.norm(along)
-        if not outward > 0.3 * np.sqrt(grown.sum()):
-            return None
+    def runs_off(self, grown: Mask) -> Verdict:
         return self._unbounded(f"along a valley in which {self._names(grown)} grew without limit")
 
     def endless(self, point: Point) -> Verdict | None:
         """The verdict for a descent that is about to leave the range of floats."""
-        far = abs(point.x) / _ENDLESS > np.maximum(self.first_size, 1)
+        far = abs(point.x) / _ENDLESS > np.maximum(self.objective.first_size, 1)
         if far.any():
             return self._unbounded(f"as {self._names(far)} ran off toward infinity")
         return self._unbounded("toward infinity") if point.value < -1e300 else None
@@ -78,30 +71,31 @@ class Verdicts:
             "sign, give bounds or start elsewhere.",
         )
 
-    def _pole(self, point: Point) -> Verdict | None:
+    def spike(self) -> Verdict:
+        return self._unbounded("into a spike too narrow for floats")
+
+    def _pole(self, x: Array) -> Verdict | None:
         """The verdict if the run has closed in on a place where f is infinite."""
+        self.objective.value(np.where(abs(x) < _VANISHED * self.objective.first_size, 0.0, x))
         return self._unbounded("toward a pole") if self.objective.bottomless else None
 
-    def edge(self, point: Point) -> Verdict:
-        return self._pole(point) or Verdict(
+    def edge(self, x: Array) -> Verdict:
+        return self._pole(x) or Verdict(
             Status.STALLED,
             "The run ended at the edge of the region where f is defined. If the "
             f"{self.goal} lies on that edge, state it with bounds.",
         )
 
-    def rough(self, point: Point) -> Verdict:
-        return self._pole(point) or Verdict(
+    def rough(self, x: Array) -> Verdict:
+        return self._pole(x) or Verdict(
             Status.STALLED,
             f"f has a kink or a jump here, and the point could not be shown to be a {self.goal}. "
             "Smooth f, or express the kink with bounds.",
         )
 
-    def stuck(self, point: Point) -> Verdict:
-        return self._pole(point) or Verdict(
+    def stuck(self, x: Array) -> Verdict:
+        return self._pole(x) or Verdict(
             Status.STALLED,
             f"No step makes progress, yet this is not a {self.goal} as far as can be measured. "
             "f may be noisy or discontinuous here. Try another start.",
         )
-
-    def wrong_gradient(self, report: str) -> Verdict:
-        return Verdict(Status.STALLED, f"{report} Fix the gradient, or leave it out.")

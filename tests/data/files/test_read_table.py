@@ -1,4 +1,4 @@
-"""What `read_table` makes of cells and layouts. Whole saved forms are tested through the command."""
+"""What `read_table` makes of cells and layouts. Saved forms are tested through the command."""
 
 import csv
 import gzip

@@ -92,8 +92,9 @@ def from_survey(survey: Survey, columns: Sequence[Column], named: bool) -> Scori
             X = pl.DataFrame(dict(zip(wanted, values, strict=True))).filter(usable)
             yield Rows(block.frame, X if named else X.to_numpy(), usable)
 
-    separator, decimal = survey.separators[0] or ",", survey.options.decimal or survey.marks.usual
-    separator = "\t" if separator == " " else separator
+    separator, decimal = survey.separators[0], survey.options.decimal or survey.marks.usual
+    if separator is None or separator == " " or len(survey.header) == 1:
+        separator = ";" if decimal == "," else ","
     header = survey.header if survey.options.header else survey.names.names
     scoring = Scoring(rows(), survey.rows, header, separator, decimal, survey.has_mark, notes)
     return scoring

@@ -1,0 +1,111 @@
+"""The whole `steepest fit` command: on a large CSV, and on Parquet that exceeds its budget."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+COLUMNS = 50
+SCALES = np.logspace(-2, 3, COLUMNS)
+SLOPES = np.random.default_rng(0).normal(size=COLUMNS) / SCALES
+FIT = [sys.executable, "-c", "from steepest.cli.app import main; main()", "fit", "--json"]
+PANDAS = """
+import json, sys
+import pandas as pd
+from sklearn.linear_model import LinearRegression
+table = pd.read_csv(sys.argv[1])
+model = LinearRegression().fit(table.drop(columns="y"), table["y"])
+print(json.dumps({"coefficients": dict(zip(model.feature_names_in_, model.coef_))}))
+"""
+
+
+def make_table(rows: int, seed: int) -> pl.DataFrame:
+    """Correlated columns in raw units."""
+    random = np.random.default_rng(seed)
+    X = (random.normal(size=(rows, COLUMNS)) + random.normal(size=(rows, 1)) + 3) * SCALES
+    frame = pl.DataFrame(X, schema=[f"x{j}" for j in range(COLUMNS)], orient="row")
+    return frame.with_columns(y=X @ SLOPES + random.normal(size=rows))
+
+
+def measure(command: list[str]) -> tuple[float, float, np.ndarray]:
+    """A process's seconds, peak bytes and coefficients, the last in units of the noise."""
+    # A child's peak starts at its parent's, so a small process in between does the measuring.
+    meter = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", meter, *command], capture_output=True, text=True)
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    printed, _, peak = done.stdout.strip().rpartition("\n")
+    slopes = np.array(list(json.loads(printed)["coefficients"].values()))
+    return seconds, int(peak) * (1 if sys.platform == "darwin" else 1024), slopes * SCALES
+
+
+def csv_row(folder: Path, rows: int, repeats: int) -> dict:
+    make_table(rows, 0).write_csv(path := folder / "table.csv", float_precision=6)
+    commands = [*FIT, str(path), "--target", "y"], [sys.executable, "-c", PANDAS, str(path)]
+    runs = [list(map(measure, commands)) for _ in range(repeats)]
+    np.testing.assert_allclose(runs[0][0][2], runs[0][1][2], atol=1e-4)
+    ours, peer = (min(run[side][0] for run in runs) for side in (0, 1))
+    return {
+        "work": f"the command on a {rows:,} x {COLUMNS} CSV of {path.stat().st_size / 1e6:.0f} MB",
+        "ours": f"{ours:.1f} s",
+        "peer": f"pandas and LinearRegression {peer:.1f} s",
+        "ratio": f"{peer / ours:.2f}x",
+        "target": "2x",
+        "met": peer / ours >= 2,
+    }
+
+
+def parquet_rows(folder: Path, rows: int) -> list[dict]:
+    """Ten files of `rows` rows each, against the first alone."""
+    paths = [str(folder / f"part{number}.parquet") for number in range(10)]
+    for number, path in enumerate(paths):
+        make_table(rows, number).write_parquet(path)
+    size = sum(map(os.path.getsize, paths))
+    options = ["--target", "y", "--memory", "500MB"]
+    tenth, whole = (measure([*FIT, *files, *options]) for files in (paths[:1], paths))
+    np.testing.assert_allclose(whole[2], SLOPES * SCALES, atol=5 / np.sqrt(10 * rows))
+    work = f"{size / 1e9:.1f} GB of Parquet with --memory 500MB"
+    return [
+        {
+            "work": f"{work}: peak memory",
+            "ours": f"{whole[1] / 1e6:.0f} MB",
+            "peer": "",
+            "ratio": "",
+            "target": "under 1000 MB",
+            "met": whole[1] < 1e9,
+        },
+        {
+            "work": f"{work}: peak memory against a tenth of the rows",
+            "ours": f"{whole[1] / 1e6:.0f} MB",
+            "peer": f"{tenth[1] / 1e6:.0f} MB",
+            "ratio": f"{whole[1] / tenth[1]:.2f}x",
+            "target": "no more",
+            "met": whole[1] <= tenth[1],
+        },
+        {
+            "work": f"{work}: time against a tenth of the rows",
+            "ours": f"{whole[0]:.1f} s",
+            "peer": f"{tenth[0]:.1f} s",
+            "ratio": f"{whole[0] / tenth[0]:.1f}x",
+            "target": "at most 12x",
+            "met": whole[0] <= 12 * tenth[0],
+        },
+    ]
+
+
+def run(quick: bool = False) -> list[dict]:
+    with TemporaryDirectory() as folder:
+        first = csv_row(Path(folder), 50_000 if quick else 1_000_000, 1 if quick else 3)
+        rows = [first, *parquet_rows(Path(folder), 20_000 if quick else 1_040_000)]
+    return [{**row, "met": None} for row in rows] if quick else rows

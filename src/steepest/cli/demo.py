@@ -35,13 +35,13 @@ def demo(
     x, y = create_sample_data()
     results = run_variants(x, y, RATE, BATCH_SIZE)
     say(
-        f"Fitting y = θ₀ + θ₁x to {len(y)} rows at rate {RATE}, with mini-batches of {BATCH_SIZE}.\n"
+        f"Fitting y = θ₀ + θ₁x to {len(y)} rows: rate {RATE}, mini-batches of {BATCH_SIZE}.\n"
     )
     say(f"{'variant':<12}{'status':<11}{'steps':>6}{'θ₀':>10}{'θ₁':>10}{'loss':>10}")
     for variant, result in results.items():
         numbers = "".join(f"{value:10.4f}" for value in (*result.theta.flat, result.loss))
         say(f"{TITLES[variant]:<12}{result.status:<11}{result.iterations:6,}{numbers}")
-    say("\nAt a fixed rate, steps on a few rows hover around the optimum and do not settle on it.")
+    say("\nAt a fixed rate, single-row steps hover around the optimum and never settle on it.")
 
     figures = lesson_figures(x, y, results)
     if out is None and _has_windows():
@@ -64,4 +64,5 @@ def _has_windows() -> bool:
     from matplotlib import get_backend
     from matplotlib.backends.registry import backend_registry
 
-    return backend_registry.resolve_backend(get_backend())[1] is not None
+    _, toolkit = backend_registry.resolve_backend(get_backend())  # type: ignore[no-untyped-call]
+    return toolkit is not None

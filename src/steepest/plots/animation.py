@@ -77,7 +77,7 @@ def animate(
     land = Landscape.of_run(f, result, plane, args)
     view = view_of(land, [result]) if ranges is None else check_ranges(ranges, land.size)
     own = ax is None
-    figure, (axes,) = panels(ax, 1, (6.8, 5.4))
+    figure, (axes,) = panels(ax, "a", (6.8, 5.4))
     draw_ground(axes, land, view, [result], f"{land.title}\n{ending(result)}")
     points = trace(land, result)
     points = until_gone(result, points, np.array([axes.get_xlim(), axes.get_ylim()]))

@@ -7,7 +7,7 @@ import numpy as np
 from ..descent.result import Array, GradientDescentResult
 from .levels import contour_levels
 
-_CELLS = 161
+_CELLS = 241
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Bowl:
         floor = self.optimum[0] - self.means[feature] * (up - self.optimum[1 + feature])
         floor = np.clip(floor, *ranges[0])
         t = np.linspace(-1, 1, _CELLS)
-        across = floor + t * t * (np.where(t < 0, *ranges[0]) - floor)
+        across = floor + np.abs(t) ** 3 * (np.where(t < 0, *ranges[0]) - floor)
         return across, up, factor * self.heights(across, up, feature), levels
 
     def unit(self, result: GradientDescentResult) -> tuple[str, float]:

@@ -52,7 +52,7 @@ def plot_descent(
         raise ValueError("A 3-D surface needs a function of at least two variables.")
     if surface and ax is not None and getattr(ax, "name", None) != "3d":
         raise ValueError("A 3-D surface needs an ax that was made with projection='3d'.")
-    figure, (ax,) = panels(ax, 1, MAP_SIZE, projection="3d" if surface else None)
+    figure, (ax,) = panels(ax, "a", MAP_SIZE, projection="3d" if surface else None)
     title = f"{land.title}\n{ending(result)}"
     if surface:
         _draw_surface(ax, land, view, result, title)

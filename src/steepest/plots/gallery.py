@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from matplotlib.figure import Figure
 
 from ..descent.result import Array, GradientDescentResult
+from ..descent.rules import Method, Momentum
 from ..functions import minimize
 from .descent import plot_descent
 from .lines import plot_optimization_path, plot_results
@@ -31,4 +32,5 @@ def lesson_figures(
         yield f"fit-{variant.replace('_', '-')}", plot_results(x, y, result, variant)
     yield "path", plot_optimization_path(x, y, results["batch"], "batch")
     yield "variants", compare_variants(x, y, learning_rate=RATE)
-    yield "methods", compare_methods("x^2 + 25y^2", [-2.7, 1], ["gd", "momentum", "adam"])
+    rules: list[Method] = ["gd", Momentum(beta=0.5), "adam"]
+    yield "methods", compare_methods("x^2 + 25y^2", [-2.7, 1], rules, max_iter=60)

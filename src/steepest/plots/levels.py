@@ -52,7 +52,8 @@ def label_spots(
     def on_map(points: Array) -> Array:
         with np.errstate(over="ignore"):
             shares: Array = np.clip((points - ranges[:, 0]) / np.ptp(ranges, axis=1), -2, 3)
-        return shares * np.array([1.0, 2.0])
+        shares[:, 1] *= 2
+        return shares
 
     def distance(spots: Array, others: Array) -> Array:
         gaps: Array = np.hypot(*(spots.T[:, :, None] - others.T[:, None])).min(axis=1, initial=9)

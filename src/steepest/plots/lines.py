@@ -15,10 +15,11 @@ from .bowl import Bowl
 from .descent import MAP_SIZE
 from .loss import draw_losses, ending, result_of
 from .marks import draw_contours, draw_path, mark, number_text
-from .style import COLOURS, MUTED, PATH, TITLES, VARIANTS, Panels, dress, legend, panels
+from .style import COLOURS, INK, MUTED, PATH, TITLES, VARIANTS, Panels, dress, legend, panels
 from .view import check_ranges, frame, in_view, until_gone, worth_showing
 
 _MOST_DOTS = 4000  # More only blot each other out.
+_WILD = 4  # Times the first loss: about twice as far from the optimum as the start.
 _LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
@@ -50,7 +51,7 @@ def plot_results(
         one_number = features.dtype.kind in "fiu" and features.size
         features, target = numeric_table(features if one_number else np.c_[predicted, predicted], y)
 
-    figure, (left, right) = panels(ax, 2, (12, 5.2))
+    figure, (left, right) = panels(ax, "ab", (12, 5.2))
     rows, actual = _sample(target, features[:, 0], predicted), _names(y, ["y"])[0]
     dots = "data" if len(rows) == len(target) else f"{len(rows):,} of {len(target):,} rows"
     if features.shape[1] == 1:
@@ -65,6 +66,10 @@ def plot_results(
         ends = [target.min(), target.max()]
         left.plot(ends, ends, "--", color=MUTED, label="perfect prediction", gid="diagonal")
         dress(left, "Predicted against actual", f"actual {actual}", f"predicted {actual}")
+    spread = np.ptp(target)
+    if run.status is Status.DIVERGED and spread:
+        left.set_ylim(target.min() - spread / 2, target.max() + spread / 2)
+        left.set_title("The fit has diverged from the data", loc="left", fontsize=13, color=INK)
     draw_losses(right, run.history_steps, run.loss_history, color=colour)
     dress(right, title + ending(run), "step", loss)
     legend(left)
@@ -98,7 +103,7 @@ def plot_optimization_path(
     features, target = numeric_table(x, y, run)
     index = position(feature, _names(x, run.names[1:]))
     view = None if ranges is None else check_ranges(ranges, 2)
-    figure, (ax,) = panels(ax, 1, MAP_SIZE)
+    figure, (ax,) = panels(ax, "a", MAP_SIZE)
     bowl = Bowl.of(features, target)
     draw_ways(ax, bowl, [(run, colour, "path")], title + ending(run), index, view)
     legend(ax)
@@ -107,8 +112,11 @@ def plot_optimization_path(
 
 def bowl_view(bowl: Bowl, results: Sequence[GradientDescentResult], feature: int = 0) -> Array:
     """Ranges of the intercept and one slope that hold the optimum and some runs."""
-    orderly = [result for result in results if result.status is not Status.DIVERGED]
-    points = [worth_showing(result, _plane(result, feature))[0] for result in orderly or results]
+    shown = [result for result in results if result.status is not Status.DIVERGED] or results
+    points = [worth_showing(result, _plane(result, feature))[0] for result in shown]
+    if len(results) > 1:  # One variant's wild leaps would shrink the others to a dot.
+        tame = _WILD * results[0].loss_history[0]
+        points = [p[r.loss_history[: len(p)] <= tame] for p, r in zip(points, shown, strict=True)]
     heights = partial(bowl.heights, feature=feature)
     return frame(heights, np.vstack(points), bowl.optimum[[0, 1 + feature]])
 

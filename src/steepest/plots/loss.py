@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from ..descent.result import Array, GradientDescentResult, Status, count
 from .style import SERIES, colour_of, dress, legend, literal, panels
@@ -16,6 +16,8 @@ from .style import SERIES, colour_of, dress, legend, literal, panels
 MOST_MARKERS = 60
 # Values that differ by more than this factor need a logarithmic axis.
 _WIDE = 30
+# Within this factor, powers of ten alone are too few ticks to read values by.
+_FEW_DECADES = 500
 # Matplotlib's tick arithmetic overflows near the ends of the floating-point range.
 _EXTREME = 1e150
 
@@ -36,7 +38,7 @@ def plot_loss(
     if excess:
         climbed = result.status is not Status.DIVERGED and losses[-1] == losses.max()
         losses = np.abs(losses - (losses.max() if climbed else losses.min()))
-    figure, (ax,) = panels(ax, 1, (7, 4.4))
+    figure, (ax,) = panels(ax, "a", (7, 4.4))
     drawn = sum(line.get_gid() == "loss" for line in ax.lines)
     colour = colour_of(label or "", SERIES[drawn % len(SERIES)])
     draw_losses(ax, result.history_steps, losses, color=colour, label=label)
@@ -109,6 +111,10 @@ def _fit_scale(ax: Axes, curves: Sequence[Any]) -> None:
     elif low > 0:
         low = small
         ax.set_yscale("log")
+        if high < _FEW_DECADES * low and 1e-3 < low < 1e3:
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+            ax.yaxis.set_minor_locator(NullLocator())
     else:
         _symmetric_log(ax, small, max(-low, high))
     scale = ax.yaxis.get_transform()

@@ -43,10 +43,11 @@ def draw_contours(
         hatched.set(edgecolor=CONTOUR, linewidth=0)
         name_undefined(ax)
     ax.set(xlim=ranges[0], ylim=ranges[1])
+    ax.locator_params(nbins=7)
     width, height = np.ptp(ranges, axis=1)
     # The views that were given one scale on both axes are drawn so, and right angles look right.
     if 1 / 2 <= width / height <= 2:
-        ax.set_aspect("equal")
+        ax.set_aspect("equal", anchor="N")
 
 
 def name_undefined(ax: Axes) -> None:

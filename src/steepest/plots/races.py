@@ -1,6 +1,8 @@
 """Several descents from one start: at different rates, and under different rules."""
 
 from collections.abc import Sequence
+from string import ascii_lowercase
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -51,9 +53,10 @@ def compare_learning_rates(
     found, steps = trials.telling_rates()
     steps = steps if max_iter is None else whole_number("max_iter", max_iter)
     results = [trials.run("gd", rate, steps) for rate in given or found]
-    rows = -(-len(results) // 3) if len(results) > 3 else 1
-    size = (5.6 * -(-len(results) // rows), 4.3 * rows + 0.8)
-    figure, axes = panels(ax, len(results), size, rows)
+    columns = 2 if len(results) == 4 else 3
+    rows = wrap(ascii_lowercase[: len(results)], columns)
+    plan = ";".join(row.ljust(len(rows[0]), ".") for row in rows)
+    figure, axes = panels(ax, plan, (5.6 * len(rows[0]), 4 * len(rows) + 1))
 
     names = [trials.behaviour(result) for result in results]
     orderly = [r for r, name in zip(results, names, strict=True) if name != Regime.DIVERGING]
@@ -118,7 +121,7 @@ def compare_methods(
     )
     shown = [*orderly, trials.goal] if orderly and trials.goal.converged else orderly or results
     view = view_of(land, shown) if ranges is None else check_ranges(ranges, land.size)
-    figure, (left, right) = panels(ax, 2, (12.4, 6))
+    figure, (left, right) = panels(ax, "aaabb", (12.6, 6.6))
     draw_ground(left, land, view, orderly or results, land.title)
     for i, (method, name, result) in enumerate(zip(listed, names, results, strict=True)):
         label = TITLES[name] if isinstance(method, str) else repr(method)
@@ -126,7 +129,7 @@ def compare_methods(
             label += f", rate {number_text(result.learning_rate, 6)}"
         if result.status is Status.DIVERGED:
             label += ": diverged"
-        path = draw_run(left, land, result, COLOURS[name], None, named=i == 0)
+        path = draw_run(left, land, result, COLOURS[name], label, named=i == len(results) - 1)
         above = result.loss_history - floor
         curve = draw_losses(right, result.history_steps, above, color=COLOURS[name], label=label)
         for line in (path, curve):
@@ -135,8 +138,8 @@ def compare_methods(
         stay_near_start(right, above[0])
     height = "f above the lowest found" if trials.goal.converged else "f"
     dress(right, "The height at each step", "step", height)
-    legend(left)
-    legend(right, 2)
+    across = 5 if len(results) < 4 else 4  # Three rules, the start and the end fit one row.
+    legend(left, across if ax is None else 2, whole_figure=ax is None)
     return figure
 
 

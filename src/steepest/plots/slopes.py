@@ -50,9 +50,12 @@ def plot_gradient_field(f: Any, *, ranges: Any = None, ax: Axes | None = None) -
         full = max(full, np.quantile(moving, 0.98) / 1.5)
     shown = lengths <= _LONGEST_ARROW * full
 
-    figure, (ax,) = panels(ax, 1, MAP_SIZE)
+    figure, (ax,) = panels(ax, "a", MAP_SIZE)
     draw_contours(ax, view, land.mesh(view))
     ax.set_aspect("equal")
+    middles = tails + slopes * cell / full / 2
+    for text in ax.texts:  # An arrow gives way to a contour's label.
+        shown &= np.hypot(*((middles - text.get_position()) / [0.6, 0.5]).T) > cell
     arrows = ax.quiver(
         *tails[shown].T,
         *slopes[shown].T,
@@ -88,7 +91,7 @@ def plot_directional_derivative(f: Any, at: Any, *, ax: Panels = None) -> Figure
     gradient = land.gradient(land.point)
     if not np.isfinite(gradient).all():
         raise ValueError(f"The function has no finite gradient at {at!r}.")
-    figure, (left, right) = panels(ax, 2, (12, 5.6))
+    figure, (left, right) = panels(ax, "ab", (12, 5.6))
     _draw_compass(left, land, gradient)
     _draw_wave(right, land, gradient)
     return figure

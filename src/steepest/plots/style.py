@@ -97,15 +97,23 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def panels(
-    ax: Panels, count: int, size: tuple[float, float], rows: int = 1, **subplot: Any
+    ax: Panels, plan: str, size: tuple[float, float], **subplot: Any
 ) -> tuple[Figure, list[Axes]]:
-    """The user's axes, or else new ones on a figure that `pyplot.show()` will open."""
+    """The user's axes, or else new ones on a figure that `pyplot.show()` will open.
+
+    The plan has a letter for each panel and a semicolon between rows, as for `subplot_mosaic`.
+    """
+    names = sorted(set(plan) - set(";."))
+    count = len(names)
     if ax is None:
         from matplotlib import pyplot
 
         figure = pyplot.figure(FigureClass=_ShownOnce, figsize=size, layout=_Layout(**_PADDING))
-        columns = -(-count // rows)
-        return figure, [figure.add_subplot(rows, columns, i + 1, **subplot) for i in range(count)]
+        made = figure.subplot_mosaic(plan, subplot_kw=subplot)
+        for name in names:  # So that `figure.axes` has the order that `ax` takes.
+            figure.delaxes(made[name])
+            figure.add_subplot(made[name])
+        return figure, figure.axes
     given = list(np.ravel(np.asarray(ax, dtype=object)))
     if len(given) != count or not all(isinstance(one, Axes) for one in given):
         wanted = "one Matplotlib Axes" if count == 1 else f"{count} Matplotlib Axes, one a panel"

@@ -24,7 +24,7 @@ def compare_variants(
     *,
     learning_rate: Any = None,
     batch_size: int = BATCH_SIZE,
-    max_iter: int = 200,
+    max_iter: int = 100,
     start: Any = None,
     random_state: int = 42,
     ax: Panels = None,
@@ -48,7 +48,7 @@ def compare_variants(
     results = run_variants(
         features, target, rate, size, max_iter=max_iter, start=start, random_state=random_state
     )
-    figure, (by_step, by_rows, ways) = panels(ax, 3, (15, 5.2))
+    figure, (by_step, by_rows, ways) = panels(ax, "aaccc;bbccc", (13, 7.3))
     bowl, runs = Bowl.of(features, target), []
     for (variant, result), rows in zip(results.items(), (bowl.rows, 1, size), strict=True):
         label = TITLES[variant] + (f" of {size:,}" if variant == "mini_batch" else "")
@@ -65,6 +65,11 @@ def compare_variants(
     by_rows.set_xlim(left=0)
     shared = f" at rate {number_text(rate, 6)}" if isinstance(rate, float | int) else ""
     draw_ways(ways, bowl, runs, f"The three paths{shared}")
+    for panel in (by_step, by_rows, ways):
+        # Mini-batch follows batch closely, so it lies on top as the thinner line.
+        lines = [line for line in panel.lines if line.get_gid() in ("loss", "path")]
+        for line, order, width in zip(lines, (3.1, 3, 3.2), (3, 1.1, 1.3), strict=True):
+            line.set(zorder=order, linewidth=width)
     legend(ways, 6 if ax is None else 3, whole_figure=ax is None)
     return figure
 
@@ -84,6 +89,7 @@ def run_variants(
             batch_size=batch_size if variant == "mini_batch" else None,
             variant=variant,
             random_state=seed,
+            every_step=True,
             **settings,
         )
         for variant in VARIANTS

@@ -1,0 +1,51 @@
+"""Regenerate docs/images. Run it as `python docs/figures.py`."""
+
+import runpy
+import threading
+from pathlib import Path
+
+from matplotlib import pyplot
+
+import steepest as st
+from steepest.explorer.server import listen
+from steepest.plots import save_figure
+from steepest.plots.gallery import RATE, lesson_figures
+from steepest.plots.variants import BATCH_SIZE, run_variants
+
+DPI = 100  # Sharp at the width of a page, and small enough to keep in the repository.
+UNUSED = {"fit-stochastic", "fit-mini-batch"}
+
+
+def opening_picture():
+    """The README's picture."""
+    rules = ["gd", st.Momentum(beta=0.7), "adam"]
+    return st.compare_methods("(1 - x)^2 + 4(y - x^2)^2", [-0.9, 2.0], rules, max_iter=80)
+
+
+def screenshot(path):
+    """The explorer, partway through a race."""
+    driver = runpy.run_path(str(Path(__file__).parent.parent / "tests" / "chromium.py"))
+    if not driver["is_installed"]():
+        print(f"Skipped {path.name}: chromium and chromedriver are not on PATH.")
+        return
+    with listen(0) as server, driver["chromium"]() as browser:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        browser.get(f"http://127.0.0.1:{server.port}/?f=x^2 %2B 25y^2&momentum=0.6&rate=0.034&at=4")
+        driver["settle"](browser)
+        browser.find_element("tag name", "body").screenshot(str(path))
+        server.shutdown()
+
+
+def main(folder):
+    folder.mkdir(exist_ok=True)
+    x, y = st.create_sample_data()
+    figures = dict(lesson_figures(x, y, run_variants(x, y, RATE, BATCH_SIZE)))
+    figures["descent"] = opening_picture()
+    for name in figures.keys() - UNUSED:
+        save_figure(figures[name], folder / f"{name}.png", dpi=DPI)
+    pyplot.close("all")
+    screenshot(folder / "explorer.png")
+
+
+if __name__ == "__main__":
+    main(Path(__file__).parent / "images")

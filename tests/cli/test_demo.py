@@ -1,0 +1,63 @@
+import tempfile
+from itertools import islice
+
+import matplotlib
+import pytest
+from matplotlib import pyplot
+from PIL import Image
+
+from steepest.cli import demo
+from steepest.plots import gallery
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def _one_figure(monkeypatch):
+    whole = gallery.lesson_figures
+    monkeypatch.setattr(gallery, "lesson_figures", lambda *lesson: islice(whole(*lesson), 1))
+    yield
+    pyplot.close("all")
+
+
+def test_prints_each_variant_and_saves_the_figures(command, tmp_path):
+    status, out, err = command("demo", "--out", tmp_path / "new" / "folder")
+    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines() if line}
+    assert status == 0
+    assert (rows["Batch"][0], rows["Stochastic"][:2]) == ("converged", ["max_iter", "1,000"])
+    for variant, within in (("Batch", 0.005), ("Mini-batch", 0.1), ("Stochastic", 0.8)):
+        theta = [float(value) for value in rows[variant][2:4]]
+        assert theta == pytest.approx([4.215096, 2.770113], abs=within)
+    files = list((tmp_path / "new" / "folder").iterdir())
+    assert len(files) == 11
+    for file in files:
+        with Image.open(file) as image:
+            assert image.convert("L").getextrema()[0] < 100
+    assert str(tmp_path / "new" / "folder") in err
+
+
+@pytest.mark.usefixtures("_one_figure")
+def test_with_no_screen_it_says_where_it_saved(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    status, _, err = command("demo")
+    (figure,) = tmp_path.glob("*/*.png")
+    assert status == 0
+    assert str(figure.parent) in err
+
+
+@pytest.mark.usefixtures("_one_figure")
+def test_with_a_screen_it_opens_windows(command, tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(demo, "_has_windows", lambda: True)
+    monkeypatch.setattr(pyplot, "show", lambda: opened.extend(pyplot.get_fignums()))
+    pyplot.close("all")
+    assert command("demo")[0] == 0
+    assert len(opened) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_is_no_folder(command, tmp_path):
+    (file := tmp_path / "notes").write_text("kept")
+    assert command("demo", "--out", file)[0] == 2
+    assert file.read_text() == "kept"

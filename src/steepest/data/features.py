@@ -148,8 +148,11 @@ def _column(series: Any, coded: bool) -> Values | Coded:
 
     column = series.to_polars()
     declared = dtype == nw.Enum or (dtype == nw.Categorical and series.implementation.is_pyarrow())
-    values = series.cat.get_categories().to_polars() if declared else column.unique().drop_nulls()
-    if dtype != nw.Enum:
+    if dtype == nw.Enum:
+        values = column.dtype.categories
+    else:
+        found = series.cat.get_categories().to_polars() if declared else column
+        values = found.unique(maintain_order=True).drop_nulls()
         column = column.cast(pl.String).cast(pl.Enum(values.cast(pl.String)))
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     return Coded(codes, _labels(values), declared)
@@ -163,5 +166,5 @@ def _labels(values: Any) -> list[str]:
 def _unusable(name: object, kind: object) -> ValueError:
     return ValueError(
         f"Column {name!r} holds {kind}, and a model needs numbers or text. Convert it or drop it. "
-        "A date can become a number, such as days since the first, or a category, such as its month."
+        "A date can become a number, such as days since the first, or a category, like its month."
     )

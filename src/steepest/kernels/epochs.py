@@ -12,7 +12,7 @@ from ..descent.rules import Plain, Rule
 from .compiler import Kernel, Out, helper
 from .dense import Values
 from .losses import row_slopes
-from .rows import COMPRESSED, add, dot, fetch, fetch_stored, fetch_value, nudge
+from .rows import COMPRESSED, add, dot, drift, drift_one, fetch, fetch_stored, fetch_value
 from .sparse import Compressed, row_dot, stored
 
 # Rows asked for before they are needed: enough to cover the delay of main memory.
@@ -139,28 +139,36 @@ def _reduced_steps(
     pull: Array,
     shrink: Array,
     move: Out,
+    current: Out,
     slopes: Out,
 ) -> None:
     """Variance-reduced steps that update `move`, the offset from a snapshot, over rows in order.
 
     Z holds all the rows once for each class, whitened. `eta` is each row's predictor at the
-    snapshot, and `pull` is one row's share of a step against the snapshot's full gradient.
+    snapshot, and `pull` is a step against the snapshot's full gradient.
     """
     rows, classes = eta.shape
     then = slopes[batch]
+    step = 0
     for first in range(0, rows, batch):
         size = min(batch, rows - first)
         for p in range(size):
             for k in range(classes):
-                then[k] = eta[first + p, k]
-                slopes[p, k] = then[k] + dot(Z, k * rows + first + p, move[k])
+                i, then[k] = k * rows + first + p, eta[first + p, k]
+                drift(Z, i, step, pull[k], shrink[k], current[k], move[k])
+                slopes[p, k] = then[k] + dot(Z, i, move[k])
             row_slopes(then, y[first + p], code, delta)
             row_slopes(slopes[p], y[first + p], code, delta)
             for k in range(classes):
                 slopes[p, k] = (slopes[p, k] - then[k]) * gains[first + p]
+        step += 1
         for p in range(size):
             for k in range(classes):
-                nudge(Z, k * rows + first + p, slopes[p, k], pull[k], shrink[k], move[k])
+                drift(Z, k * rows + first + p, step, pull[k], shrink[k], current[k], move[k])
+                add(Z, k * rows + first + p, -slopes[p, k] / size, move[k])
+    for k in range(classes):
+        for j in range(move.shape[1]):
+            drift_one(j, step, pull[k], shrink[k], current[k], move[k])
 
 
 @cache

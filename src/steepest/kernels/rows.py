@@ -1,5 +1,6 @@
 """What an epoch does with one row, for dense rows and for compressed ones."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,21 @@ def add(X: Any, i: int, factor: float, vector: Out) -> None:
 
 
 @helper
-def nudge(X: Any, i: int, factor: float, pull: Array, shrink: Array, vector: Out) -> None:
-    """`vector -= factor * row + pull + shrink * vector`, where the row has values."""
-    row = X[i]
-    for j in range(len(row)):
-        vector[j] -= factor * row[j] + pull[j] + shrink[j] * vector[j]
+def drift(X: Any, i: int, step: int, pull: Array, shrink: Array, current: Out, vector: Out) -> None:
+    """Bring the row's columns up to `step`, each step being `vector -= pull + shrink * vector`."""
+    if current[0] < step:
+        for j in range(len(vector)):
+            vector[j] -= pull[j] + shrink[j] * vector[j]
+            current[j] = step
+
+
+@helper
+def drift_one(j: int, step: int, pull: Array, shrink: Array, current: Out, vector: Out) -> None:
+    """The same for one column that may have missed many steps, as a geometric series."""
+    missed, current[j] = float(step - current[j]), step
+    if missed > 1 and shrink[j] > 0:
+        missed = -math.expm1(missed * math.log1p(-shrink[j])) / shrink[j]
+    vector[j] -= missed * (pull[j] + shrink[j] * vector[j])
 
 
 @helper
@@ -50,13 +61,11 @@ def fetch_value(values: Values, i: int) -> None:
 
 
 @helper
-def _nudge_stored(
-    X: Compressed, i: int, factor: float, pull: Array, shrink: Array, vector: Out
+def _drift_stored(
+    X: Compressed, i: int, step: int, pull: Array, shrink: Array, current: Out, vector: Out
 ) -> None:
-    values, columns = sparse.stored(X, i)
-    for p in range(len(values)):
-        j = np.uint64(columns[p])
-        vector[j] -= factor * values[p] + pull[j] + shrink[j] * vector[j]
+    for column in sparse.stored(X, i)[1]:
+        drift_one(column, step, pull, shrink, current, vector)
 
 
 @helper
@@ -70,6 +79,6 @@ def fetch_stored(X: Compressed, i: int) -> None:
 COMPRESSED = {
     "dot": sparse.row_dot,
     "add": sparse.row_add,
-    "nudge": _nudge_stored,
+    "drift": _drift_stored,
     "fetch": fetch_stored,
 }

@@ -18,7 +18,7 @@ from ..descent.settings import number, one_of
 from ..kernels.dense import Values
 from .coefficients import Listing
 from .losses import REGRESSION_LOSSES, Huber, Loss, for_classes
-from .method import Method, random_source
+from .method import Diverged, Method, random_source
 from .online import Stream, learn
 from .problem import Problem, Terms
 from .progress import progress
@@ -132,7 +132,7 @@ def fit(settings: Settings, X: Any, y: Any, weights: Any, warm: tuple[Fit, Array
             run, point = prepare(problem, replace(plan, watch=watch), start)
             result = run.result(point, listing.theta_names(reader.classes))
     if result.status is Status.DIVERGED:
-        raise ValueError(f"The descent diverged, so no model was fitted. {result.message}")
+        raise Diverged(result.message)
     stream = Stream.after(run.problem, run.point, run.preconditioner.metric)
     return _fitted(reader, run.problem, terms, result, run.passes, y, stream)
 

@@ -18,6 +18,8 @@ from .problem import Point, Problem
 
 # Coefficients count as the optimum of some rows within this much log-likelihood.
 _NEAR = 0.05
+# A loss within this many times the predictor's rounding is no more than that.
+_ROUNDINGS = 100
 
 
 class Counts(NamedTuple):
@@ -97,12 +99,14 @@ def standard_errors(fit: Fit, problem: Problem, point: Point, counts: Counts) ->
     if not loss.escapes:
         if rows <= fitted or not counts.right:
             return "there are no rows to spare for measuring the noise"
+        if point.loss <= _ROUNDINGS * problem.rounding(point.theta):
+            return "the fit is exact, so there is no noise to measure"
         inside = counts.right / weight
         correction = (1 + fitted / rows * (1 - inside) / inside) / inside  # Huber (1981), H1.
         variance = counts.clipped_squares / (rows - fitted) * correction**2
         freedom = np.inf if isinstance(loss, Huber) else rows - fitted
     excused = 10 * (fit.result.gap or 0) * point.loss if fit.result.converged else 0
-    if gain > _NEAR * variance / weight + excused + 100 * metric.firmness * problem.rounding(
+    if gain > _NEAR * variance / weight + excused + _ROUNDINGS * metric.firmness * problem.rounding(
         point.theta
     ):
         return "these coefficients are not the optimum for these rows"

@@ -25,6 +25,8 @@ from .statistics import measure
 
 # Each loss over the models' own, half the mean of r². None stands for the number of rows.
 _FACTORS = {"mse": 2.0, "half_sse": None}
+# Up to this many values, the loss on all rows is reported after every step.
+_CHEAP_VALUES = 100_000
 
 
 def create_sample_data(
@@ -94,8 +96,9 @@ def run_lesson(
     loss: str = "mse",
     stop: str = "optimal",
     callback: Callable[[Step], object] | None = None,
+    every_step: bool = False,
 ) -> GradientDescentResult:
-    """`gradient_descent` without its warning."""
+    """`gradient_descent` without its warning. `every_step` reports each, whatever that costs."""
     how, rng = Method.of(variant, batch_size, method, learning_rate), random_source(random_state)
     loop, factor = Loop(max_iter, tol, stop, callback), _FACTORS[one_of("loss", loss, _FACTORS)]
     if as_frame(x) is None and not issparse(x) and np.ndim(x) == 1:
@@ -112,7 +115,8 @@ def run_lesson(
         user[0, listing.shown] = _start(start, len(listing.shown), rng)
         if how.rule is not None:  # The textbook moves a constant column's coefficient too.
             problem = replace(problem, free=np.isin(np.arange(user.size), listing.shown))
-        plan = Plan(loop, how, rng, layout.labels, listing.shown, True, factor)
+        every_step |= source.stored <= _CHEAP_VALUES
+        plan = Plan(loop, how, rng, layout.labels, listing.shown, True, every_step, factor)
         run, point = prepare(problem, plan, problem.from_user(user))
         result = run.result(point, ["intercept", *listing.names])
     if not column:

@@ -24,6 +24,13 @@ class GradientDescentVariant(StrEnum):
     MINI_BATCH = "mini_batch"
 
 
+class Diverged(ValueError):
+    """The steps blew up, so there is no model to keep."""
+
+    def __str__(self) -> str:
+        return f"The descent diverged, so no model was fitted. {self.args[0]}"
+
+
 class Move(NamedTuple):
     """A new point, after some steps at some rate."""
 

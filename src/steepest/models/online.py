@@ -16,13 +16,13 @@ import numpy as np
 from ..data.layout import Layout
 from ..data.matrix import Index, Moments
 from ..data.source import InMemory
-from ..descent.loop import Loop
+from ..descent.loop import Loop, Regime
 from ..descent.result import Array
 from ..descent.rules import LBFGS, Rule, Stepper
 from . import batch
 from .judge import Judge
 from .losses import Loss
-from .method import Method, Move
+from .method import Diverged, Method, Move
 from .metrics import Metric, column_curvature, hessian
 from .preconditioner import SMALL, Preconditioner
 from .problem import Past, Point, Problem, Terms, units
@@ -197,10 +197,7 @@ def _epoch(
     ordinary += float(target.variance[0] + target.mean[0] ** 2)
     if not move.point.loss <= 1e8 * ordinary:
         rates = Rates(problem, rule, method.batch and size, 1.0, lambda: 0 * point.theta)
-        raise ValueError(
-            f"The descent diverged: learning_rate={move.rate:g} is too large. Try "
-            f"learning_rate={min(rates.good, (move.rate or 1) / 10):.3g}, or leave method and learning_rate at 'auto'."
-        )
+        raise Diverged(rates.advise(move.rate or math.inf, Regime.DIVERGING))
     whole = replace(problem, weight=problem.statistics.weight)
     past = Stream.after(whole, move.point._replace(gradient=0 * point.theta), None).past
     return replace(stream, past=past, stepper=stepper, rate=chosen, rng=generator), move

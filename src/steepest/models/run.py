@@ -20,11 +20,11 @@ from .rates import Rates
 from .robust_scale import Settling
 from .textbook import Epochs, batch_steps
 
-# Up to this many values, a lesson reports the loss on all rows after every step.
-_CHEAP_VALUES = 100_000
 # A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
 _SAMPLE_TOL = 0.05
 _SAMPLE_PASSES = 60
+_SMALL_VALUES = 100_000
+_ALL_DIGITS = 1e-26
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Plan:
     Attributes:
         shown: The entries of a row of theta that are reported, in order.
         counts_steps: Whether `loop.max_iter` counts steps, and not passes.
+        every_step: Whether the stochastic variants report each step, and not each pass.
         factor: The reported loss over the objective. None stands for the number of rows.
         settles: Whether Huber's delta is to be found.
         watch: Is told each gap.
@@ -45,6 +46,7 @@ class Plan:
     labels: Callable[[Index], list[str]]
     shown: Index
     counts_steps: bool = False
+    every_step: bool = False
     factor: float | None = 1.0
     settles: bool = False
     watch: Callable[[float], None] | None = None
@@ -66,6 +68,10 @@ class Run:
         self._rates: Rates | None = None
         self._rate: float | None = None
         self._steps = self._first_pass = 0
+        # A gap of 1e-10 promises five digits. In a small table, the rest cost next to nothing.
+        small = problem.source.stored <= _SMALL_VALUES and not plan.counts_steps
+        self._spare_step = small and self._whole and plan.method.rule is None
+        self._passed: tuple[Point, Finding] | None = None
         self._pose(problem)
 
     def _pose(self, problem: Problem) -> None:
@@ -107,11 +113,17 @@ class Run:
                 again = self.problem.evaluate(self.point.theta)
                 moves = chain([Move(again, 0)], self._moves(again))
                 finding = Finding(finding.gap)
+            if self._spare_step and finding.verdict and finding.verdict.status is Status.CONVERGED:
+                self._spare_step = False
+                if finding.gap > _ALL_DIGITS:
+                    self._passed, finding = (self.point, finding), finding._replace(verdict=None)
             yield self._iterate(finding)
         if self.passes >= self._budget:  # The last search found nothing before the budget ran out.
             yield self._iterate(self._find())
 
     def _find(self, last: bool = False) -> Finding:
+        if self._passed and self._passed[0] is self.point:
+            return self._passed[1]
         with np.errstate(over="ignore", invalid="ignore"):
             finding = self._judge(self.point, last)
         if self.plan.watch:
@@ -147,7 +159,6 @@ class Run:
         problem, plan, rule = self.problem, self.plan, self.plan.method.rule
         budget = self._first_pass + self._budget
         most_steps = plan.loop.max_iter if plan.counts_steps else math.inf
-        every_step = plan.counts_steps and problem.source.stored <= _CHEAP_VALUES
         if isinstance(rule, Rule):
             newton = self.preconditioner.newton(point).step
             size, factor = None if self._whole else self._batch, plan.factor or self._batch
@@ -157,13 +168,13 @@ class Run:
             if self._whole:
                 yield from batch_steps(problem, point, self.stepper, rate, self._factor)
             epochs = Epochs(problem, self.stepper, rate, self._batch, plan.factor)
-            yield from epochs.run(point, plan.rng(), every_step, most_steps)
+            yield from epochs.run(point, plan.rng(), plan.every_step, most_steps)
         elif isinstance(rule, LBFGS):
             yield from map(Move, batch.lbfgs(self._judge, point, budget, rule.memory))
         elif self._whole:
             yield from map(Move, batch.descend(self._judge, point, budget))
         else:
-            settings = (self._batch, plan.rng(), every_step, most_steps)
+            settings = (self._batch, plan.rng(), plan.every_step, most_steps)
             yield from variance_reduction.descend(self._judge, point, *settings)
 
     def _advise(self, regime: Regime) -> str:

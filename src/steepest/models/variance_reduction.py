@@ -81,16 +81,10 @@ class _Draws:
             own = slice(chunk.start, chunk.start + len(chunk))
             for k in range(len(theta)):
                 curvature[own] += w[own] * h[own, k] * (white.rows(chunk.X, k) ** 2).sum(axis=1)
-        if white.sparse:
-            # The terms that touch every column are shared out among the rows that have it.
-            pattern = white.rows(table.X, 0)
-            pattern.data[:] = 1
-            curvature += pattern @ (white.penalty.max(axis=0) / np.maximum(pattern.sum(axis=0), 1))
         self._chance = (1 / len(table) + curvature / (curvature.sum() or 1)) / 2
         self._chance /= self._chance.sum()
         self._gains = w / self._chance
         self._steepest = float((curvature / self._chance).max())
-        self._presence = np.maximum(self._chance @ pattern, 1e-300) if white.sparse else 1.0
 
     def shuffled(self, rng: np.random.RandomState) -> Index:
         """As many draws as rows. Each row comes within one of its expected number of times."""
@@ -103,16 +97,15 @@ class _Draws:
     ) -> Iterator[Array]:
         """The whitened offset from the snapshot after each segment of draws."""
         white, loss, table = self.whitening, self.problem.loss, self.table
-        step = caution * 0.5 / (self._steepest / batch + white.largest) / batch
-        pull = step * white.from_gradient(point.gradient) / self._presence
-        shrink = step * white.penalty / self._presence
+        step = caution * 0.5 / (self._steepest / batch + white.largest)
+        pull = step * white.from_gradient(point.gradient)
+        shrink = step * white.penalty
         move, slopes = np.zeros(pull.shape), np.empty((batch + 1, len(pull)))
         for rows in segments:
             X = table.X.take(rows)
             parts = [white.rows(X, k) for k in range(len(move))]
             Z = Matrix.of_csr(vstack(parts, "csr")).sparse if white.sparse else np.vstack(parts)
             data = (Z, table.y[rows].astype(np.float64), eta[rows], step * self._gains[rows])
-            reduced_steps(white.sparse)(
-                *data, batch, loss.code, loss.delta, pull, shrink, move, slopes
-            )
+            state = (pull, shrink, move, np.zeros(move.shape, np.int64), slopes)
+            reduced_steps(white.sparse)(*data, batch, loss.code, loss.delta, *state)
             yield move

@@ -17,6 +17,9 @@ from .metrics import column_curvature, joint_basis
 from .preconditioner import SMALL
 from .problem import Problem
 
+# A column is steep at this many times the usual curvature.
+_STEEP = 5.0
+
 
 class Whitening(ABC):
     #: The penalty's curvature in each coordinate, and the objective's largest in any direction.
@@ -71,6 +74,11 @@ class _Scaled(Whitening):
         for k in range(len(theta)):
             mean, about_mean = column_curvature(problem, theta, k)
             curvature[k] = about_mean + about_mean[0] * (mean + self._shift) ** 2 + problem.l2
+        if (held := problem.l2 > 0).any() and problem.source.rows < problem.source.width:
+            # Steps scaled as the penalty is stay in the span of the rows, as the optimum does.
+            # Outside it only the penalty pulls, and slowly. So only steep columns go their own way.
+            ratio = curvature[:, held] / problem.l2[held]
+            curvature[:, held] = problem.l2[held] * np.maximum(ratio, _STEEP * np.median(ratio))
         usable = problem.free & (curvature > 0)
         self._scale = np.divide(1, np.sqrt(curvature), where=usable, out=np.zeros(theta.shape))
         self.penalty = problem.l2 * self._scale**2

@@ -1,0 +1,203 @@
+"""From Dask arrays and frames to pieces in which the rows of X, y and the weights line up."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate, pairwise
+from math import isnan
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler, is_dask_collection
+from dask.core import flatten
+from dask.sizeof import sizeof
+from dask.task_spec import DataNode, Task, TaskRef
+from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_pandas_series
+from scipy.sparse import csr_array, hstack, issparse
+
+from ...kernels.dense import Values
+from ..features import BadRow
+from ..pieces import Pieces
+from ..target import read_vector
+from ..threads import own_threads
+from .checksum import checksum
+from .passes import Graph, OnDask, Piece, new_name
+
+_REMEDY = (
+    "Keep it as a column of X and pass its name, or give both known chunk sizes, with "
+    "to_dask_array(lengths=True) or compute_chunk_sizes()."
+)
+
+
+def pieces_of(X: Any, y: Any, weights: Any) -> Pieces:
+    """X in its own partitions, on the scheduler that would compute it. Nothing is computed yet."""
+    _check(X)
+    get = get_scheduler(collections=[X])
+    return OnDask(partial(_pieces, X, {"y": y, "sample_weight": weights}, get), get)
+
+
+def map_rows(X: Any, function: Callable[[Any], Values], blank: Values) -> Any:
+    """A lazy array of `function(piece)`, with a chunk for each of X's. `blank` is it for no rows."""
+    _check(X)
+    (rows,) = _partitions([X])
+    lengths = _known_lengths(X)
+    starts = None if lengths is None else [0, *accumulate(lengths)]
+    tasks, keys = rows.sending("apply", _apply, (function, blank, starts))
+    name, rest = new_name("predict"), (0,) * (blank.ndim - 1)
+    for number, key in enumerate(keys):
+        tasks[name, number, *rest] = Task((name, number, *rest), np.asarray, TaskRef(key))
+    chunks = (lengths or (np.nan,) * len(keys), *((size,) for size in blank.shape[1:]))
+    return da.Array(tasks, name, chunks, meta=blank)
+
+
+def _apply(shared: tuple[Any, Values, list[int] | None], number: int, rows: Any) -> Any:
+    function, blank, starts = shared
+    if not rows.shape[0]:
+        return blank
+    try:
+        with own_threads(1):
+            return function(rows)
+    except BadRow as fault:
+        if starts:
+            raise fault.moved(starts[number]) from None
+        template, row = fault.args
+        raise BadRow(template.replace("ROW", f"ROW of partition {number}", 1), row) from None
+
+
+def _check(X: Any) -> None:
+    if not (is_dask_dataframe(X) or (isinstance(X, da.Array) and X.ndim == 2)):
+        kind = f"of shape {X.shape}" if isinstance(X, da.Array) else f"a {type(X).__name__}"
+        raise ValueError(f"X must be a Dask data frame or a 2D Dask array, but it is {kind}.")
+
+
+def _count(collection: Any) -> int:
+    """Of partitions along the rows."""
+    is_array = isinstance(collection, da.Array)
+    return int(collection.numblocks[0] if is_array else collection.npartitions)
+
+
+def _known_lengths(collection: Any) -> tuple[int, ...] | None:
+    if isinstance(collection, da.Array) and not isnan(collection.shape[0]):
+        return tuple(collection.chunks[0])
+    return None
+
+
+def _pieces(X: Any, vectors: dict[str, Any], get: Callable[..., Any]) -> Graph:
+    given = {name: v for name, v in vectors.items() if not (v is None or np.isscalar(v))}
+    lazy = {name: vector for name, vector in given.items() if is_dask_collection(vector)}
+    for name, vector in lazy.items():
+        if not (vector.ndim if isinstance(vector, da.Array) else hasattr(type(vector), "dropna")):
+            raise ValueError(f"{name} must be a Dask array or series with a value for each row.")
+    parts = {}
+    if to_cut := [name for name, v in given.items() if name not in lazy or _known_lengths(v)]:
+        lengths = _known_lengths(X) or get(*_partitions([X])[0].then("length", _length))
+        for name in to_cut:
+            if name not in lazy:
+                parts[name] = _cut(given[name], name, lengths)
+            elif (size := len(lazy[name])) != sum(lengths):
+                raise ValueError(f"X has {sum(lengths):,} rows, but {name} has {size:,} values.")
+            else:
+                lazy[name] = lazy[name].rechunk({0: tuple(lengths)}, method="tasks")
+    for name, vector in lazy.items():
+        if _count(vector) != _count(X):
+            raise ValueError(
+                f"{name} is not aligned with X: it has {_count(vector):,} partitions, and X has "
+                f"{_count(X):,}. {_REMEDY}"
+            )
+    parts.update(zip(["X", *lazy], _partitions([X, *lazy.values()]), strict=True))
+    tasks = {key: task for part in parts.values() for key, task in part.tasks.items()}
+    label = new_name("piece")
+    keys = [(label, number) for number in range(_count(X))]
+    for number, key in enumerate(keys):
+        own = vectors | {name: TaskRef(part.keys[number]) for name, part in parts.items()}
+        tasks[key] = Task(key, _piece, number, own["X"], own["y"], own["sample_weight"])
+    return Graph(tasks, keys)
+
+
+def _length(_: int, rows: Any) -> int:
+    return int(rows.shape[0])
+
+
+def _cut(vector: Any, name: str, lengths: list[int] | tuple[int, ...]) -> Graph:
+    """A vector in memory as partitions. A series keeps its index, to be compared with X's."""
+    values = read_vector(vector, name, sum(lengths))
+    values, label = vector.iloc if is_pandas_series(vector) else values, new_name(name)
+    tasks = {
+        (label, number): DataNode((label, number), values[first:end])
+        for number, (first, end) in enumerate(pairwise([0, *accumulate(lengths)]))
+    }
+    return Graph(tasks, list(tasks))
+
+
+def _partitions(collections: list[Any]) -> list[Graph]:
+    """Each collection's runs of whole rows.
+
+    They are optimised together, so that what they have in common is computed once. Apart, a
+    frame and its own column could each get a shuffle, and so different orders of rows.
+    """
+    arrays = [c for c in collections if isinstance(c, da.Array)]
+    frames = [c for c in collections if not isinstance(c, da.Array)]
+    of_arrays, of_frames = map(_of_array, dask.optimize(*arrays)), iter(_of_frames(frames))
+    return [next(of_arrays if isinstance(c, da.Array) else of_frames) for c in collections]
+
+
+def _of_array(array: Any) -> Graph:
+    tasks, name = dict(array.__dask_graph__()), new_name("rows")
+    keys = []
+    for number, row in enumerate(array.__dask_keys__()):
+        keys.append(key := (name, number))
+        tasks[key] = Task(key, _side_by_side, *map(TaskRef, flatten([row])))
+    return Graph(tasks, keys)
+
+
+def _side_by_side(*blocks: Any) -> Any:
+    parts = [block.tocsr() if hasattr(block, "tocsr") else block for block in blocks]
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(issparse, parts)):
+        return hstack(list(map(csr_array, parts)), format="csr")
+    return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts, axis=1)
+
+
+def _of_frames(frames: list[Any]) -> list[Graph]:
+    if not frames:
+        return []
+    from dask.dataframe import map_partitions
+    from dask.dataframe.utils import make_meta
+
+    joint = map_partitions(
+        _together, *frames, meta=(None, object), align_dataframes=False, enforce_metadata=False
+    )
+    # This drops the unused columns. Dask's full optimiser would also merge partitions of files.
+    joint = joint.simplify()
+    graph = Graph(dict(joint.__dask_graph__()), joint.__dask_keys__())
+    return [graph.then("rows", _one_of, k, make_meta(frame)) for k, frame in enumerate(frames)]
+
+
+def _together(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
+
+
+def _one_of(position: int, blank: Any, _: int, partitions: tuple[Any, ...]) -> Any:
+    """A partition without rows often has other column types than Dask declares."""
+    return partitions[position] if len(partitions[position]) else blank
+
+
+def _piece(number: int, X: Any, y: Any, weights: Any) -> Piece:
+    for name, vector in {"y": y, "sample_weight": weights}.items():
+        if vector is None or np.isscalar(vector):
+            continue
+        if len(vector) != X.shape[0]:
+            raise ValueError(
+                f"{name} is not aligned with X: in partition {number} it has {len(vector):,} "
+                f"values, and X has {X.shape[0]:,} rows. {_REMEDY}"
+            )
+        indexed = is_pandas_series(vector) or is_pandas_dataframe(vector)
+        if indexed and is_pandas_dataframe(X) and not X.index.equals(vector.index):
+            raise ValueError(
+                f"{name} is not aligned with X: in partition {number} their indexes differ. Keep "
+                "it as a column of X and pass its name, or pass an array to match rows by position."
+            )
+    parts = (X, y, weights)
+    return Piece(parts, sizeof(parts), checksum(parts))

@@ -14,7 +14,7 @@ from sympy.printing.str import StrPrinter
 from ..descent.settings import whole_number
 from .layout import real_array
 from .names import canonical, listing, natural_order, position
-from .operations import OPERATIONS, SYNONYMS, Expr, call, corners, differentiate
+from .operations import OPERATIONS, SYNONYMS, Expr, call, corners, differentiate, symbols_of
 from .parser import parse
 from .program import Program
 
@@ -89,17 +89,19 @@ class Formula:
         value = self._program(inputs)[0]
         return np.broadcast_to(value, shape).copy() if shape else float(value)
 
-    def exact(self, chosen: Iterable[int], point: Sequence[Any], n: int = 1) -> list[Any]:
+    def exact(self, chosen: Sequence[int], point: Sequence[Any], n: int = 1) -> list[Any]:
         """The `n`-th derivative by each chosen variable, or NaN where the rules may not hold.
 
         That is outside the domain, at a corner of a function such as `abs`, and at a pole.
         """
+        symbols, gaps = [sympy.Symbol(name) for name in self.variables], corners(self._tree)
+        trees = [self._tree, *gaps, *(self.diff(index, n)._tree for index in chosen)]
+        value, *rest = Program(trees, symbols)(point)
         found = []
-        for index in chosen:
-            symbols = [sympy.Symbol(name) for name in self.variables]
-            trees = [self.diff(index, n)._tree, self._tree, *corners(self._tree, symbols[index])]
-            slope, value, *gaps = np.broadcast_arrays(*Program(trees, symbols)(point), point[index])
-            smooth = np.isfinite(slope) & ~np.isnan(value) & np.all(gaps[:-1], axis=0)
+        for index, slope in zip(chosen, rest[len(gaps) :], strict=True):
+            smooth = np.isfinite(slope) & ~np.isnan(value + 0 * point[index])
+            for gap, size in zip(gaps, rest, strict=False):
+                smooth = smooth & ((size != 0) | (symbols[index] not in symbols_of(gap)))
             found.append(np.where(smooth, slope, np.nan))
         return found
 

@@ -5,7 +5,7 @@ numbers, which changes a formula's domain and can take unbounded time on hostile
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,15 +118,23 @@ SYNONYMS: dict[str, str] = {"ln": "log", "ceiling": "ceil", "lgamma": "loggamma"
 }
 
 
+@lru_cache(maxsize=20_000)
+def symbols_of(node: Expr) -> frozenset[Expr]:
+    """The variables of a node. SymPy would walk the whole tree again for each partial."""
+    return frozenset([node] if node.is_Symbol else ()).union(*map(symbols_of, node.args))
+
+
 def differentiate(tree: Expr, symbol: Expr) -> Expr:
     """The derivative over the real numbers, wherever there is one."""
     known: dict[Expr, Expr] = {}
 
     def slope(node: Expr) -> Expr:
-        if not node.args:
-            return sympy.Integer(node == symbol)
+        if not node.args or symbol not in symbols_of(node):
+            return sympy.S.One if node == symbol else sympy.S.Zero
         if node not in known:
-            inner = [(i, d) for i, part in enumerate(node.args) if (d := slope(part)) != 0]
+            inner = [
+                (i, d) for i, part in enumerate(node.args) if (d := slope(part)) is not sympy.S.Zero
+            ]
             outer = _outer_slopes(node) if inner else None
             known[node] = sympy.Add(*(outer(i) * d for i, d in inner if outer))
         return known[node]
@@ -134,8 +142,8 @@ def differentiate(tree: Expr, symbol: Expr) -> Expr:
     return slope(tree)
 
 
-def corners(tree: Expr, symbol: Expr) -> list[Expr]:
-    """Expressions that are zero wherever `tree` may have a kink or a jump along `symbol`."""
+def corners(tree: Expr) -> list[Expr]:
+    """Expressions that are zero wherever `tree` may have a kink or a jump."""
     found = []
     for node in tree.atoms(AppliedUndef):
         if node.name in ("abs", "sign", "heaviside"):
@@ -144,7 +152,7 @@ def corners(tree: Expr, symbol: Expr) -> list[Expr]:
             found.append(node.args[0] - node)
         elif node.name in ("max", "min"):
             found += [step.args[0] for step in OPERATIONS[node.name].slope(*node.args)]
-    return [gap for gap in found if gap.has(symbol)]
+    return found
 
 
 def _outer_slopes(node: Expr) -> Callable[[int], Expr]:

@@ -17,6 +17,7 @@ from .program import Program
 
 MOST_CHARACTERS = 10_000
 MOST_NESTING = 50  # SymPy recurses several frames for each level, and more in a derivative.
+MOST_FACTORS = 50  # The product rule's result grows with the square of this.
 _EXACT_BITS = 64  # A longer fraction becomes a float, which bounds the cost of arithmetic.
 
 _GRAMMAR = r"""
@@ -37,7 +38,7 @@ RAISED: /[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+/
 ROOT: "√"
 OPEN_BAR: "|"
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
-NAME: /π|[^\W\dπ⁰¹²³⁴⁵⁶⁷⁸⁹][^\Wπ⁰¹²³⁴⁵⁶⁷⁸⁹]*/
+NAME: /π|[^\W\d_π⁰¹²³⁴⁵⁶⁷⁸⁹][^\Wπ⁰¹²³⁴⁵⁶⁷⁸⁹]*/
 %declare FUNCTION CLOSE_BAR
 %ignore /\s+/
 """
@@ -47,6 +48,7 @@ _GREEK = "alpha beta delta epsilon eta theta kappa lambda mu nu rho sigma tau ph
 _HINTS = {
     "=": "Give only the right-hand side",
     ",": "Decimals take a point, and only functions take commas",
+    ".": "Write functions plainly, as sin(x)",
     "[": "Group with round brackets, and name variables like x1 and x2",
     "{": "Group with round brackets",
 }
@@ -125,6 +127,7 @@ class _Reader:
         """Tell `sin(x)` from `a(x)`, and an opening bar from a closing one."""
         pairs = list(zip(tokens, [*tokens[1:], ""], strict=False))
         factors = {str(token) for token, after in pairs if after != "("}
+        letters = {name for name in factors if len(name) == 1 and name.isalpha()}
         factors |= {*_CONSTANTS, *_GREEK.split()}
         bars, previous = 0, ""
         for token, after in pairs:
@@ -141,6 +144,9 @@ class _Reader:
                     raise self.error(f"Write this function with brackets, as {name}(x)", token)
             elif after == "(" and token not in factors and re.match(r"[^\W\d_]{2}", token):
                 raise self.error(f"Unknown function {token[:20]!r}. For a product, write *", token)
+            elif len(token) > 1 and set(token) <= letters and token not in _CONSTANTS:
+                product = "*".join(token[:20])
+                raise self.error(f"Write {product} for a product, or rename {token[:20]!r}", token)
             previous = token.type
             yield token
 
@@ -200,6 +206,8 @@ class _Reader:
 
     def checked(self, value: Expr, node: Tree[Token]) -> Expr:
         """Refuse a constant that no float can hold, and round an unwieldy fraction."""
+        if value.is_Mul and len(value.args) > MOST_FACTORS:
+            raise self.error(f"A product may have at most {MOST_FACTORS} factors", node)
         numbers = value.atoms(sympy.Number)
         sizes: list[Any] = [abs(number) for number in numbers if number.is_finite and number]
         if not value.free_symbols:

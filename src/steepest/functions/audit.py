@@ -12,8 +12,9 @@ from ..descent.loop import Verdict
 from ..descent.result import Array, Status
 from .objective import Objective
 
-# Checks are made this share of a size away from the path, which may sit on a kink or a bound.
-_ASIDE = 1e-3
+# Checks are made these shares of a size away from the path, which may sit on a kink or a bound.
+# A mistake must show at both.
+_NEAR, _FAR = 1e-3, 0.05
 # Wide enough for a gradient from float32 or from the user's own differences.
 _AGREEMENT = 1e-3
 _ONE_BY_ONE = 10  # More variables than this are checked together, and halved to find a culprit.
@@ -34,17 +35,17 @@ class Audit:
                 if not (self._verdict or self._is_checked(place)):
                     self._latest = place
                     with np.errstate(all="ignore"):
-                        self._verdict = self._check(place)
+                        self._verdict = self._check(place, _NEAR) and self._check(place, _FAR)
         return self._verdict
 
     def _is_checked(self, x: Array) -> bool:
-        return self._latest is not None and np.allclose(x, self._latest, rtol=_ASIDE, atol=0)
+        return self._latest is not None and np.allclose(x, self._latest, rtol=_NEAR, atol=0)
 
-    def _check(self, x: Array) -> Verdict | None:
+    def _check(self, x: Array, aside: float) -> Verdict | None:
         objective, random = self.objective, np.random.default_rng(0)
         direction = objective.roomy_side(x, random) * random.uniform(0.5, 1, x.size)
         direction *= np.minimum(objective.size(x), objective.upper - objective.lower)
-        x = x + _ASIDE * direction * (abs(x) / objective.size(x)).clip(min=_ASIDE)
+        x = x + aside * direction / 2
         gradient = objective.function.given_gradient(x)
 
         def value(place: Array) -> float:

@@ -14,7 +14,7 @@ from ..descent.lbfgs import Memory
 from ..descent.loop import Verdict
 from ..descent.result import Status
 from .audit import Audit
-from .curvature import FEW
+from .curvature import are_few
 from .objective import Objective, Point
 from .optimality import Examiner
 from .probes import CLEAR
@@ -40,7 +40,7 @@ def automatic(examiner: Examiner, audit: Audit, point: Point) -> Iterator[Visit]
     # A point is yielded once the next is known, so that the last one can carry the verdict.
     while True:
         before, verdict = point, None
-        steps = _few if point.x.size <= FEW else _many
+        steps = _few if are_few(objective, point.x.size) else _many
         for following in steps(objective, point, metric, noise):
             yield point, None
             move, point = following.x - point.x, following

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..descent.result import Array
+from .objective import Objective
 from .probes import CLEAR, Line, Probe
 from .quasi_newton import Metric
 
-#: The most variables for which the whole Hessian, about n² values, is worth having.
-FEW = 40
+# The most variables for which the whole Hessian, about n² values, is worth having. Without a
+# gradient, that is the cost of only n/2 steps.
+_FEW, _FEW_WITHOUT_GRADIENT = 40, 200
 # Each pass along the last one's eigenvectors resolves about five more digits of conditioning.
 _MOST_PASSES = 4
 # How far, in sizes, a variable is moved in search of its scale if it seems to have no effect.
@@ -40,6 +42,11 @@ class Model(NamedTuple):
     soft: list[Array]
     metric: Metric
     complete: bool = True
+
+
+def are_few(objective: Objective, count: int) -> bool:
+    """Whether to measure the whole Hessian of so many variables."""
+    return count <= (_FEW if objective.function.has_gradient else _FEW_WITHOUT_GRADIENT)
 
 
 def measure_axes(probe: Probe) -> Iterator[Line]:

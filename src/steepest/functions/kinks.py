@@ -10,7 +10,6 @@ import math
 import numpy as np
 
 from ..descent.result import Array
-from .curvature import FEW
 from .probes import CLEAR, Probe, Ray
 
 #: Doubling a move multiplies the rise by 4 where f is smooth, by 2 at a kink and by 1 at a jump.
@@ -19,6 +18,7 @@ SMOOTH, _CONTINUOUS = 2.8, 1.1
 _RADII = (1e-3, 1e-5, 1e-7, 1e-9)
 # How short the mean must be, beside gradients of length 1, to count as zero.
 _BALANCED = 1e-6
+_MOST_VARIABLES = 40  # The test takes several gradients for each.
 
 
 def growth(probe: Probe, one: Ray, other: Ray) -> float:
@@ -34,7 +34,7 @@ def growth(probe: Probe, one: Ray, other: Ray) -> float:
 
 def balanced(probe: Probe, growth: float) -> bool:
     """Whether the gradients around a kink cancel. If not, `probe` may now know a lower place."""
-    if growth <= _CONTINUOUS or probe.x.size > FEW:
+    if growth <= _CONTINUOUS or probe.x.size > _MOST_VARIABLES:
         return False
     objective, verdict = probe.objective, False
     scale = np.minimum(

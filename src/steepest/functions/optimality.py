@@ -11,7 +11,7 @@ import numpy as np
 
 from ..descent.loop import Verdict
 from ..descent.result import Array, Status
-from .curvature import FEW, Model, dense_model
+from .curvature import Model, are_few, dense_model
 from .kinks import SMOOTH, balanced, growth
 from .objective import Objective, Point
 from .probes import CLEAR, End, Probe, Ray
@@ -28,6 +28,7 @@ _PAST_NEWTON = 30.0
 _NEAR_EDGE = 1e-3
 # Noise that has grown this much since the start, to over a millionth of f, is a spike in f.
 _SPIKE = 1e3
+_MOST_INWARD = 40  # Bounds that are tested by values. The gradient vouches for any firmer ones.
 
 
 class Finding(NamedTuple):
@@ -72,8 +73,10 @@ class Examiner:
             # Later on, a look beyond the flat region may find the basin that a step jumped over.
             if np.array_equal(point.x, self.objective.start) and probe.is_flat():
                 return Finding(self.say.flat(), None, model.metric, probe.noise)
-            if probe.free.any():
-                model = dense_model(probe) if probe.free.sum() <= FEW else product_model(probe)
+            if free := np.count_nonzero(probe.free):
+                model = (
+                    dense_model(probe) if are_few(self.objective, free) else product_model(probe)
+                )
             case = _Case(self, probe, model)
             verdict = case.verdict()
             return Finding(verdict, case.better(verdict), model.metric, probe.noise)
@@ -137,7 +140,7 @@ class _Case:
         spiky = min(probe.noise, abs(probe.rise(nudge))) > 1e-6 * abs(probe.point.value)
         if spiky and probe.noise > _SPIKE * Probe(objective, objective.first_point()).noise:
             return self.say.spike()
-        return None
+        return self.say.funnel(probe.x)
 
     def better(self, verdict: Verdict | None) -> Array | None:
         """The lowest place found, or else the Newton step if it does no measurable harm."""
@@ -169,7 +172,10 @@ class _Case:
         held = ~probe.free & (width > 0)
         step = np.where(x <= self.objective.lower, 1e-9, -1e-9) * np.minimum(probe.size, width)
         push = np.where(held, probe.point.gradient * step, np.inf)
-        moves = [probe.axis(i, step[i]) for i in np.argsort(push)[: min(FEW, held.sum())].tolist()]
+        moves = [
+            probe.axis(i, step[i])
+            for i in np.argsort(push)[: min(_MOST_INWARD, held.sum())].tolist()
+        ]
         if (weak := push <= 1e-6 * probe.noise).sum() > 1:
             moves.insert(0, step * weak * probe.random.uniform(0.5, 1, x.size))
         return [probe.ray(move) for move in moves]

@@ -10,7 +10,7 @@ from ..calculus.differences import EPS
 from ..calculus.layout import Mask
 from ..descent.lbfgs import Memory
 from ..descent.result import Array
-from .curvature import FEW, Model, dense_model
+from .curvature import Model, are_few, dense_model
 from .objective import Objective, Point
 from .probes import CLEAR, End, Probe, Ray
 from .quasi_newton import quasi_newton
@@ -96,7 +96,8 @@ def _floor(objective: Objective, x: Array, enough: float) -> Point:
         for point in islice(steps, _PINNED_STEPS):
             if point.value < enough:
                 return point
-        if math.isnan(point.value) or not 0 < (objective.room(point.x) > 0).sum() <= FEW:
+        free = np.count_nonzero(objective.room(point.x))
+        if math.isnan(point.value) or not (free and are_few(objective, free)):
             break
         model = dense_model(Probe(objective, point))
         newton, metric = objective.point(point.x + model.step), model.metric

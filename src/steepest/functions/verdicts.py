@@ -74,10 +74,18 @@ class Verdicts:
     def spike(self) -> Verdict:
         return self._unbounded("into a spike too narrow for floats")
 
+    def funnel(self, x: Array) -> Verdict | None:
+        """The verdict if f falls no less each time a vanishing variable shrinks, as `log` does."""
+        vanishing = (abs(x) < _VANISHED * self.objective.first_size) & (x != 0)
+        if not vanishing.any():
+            return None
+        a, b, c = (self.objective.value(np.where(vanishing, k * x, x)) for k in (1, 1e-2, 1e-4))
+        steady = b - c > 0.9 * (a - b) > _VANISHED * abs(a)
+        return self._unbounded("toward a pole") if steady else None
+
     def _pole(self, x: Array) -> Verdict | None:
         """The verdict if the run has closed in on a place where f is infinite."""
-        self.objective.value(np.where(abs(x) < _VANISHED * self.objective.first_size, 0.0, x))
-        return self._unbounded("toward a pole") if self.objective.bottomless else None
+        return self._unbounded("toward a pole") if self.objective.bottomless else self.funnel(x)
 
     def edge(self, x: Array) -> Verdict:
         return self._pole(x) or Verdict(

@@ -89,6 +89,7 @@ def test_variants_fit_the_line():
         ({"f": "3"}, "one or two variables"),
         ({"f": "x+" * 200 + "y"}, "at most 300 characters"),
         ({"f": "log(-x) + y"}, "not finite at the start"),
+        ({"f": "PolyGamma (1, x) + y"}, "polygamma"),
         ({"steps": 10**9}, "at most 1,000 steps"),
         ({"rules": ["newton"]}, "Unknown rule"),
         ({"rules": []}, "at least one rule"),

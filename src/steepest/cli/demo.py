@@ -34,9 +34,7 @@ def demo(
         out.mkdir(parents=True, exist_ok=True)
     x, y = create_sample_data()
     results = run_variants(x, y, RATE, BATCH_SIZE)
-    say(
-        f"Fitting y = θ₀ + θ₁x to {len(y)} rows: rate {RATE}, mini-batches of {BATCH_SIZE}.\n"
-    )
+    say(f"Fitting y = θ₀ + θ₁x to {len(y)} rows: rate {RATE}, mini-batches of {BATCH_SIZE}.\n")
     say(f"{'variant':<12}{'status':<11}{'steps':>6}{'θ₀':>10}{'θ₁':>10}{'loss':>10}")
     for variant, result in results.items():
         numbers = "".join(f"{value:10.4f}" for value in (*result.theta.flat, result.loss))

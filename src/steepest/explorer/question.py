@@ -16,13 +16,13 @@ from ..plots.view import check_ranges
 
 MOST_CHARACTERS = 300
 MOST_STEPS = 1000
-_MOST_SECONDS = 5.0
+_MOST_SECONDS = 5.0  # Of the processor's time, so that a busy machine gives the same answers.
 _FURTHEST = 1e100  # Squares of coordinates must not overflow.
 
 
 def check_time(_: Step) -> None:
     """End the request if its descents have taken too long. This serves as their callback."""
-    if time.monotonic() - g.setdefault("began", time.monotonic()) > _MOST_SECONDS:
+    if time.thread_time() - g.setdefault("began", time.thread_time()) > _MOST_SECONDS:
         raise ValueError("This takes too long. Try a simpler formula, or fewer rules or steps.")
 
 
@@ -94,4 +94,7 @@ def _read(text: str) -> Formula:
     formula = Formula(text)
     if not 1 <= len(formula.variables) <= 2:
         raise ValueError(f"Use one or two variables. This has: {listing(formula.variables)}.")
+    if "polygamma(" in str(formula):
+        # SciPy's takes minutes far below zero, in one call that no deadline can interrupt.
+        raise ValueError("The explorer does not offer polygamma.")
     return formula

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..calculus.formula import Formula
-from ..descent.loop import regime
+from ..descent.loop import Regime, regime
 from ..descent.result import Array, Status, Step
 from ..descent.rules import LBFGS, METHODS, Method
 from ..functions.surfaces import SURFACES
@@ -102,10 +102,12 @@ def _run(trials: Trials, name: str, rule: Method, rate: Any, most: int) -> dict[
     result = trials.run(rule, rate, most, steps.append)
     shape = run_shape(name, result, np.array([step.gradient for step in steps]))
     if result.status is Status.MAX_ITER:
-        doing = regime(steps[-_LAST_STEPS:], steps[0].loss)
-        shape["ending"] = (
-            f"Not converged: {'nearly there' if trials.reached_goal(result) else doing}"
-        )
+        doing: str = regime(steps[-_LAST_STEPS:], steps[0].loss)
+        if doing is Regime.SLOW and trials.goal.status is Status.UNBOUNDED:
+            doing = "still falling"
+        elif trials.reached_goal(result):
+            doing = "nearly there"
+        shape["ending"] = f"Not converged: {doing}"
     return shape
 
 

@@ -1,6 +1,7 @@
 """The squared loss of a line as a function of its parameters, at no cost per row."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from ..descent.result import Array, GradientDescentResult
 from .levels import contour_levels
 
 _CELLS = 241
+# Cells grow by 8% each, from 1/50,000 of the view, so a contour of any size is equally true.
+_CROWDING = 9
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,14 @@ class Bowl:
 
         The mesh follows the valley floor, which on raw data is thinner than a square mesh's cells.
         """
-        across, up = np.meshgrid(*(np.linspace(low, high, _CELLS) for low, high in ranges))
-        levels = contour_levels(factor * self.heights(across, up, feature))
-        floor = self.optimum[0] - self.means[feature] * (up - self.optimum[1 + feature])
-        floor = np.clip(floor, *ranges[0])
-        t = np.linspace(-1, 1, _CELLS)
-        across = floor + np.abs(t) ** 3 * (np.where(t < 0, *ranges[0]) - floor)
+        square = np.meshgrid(*(np.linspace(low, high, _CELLS) for low, high in ranges))
+        levels = contour_levels(factor * self.heights(square[0], square[1], feature))
+        intercept, slope, mean = self.optimum[0], self.optimum[1 + feature], self.means[feature]
+        # Rows crowd at the optimum, and where the floor leaves by the sides of the view.
+        exits = slope - (ranges[0] - intercept) / mean if mean else []
+        slopes = np.unique(_crowded(np.r_[slope, exits][:, None], *ranges[1]))[:, None]
+        floor = intercept - mean * (slopes - slope)
+        across, up = np.broadcast_arrays(_crowded(floor, *ranges[0]), slopes)
         return across, up, factor * self.heights(across, up, feature), levels
 
     def unit(self, result: GradientDescentResult) -> tuple[str, float]:
@@ -81,3 +86,11 @@ class Bowl:
             if np.isclose(result.loss_history[0], factor * error, rtol=1e-4, atol=0):
                 return name, factor
         return "mean squared error", 1.0
+
+
+def _crowded(centre: Any, low: float, high: float) -> Array:
+    """Points from low to high that lie ever closer together towards each centre."""
+    t, centre = np.linspace(-1, 1, _CELLS), np.clip(centre, low, high)
+    share = np.sinh(_CROWDING * np.abs(t)) / np.sinh(_CROWDING)
+    points: Array = centre + share * (np.where(t < 0, low, high) - centre)
+    return points

@@ -72,13 +72,13 @@ class Landscape:
         return cls(f, last, plane, args)
 
     @classmethod
-    def of_two(cls, f: Any, point: Any, args: Any = ()) -> "Landscape":
+    def of_two(cls, f: Any, point: Any) -> "Landscape":
         """The landscape of a function that must have exactly two variables."""
         formula = as_formula(f)
         names = formula.variables if formula else cls(f, point).objective.names
         if len(names) != 2:
             raise ValueError(f"This picture needs two variables, but there are: {listing(names)}.")
-        return cls(f, point, args=args)
+        return cls(f, point)
 
     @property
     def title(self) -> str:

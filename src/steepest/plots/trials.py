@@ -32,6 +32,7 @@ _LEAP = 1.5
 # An oscillation is plain to see, and not yet a scribble, on a path this many times too long.
 _DETOUR = 5
 _MOST_RETRIES = 6
+_PAST_BEST = 3  # The search ends at this many times a rate that arrives and is still the best.
 # Step budgets, tried in turn until some rate arrives.
 _BUDGETS = (30, 300, 3000)
 # Where to look for a function's minima: off the axes and diagonals, where symmetric functions
@@ -70,15 +71,27 @@ class Trials:
 
     def good_rate(self, methods: Sequence[Method], steps: int) -> float:
         """The rate at which these rules, taken together, arrive soonest and with no wild leap."""
-        ladder = min(self._ladder(method) for method in methods)
-        best, lowest = ladder[_CAUTIOUS], np.inf
-        for rate in ladder[::2] if self._has_floor else ():
+
+        def delay(rate: float) -> float:
             results = [self.run(method, rate, steps) for method in methods]
             if any(self._is_wild(r) or self._left(r).max() > _LEAP for r in results):
+                return np.inf
+            return sum(self._delay(result, steps) for result in results)
+
+        ladder = min(self._ladder(method) for method in methods)
+        if not self._has_floor:
+            return ladder[_CAUTIOUS]
+        best, lowest = ladder[0], np.inf
+        for rate in ladder[::4]:
+            if (now := delay(rate)) < lowest:
+                best, lowest = rate, now
+            elif now == np.inf or (rate > _PAST_BEST * best and lowest < steps * len(methods)):
                 break
-            if (delay := sum(self._delay(result, steps) for result in results)) < lowest:
-                best, lowest = rate, delay
-        return best
+        if lowest == np.inf:  # The ground ahead is far steeper than at the start, or ends.
+            slower = (_round(best / 3**k) for k in range(1, _MOST_RETRIES))
+            return next((rate for rate in slower if delay(rate) < np.inf), best)
+        between = [rate for rate in ladder[2::4] if best / 2 < rate < best * 2]
+        return min([(lowest, best), *((delay(rate), rate) for rate in between)])[1]
 
     def telling_rates(self) -> tuple[list[float], int]:
         """Rates that are too slow, good, oscillating and diverging, and the steps that show it.
@@ -207,8 +220,9 @@ def survey(land: Landscape, watch: Watch = None) -> tuple[Array, Array]:
     if len(starts) < len(corners):  # Show the edge of the domain too.
         points = np.vstack([points, corners / 4])
     view = frame(land.heights, points, (points.min(axis=0) + points.max(axis=0)) / 2)
-    # The highest of a few spots well inside the view has the longest way down.
+    # A high spot has a long way down, but the highest may be on a wall that allows no fair rate.
     shares = np.array(list(product(*[(0.14, 0.36, 0.67, 0.88), (0.83, 0.2)][: land.size])))
     spots = view[:, 0] + shares * np.ptp(view, axis=1)
     heights = land.heights(*spots.T)
-    return view, spots[np.nanargmax(heights)] if np.isfinite(heights).any() else starts[0]
+    ranked = spots[np.argsort(heights)[: np.isfinite(heights).sum()]]
+    return view, ranked[2 * len(ranked) // 3] if len(ranked) else starts[0]

@@ -58,7 +58,8 @@ def _balance(heights: Heights, focus: Array, half: Array, box: Array) -> Array:
     narrow = 1 - wide
 
     def relief(axis: int, width: float) -> float:
-        line = np.tile(focus[:, None], 5)
+        # Off centre, because a symmetric function may be level along a line through the focus.
+        line = np.tile((focus + half / 3 * (np.arange(2) != axis))[:, None], 5)
         line[axis] += width * np.linspace(-1, 1, 5)
         values = heights(*line)
         values = values[np.isfinite(values)]

@@ -28,8 +28,11 @@ export function writeAddress(state) {
   const fields = Object.keys(READERS).filter((name) => state[name] != null);
   const query = new URLSearchParams(fields.map((name) => [name, state[name]]));
   clearTimeout(pending);
-  pending = setTimeout(() => {
-    history.replaceState(null, "", `?${query}`.replaceAll("%2C", ","));
-    writtenAt = performance.now();
-  }, writtenAt + PAUSE_MS - performance.now());
+  pending = setTimeout(
+    () => {
+      history.replaceState(null, "", `?${query}`.replaceAll("%2C", ","));
+      writtenAt = performance.now();
+    },
+    writtenAt + PAUSE_MS - performance.now(),
+  );
 }

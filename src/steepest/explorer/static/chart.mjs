@@ -51,7 +51,12 @@ export class Chart {
     }
     for (const value of ticks(frame[1], this.height / 36, powers ? 1 : 0)) {
       const [, y] = this.toScreen([frame[0][0], value]);
-      add(this.axes, "text", { x: -5, y, class: "up" }, numberText(powers ? 10 ** value : value, 12));
+      add(
+        this.axes,
+        "text",
+        { x: -5, y, class: "up" },
+        numberText(powers ? 10 ** value : value, 12),
+      );
       rule(`M0 ${y}H${this.width}`);
     }
     add(this.axes, "text", { x: this.width / 2, y: this.height + 32, class: "name" }, names[0]);
@@ -61,7 +66,10 @@ export class Chart {
 
   toScreen([x, y]) {
     const [[left, right], [bottom, top]] = this.frame;
-    const spot = [(this.width * (x - left)) / (right - left), (this.height * (top - y)) / (top - bottom)];
+    const spot = [
+      (this.width * (x - left)) / (right - left),
+      (this.height * (top - y)) / (top - bottom),
+    ];
     const excess = Math.max(1, ...spot.map((value) => Math.abs(value) / FURTHEST));
     return spot.map((value) => Math.round((value / excess) * 100) / 100 || 0);
   }

@@ -53,7 +53,8 @@ function draw() {
 }
 
 function setControls(state) {
-  for (const tab of document.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === state.view;
+  for (const tab of document.querySelectorAll("[data-view]"))
+    tab.ariaPressed = tab.dataset.view === state.view;
   for (const name of ["momentum", "batch", "steps"].filter((name) => name in state)) {
     byId(name).value = byId(`${name}-text`).value = state[name];
   }
@@ -111,9 +112,15 @@ function zoom(factor) {
 }
 
 const typed = Object.assign(new Option("Your own formula", ""), { disabled: true });
-byId("surface").append(...menu.surfaces.map((surface) => new Option(surface.title, surface.f)), typed);
+byId("surface").append(
+  ...menu.surfaces.map((surface) => new Option(surface.title, surface.f)),
+  typed,
+);
 for (const rule of menu.rules) {
-  const box = Object.assign(document.createElement("input"), { type: "checkbox", value: rule.name });
+  const box = Object.assign(document.createElement("input"), {
+    type: "checkbox",
+    value: rule.name,
+  });
   box.style.accentColor = rule.colour;
   byId("rules").appendChild(document.createElement("label")).append(box, rule.title);
 }
@@ -137,7 +144,9 @@ on("formula-form", "submit", (event) => {
   chooseFormula();
 });
 on("rules", "change", () => {
-  change({ rules: [...byId("rules").elements].filter((box) => box.checked).map((box) => box.value) });
+  change({
+    rules: [...byId("rules").elements].filter((box) => box.checked).map((box) => box.value),
+  });
 });
 
 for (const name of ["momentum", "batch", "steps"]) {
@@ -165,7 +174,10 @@ on("play", "click", () => {
   if (playing) pause();
   else playFrom(at === null || at >= lastStep() ? 0 : at);
 });
-for (const [id, move] of [["back", -1], ["forward", 1]]) {
+for (const [id, move] of [
+  ["back", -1],
+  ["forward", 1],
+]) {
   on(id, "click", () => {
     pause();
     stepTo((session.shown.state.at ?? (move > 0 ? 0 : lastStep())) + move);
@@ -178,7 +190,9 @@ on("at", "input", ({ target }) => {
 
 on("map", "pointerdown", (event) => {
   // A finger elsewhere on the map may be scrolling the page.
-  dragging = event.button === 0 && (event.pointerType !== "touch" || Boolean(event.target.closest("#start")));
+  dragging =
+    event.button === 0 &&
+    (event.pointerType !== "touch" || Boolean(event.target.closest("#start")));
   if (dragging) byId("map").setPointerCapture(event.pointerId);
 });
 on("map", "pointermove", (event) => dragging && moveStart(map.pointAt(event)));
@@ -190,7 +204,9 @@ on("map", "keydown", (event) => {
   if (!move) return;
   event.preventDefault();
   const stride = (axis) => (move[axis] * (map.frame[axis][1] - map.frame[axis][0])) / 50;
-  moveStart(session.shown.state.start.map((value, axis) => map.rounded(value + stride(axis), axis)));
+  moveStart(
+    session.shown.state.start.map((value, axis) => map.rounded(value + stride(axis), axis)),
+  );
 });
 on("zoom-in", "click", () => zoom(0.5));
 on("zoom-out", "click", () => zoom(2));

@@ -23,7 +23,8 @@ export function drawGround(svg, ground) {
     add(chart.ground, "rect", { width, height, fill: "url(#undefined)" });
     const stretch = `matrix(${width / ground.side} 0 0 ${-height / ground.side} 0 ${height})`;
     const map = add(chart.ground, "g", { transform: stretch });
-    for (const band of ground.bands) add(map, "path", { d: band.outline, fill: band.colour, class: "band" });
+    for (const band of ground.bands)
+      add(map, "path", { d: band.outline, fill: band.colour, class: "band" });
     add(map, "path", { d: ground.lines, class: "contours" });
     for (const label of ground.labels.filter((_, i) => width > ROOMY_PIXELS || i % 2)) {
       const [x, y] = chart.toScreen(label.at);
@@ -59,7 +60,8 @@ export function drawRuns(chart, runs, at) {
   // Whole runs share their start, so one arrow there serves them all.
   runs.slice(0, at ? runs.length : 1).forEach((run, i) => {
     const now = entry(run, at ?? 0);
-    if (traces[i][now]) drawGradient(chart, traces[i][now], run.gradients[now], run.gradients[0], i === 0);
+    if (traces[i][now])
+      drawGradient(chart, traces[i][now], run.gradients[now], run.gradients[0], i === 0);
   });
   chart.handle.setAttribute("transform", `translate(${chart.toScreen(traces[0][0])})`);
   chart.handle.setAttribute("visibility", chart.holds(traces[0][0]) ? "visible" : "hidden");
@@ -67,7 +69,9 @@ export function drawRuns(chart, runs, at) {
 
 /** A run in the coordinates of the map. A diverged one is followed only until it leaves. */
 function trace(chart, run) {
-  const points = run.points.map((point, i) => (point.length > 1 ? point : [point[0], run.losses[i]]));
+  const points = run.points.map((point, i) =>
+    point.length > 1 ? point : [point[0], run.losses[i]],
+  );
   const best = run.losses.indexOf(Math.min(...run.losses));
   const gone = points.findIndex((point, i) => i > best && !chart.holds(point));
   return run.status === "diverged" && gone > 0 ? points.slice(0, gone + 1) : points;
@@ -82,7 +86,11 @@ function drawGradient(chart, point, gradient, first, named) {
   const turned = (angle) => `translate(${x} ${y}) rotate(${(-angle * 180) / Math.PI})`;
   if (gradient.length === 1) {
     const transform = turned(Math.atan2(gradient[0] * up, across));
-    add(chart.marks, "path", { d: `M${-ARROW.longest * chart.width} 0h${2 * ARROW.longest * chart.width}`, transform, class: "tangent" });
+    add(chart.marks, "path", {
+      d: `M${-ARROW.longest * chart.width} 0h${2 * ARROW.longest * chart.width}`,
+      transform,
+      class: "tangent",
+    });
   }
   // The arrow shrinks with the slope, but not out of sight.
   const share = Math.min(1, Math.hypot(...gradient) / Math.hypot(...first));
@@ -92,7 +100,10 @@ function drawGradient(chart, point, gradient, first, named) {
   add(chart.marks, "path", { d, transform: turned(angle), class: "arrow" });
   const within = (value, size) => Math.min(Math.max(value, ARROW.name), size - ARROW.name);
   const reach = length + ARROW.name;
-  const spot = { x: within(x + reach * Math.cos(angle), chart.width), y: within(y - reach * Math.sin(angle), chart.height) };
+  const spot = {
+    x: within(x + reach * Math.cos(angle), chart.width),
+    y: within(y - reach * Math.sin(angle), chart.height),
+  };
   if (named && chart.holds(point)) add(chart.marks, "text", { ...spot, class: "symbol" }, "∇f");
 }
 
@@ -107,12 +118,24 @@ export function drawLosses(svg, runs, at, name) {
   const [low, high] = [Math.min(...heights), Math.max(...heights)];
   const margin = Math.max(0.05 * (high - low), 1e-6 * Math.abs(low)) || 1;
   const steps = Math.max(5, ...runs.map((run) => run.losses.length - 1));
-  const frame = [[0, steps], [low - margin, high + margin]];
+  const frame = [
+    [0, steps],
+    [low - margin, high + margin],
+  ];
   const chart = new Chart(svg, frame, ["step", name], { shape: 0.62, powers });
   for (const run of runs) {
-    chart.line(chart.marks, run.losses.map((loss, i) => [i, height(loss)]), { stroke: run.colour, class: "path" });
+    chart.line(
+      chart.marks,
+      run.losses.map((loss, i) => [i, height(loss)]),
+      { stroke: run.colour, class: "path" },
+    );
   }
-  if (at !== null) chart.line(chart.marks, frame[1].map((y) => [at, y]), { class: "cursor" });
+  if (at !== null)
+    chart.line(
+      chart.marks,
+      frame[1].map((y) => [at, y]),
+      { class: "cursor" },
+    );
 }
 
 export function drawFit(svg, data, runs, at) {
@@ -121,7 +144,11 @@ export function drawFit(svg, data, runs, at) {
   chart.dots(chart.ground, data, { class: "dots data" });
   for (const run of runs) {
     const [intercept, slope] = run.points[entry(run, at)];
-    chart.line(chart.marks, frame[0].map((x) => [x, intercept + slope * x]), { stroke: run.colour, class: "path" });
+    chart.line(
+      chart.marks,
+      frame[0].map((x) => [x, intercept + slope * x]),
+      { stroke: run.colour, class: "path" },
+    );
   }
 }
 
@@ -131,7 +158,9 @@ export function listOutcomes(list, runs, at, names, lossName) {
   list.replaceChildren(
     ...runs.map((run) => {
       const now = entry(run, at);
-      const point = run.points[now].map((value, i) => `${names[i].split(" ")[0]} = ${numberText(value)}`);
+      const point = run.points[now].map(
+        (value, i) => `${names[i].split(" ")[0]} = ${numberText(value)}`,
+      );
       const slope = `∇f = (${run.gradients[now].map((value) => numberText(value, 3)).join(", ")})`;
       const extra = run.rows ? `${run.rows[now].toLocaleString("en")} rows read` : slope;
       const item = piece("li", run.status, "");

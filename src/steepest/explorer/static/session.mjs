@@ -2,7 +2,7 @@
 
 const DEFAULTS = {
   function: { view: "function", rules: ["gd", "momentum"], momentum: 0.8, steps: 100, at: null },
-  line: { view: "line", batch: 20, steps: 100, at: null },
+  line: { view: "line", batch: 20, steps: 200, at: null },
 };
 /** A change that leaves the view, the start and the rate for the server to choose. */
 export const AFRESH = { box: null, start: null, rate: null, at: null };
@@ -13,7 +13,8 @@ export async function ask(topic, question = {}) {
   const response = await sent.catch(() => {
     throw new Error("The explorer has stopped. Run “steepest explore” again.");
   });
-  if (!response.ok) throw new Error(`The explorer refused this: ${response.statusText.toLowerCase()}.`);
+  if (!response.ok)
+    throw new Error(`The explorer refused this: ${response.statusText.toLowerCase()}.`);
   const answer = await response.json();
   if (answer.error) throw new Error(answer.error);
   return answer;
@@ -56,7 +57,9 @@ export class Session {
     }
     state.rate ??= (await ask(`${view}/rate`, state)).rate;
     const kept = (name) => String(state[name]) === String(this.shown?.state[name]);
-    const ground = ["view", "f", "box"].every(kept) ? this.shown.ground : await ask(`${view}/ground`, state);
+    const ground = ["view", "f", "box"].every(kept)
+      ? this.shown.ground
+      : await ask(`${view}/ground`, state);
     const same = Object.keys(state).every((name) => name === "at" || kept(name));
     const runs = same ? this.shown.runs : (await ask(`${view}/runs`, state)).runs;
     this.#lastOf[view] = state;

@@ -170,3 +170,12 @@ def test_scipy_callbacks_stop_and_other_features_are_refused():
         solve(constraints={"type": "eq", "fun": sum})
     with pytest.raises(ValueError, match="'gtol'"):
         solve(options={"gtol": 1e-3})
+
+
+def test_a_refusal_off_the_path_does_not_end_the_run():
+    def f(x):
+        if x <= 0:
+            raise ValueError("x must be positive")
+        return x - math.log(x)
+
+    assert st.minimize(f, 10, learning_rate=0.4).theta == pytest.approx([1])

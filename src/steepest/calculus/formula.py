@@ -86,7 +86,7 @@ class Formula:
             raise ValueError(f"Give one value for each variable: {listing(self.variables)}.")
         inputs = [real_array(name, given[i])[()] for i, name in enumerate(self.variables)]
         shape = np.broadcast_shapes(*(value.shape for value in inputs))
-        value = self._program(inputs)[0]
+        value = self.program(inputs)[0]
         return np.broadcast_to(value, shape).copy() if shape else float(value)
 
     def exact(self, chosen: Sequence[int], point: Sequence[Any], n: int = 1) -> list[Any]:
@@ -94,7 +94,7 @@ class Formula:
 
         That is outside the domain, at a corner of a function such as `abs`, and at a pole.
         """
-        symbols, gaps = [sympy.Symbol(name) for name in self.variables], corners(self._tree)
+        symbols, gaps = self._symbols, corners(self._tree)
         trees = [self._tree, *gaps, *(self.diff(index, n)._tree for index in chosen)]
         value, *rest = Program(trees, symbols)(point)
         found = []
@@ -106,8 +106,17 @@ class Formula:
         return found
 
     @cached_property
-    def _program(self) -> Program:
-        return together([self])
+    def program(self) -> Program:
+        """The formula as NumPy operations, for callers whose inputs need no checks."""
+        return self.program_for([self])
+
+    def program_for(self, formulas: Sequence["Formula"]) -> Program:
+        """One program for several formulas of these variables, such as the partials."""
+        return Program([formula._tree for formula in formulas], self._symbols)
+
+    @property
+    def _symbols(self) -> list[Expr]:
+        return [sympy.Symbol(name) for name in self.variables]
 
     def latex(self) -> str:
         """The formula in LaTeX, without dollar signs."""
@@ -131,12 +140,6 @@ class Formula:
 
     def __hash__(self) -> int:
         return hash((self._tree, self.variables))
-
-
-def together(formulas: Sequence[Formula]) -> Program:
-    """One program for formulas of the same variables."""
-    symbols = [sympy.Symbol(name) for name in formulas[0].variables]
-    return Program([formula._tree for formula in formulas], symbols)
 
 
 def _declared(variables: Iterable[str] | str) -> tuple[str, ...]:

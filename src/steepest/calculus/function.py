@@ -129,22 +129,20 @@ class Function:
             raise
 
     @cached_property
-    def _programs(self) -> "tuple[Program, Program]":
-        from .formula import together
-
+    def _slopes(self) -> "Program":
         assert self.formula
-        return together([self.formula]), together([self.formula.diff(v) for v in self.names])
+        return self.formula.program_for([self.formula.diff(i) for i in range(self.start.size)])
 
     def _value(self, x: Array) -> float:
         if self.formula:
-            return float(self._programs[0](list(x))[0])
+            return float(self.formula.program(list(x))[0])
         if self._gradient is True:
             return self._both(x)[0]
         return one_number(self._f(self.layout.restore(x), *self.args))
 
     def _given_gradient(self, x: Array) -> Array:
         if self.formula:
-            return np.array(self._programs[1](list(x)), dtype=np.float64)
+            return np.array(self._slopes(list(x)), dtype=np.float64)
         if self._gradient is True:
             return self.layout.flatten(self._both(x)[1], "The gradient")
         gradient = self._gradient(self.layout.restore(x), *self.args)

@@ -98,7 +98,8 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "loggamma": Operation(_special("loggamma"), sympy.loggamma, lambda u: call("polygamma", 0, u)),
     "polygamma": Operation(
-        _special("polygamma"),
+        # SciPy takes time in proportion to a negative argument.
+        lambda n, u: _special("polygamma")(n, np.where(u < -1e4, np.nan, u))[()],
         sympy.polygamma,
         lambda n, u: [0, call("polygamma", n + 1, u)],
         (2, 2),

@@ -58,7 +58,7 @@ def automatic(examiner: Examiner, audit: Audit, point: Point) -> Iterator[Visit]
         idle = 0 if point.value < before.value - CLEAR * noise else idle + 1
         size = np.maximum(abs(point.x), _CREEP * objective.typical)
         creeping = 0 if (abs(point.x - before.x) > _CREEP * size).any() else creeping + 1
-        verdict = say.endless(point)
+        verdict = say.endless(point) or say.funnel(point.x)
         if finding.status is Status.CONVERGED or idle == _PATIENCE or creeping == _CREEPING_ROUNDS:
             verdict = verdict or finding.verdict or say.stuck(point.x)
         if verdict:
@@ -72,7 +72,7 @@ def _few(
     """Steps among few variables, until it is time to measure the curvature afresh."""
     n = point.x.size
     steps = quasi_newton(objective, point, Memory(max(10, 3 * n)), metric=metric, noise=noise)
-    return islice(steps, 100 + 20 * n)
+    return islice(steps, 100 + (20 * n if objective.function.has_gradient else n))
 
 
 def _many(

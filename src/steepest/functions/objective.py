@@ -2,11 +2,13 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..calculus.derivatives import tried
 from ..calculus.differences import EPS
 from ..calculus.function import Function
 from ..calculus.layout import Layout, Mask, real_array
@@ -64,7 +66,7 @@ class Objective:
         self.first_size = self.typical.copy()
         self.steps: Array | None = None
         self._first: Point | None = None
-        self.bottomless = False
+        self.bottomless = self._probing = False
 
     def __copy__(self) -> "Objective":
         """A copy whose runs leave this one as it is."""
@@ -79,6 +81,15 @@ class Objective:
         twin.lower, twin.upper = (np.where(held, place, ends) for ends in (self.lower, self.upper))
         twin.bounded = True
         return twin
+
+    @contextmanager
+    def probing(self) -> Iterator[None]:
+        """Off the path, `f` may refuse a point in its own words without ending the run."""
+        before, self._probing = self._probing, True
+        try:
+            yield
+        finally:
+            self._probing = before
 
     def clip(self, x: Array) -> Array:
         """The nearest point inside the bounds."""
@@ -107,7 +118,10 @@ class Objective:
 
     def value(self, x: Array) -> float:
         """The function at the nearest point inside the bounds, and NaN where it is not finite."""
-        value = self.sign * self.function.value(self.clip(x))
+        x = self.clip(x)
+        value: float = self.sign * (
+            tried(self.function.value, x) if self._probing else self.function.value(x)
+        )
         self.bottomless |= value == -math.inf
         return value if math.isfinite(value) else math.nan
 

@@ -67,7 +67,7 @@ class Examiner:
 
     def examine(self, point: Point, coarseness: float = 1.0) -> Finding:
         """Judge a point. `coarseness` widens the spacing at which noise is measured."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self.objective.probing():
             probe = Probe(self.objective, point, coarseness)
             model = Model(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
             # Later on, a look beyond the flat region may find the basin that a step jumped over.

@@ -63,10 +63,11 @@ def quasi_newton(
         if trial is None or np.array_equal(trial.point.x, point.x):
             return
         cap = 2 * cap if trial.length >= cap / reach else max(_FIRST_CAP, cap / 2)
-        memory.add(trial.point.x - point.x, trial.point.gradient - point.gradient)
-        point = trial.point
+        before, point = point, trial.point
+        with np.errstate(all="ignore"):
+            memory.add(point.x - before.x, point.gradient - before.gradient)
+            steepness = float(np.max(abs(point.gradient * objective.typical) * free))
         yield point
-        steepness = float(np.max(abs(point.gradient * objective.typical) * free))
         sharper = objective.function.has_gradient and steepness < 0.9 * flattest
         idle = 0 if point.value < lowest - rounding or sharper else idle + 1
         flattest = steepness if point.value < lowest - rounding else min(flattest, steepness)

@@ -1,5 +1,7 @@
 """The ways in which a run on a general function can end, in words."""
 
+import math
+
 import numpy as np
 
 from ..calculus.layout import Mask
@@ -10,6 +12,7 @@ from .objective import Objective, Point
 
 # Past this many times its starting size, a variable is not coming back; squares still fit a float.
 _ENDLESS = 1e100
+_SHRINKINGS = (1, 1e-20, 1e-40)  # Deep enough to pass a minimum on any physical scale.
 _VANISHED = 1e-12  # Under this share of its starting size, a variable is heading for zero.
 
 
@@ -79,8 +82,10 @@ class Verdicts:
         vanishing = (abs(x) < _VANISHED * self.objective.first_size) & (x != 0)
         if not vanishing.any():
             return None
-        a, b, c = (self.objective.value(np.where(vanishing, k * x, x)) for k in (1, 1e-2, 1e-4))
+        with self.objective.probing():
+            a, b, c = (self.objective.value(np.where(vanishing, k * x, x)) for k in _SHRINKINGS)
         steady = b - c > 0.9 * (a - b) > _VANISHED * abs(a)
+        steady |= self.objective.bottomless and math.isnan(c) and not b >= a
         return self._unbounded("toward a pole") if steady else None
 
     def _pole(self, x: Array) -> Verdict | None:

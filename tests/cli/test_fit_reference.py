@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.linalg import qr
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
@@ -102,9 +103,12 @@ def test_covid_updates(fit, command, reference):
     table = pd.read_csv(reference / name, encoding="gb18030")
     table = table[["省份", "城市", target, "新增出院", "新增死亡", "消息来源"]]
     for column in ("省份", "城市", "消息来源"):
-        table[column] = table[column].str.normalize("NFKC").str.strip().replace("", None)
+        table[column] = table[column].str.strip().replace("", None)
     # Cities lie within provinces, so the coefficients are not unique. The residuals are.
-    found, expected = fit(name, target, *options), sm.OLS(*design(table, target)).fit()
+    y, X = design(table, target)
+    triangle, order = qr(X.T @ X, mode="r", pivoting=True)
+    independent = X.iloc[:, order[np.abs(np.diag(triangle)) > 1e-6]]
+    found, expected = fit(name, target, *options), sm.OLS(y, independent).fit(method="qr")
     assert found["rows_used"] == expected.nobs
     assert found["quality"]["r_squared"] == pytest.approx(expected.rsquared, 1e-7)
     status, _, err = command(

@@ -1,10 +1,13 @@
 """The work of `steepest fit`."""
 
+import gc
 import io
 import sys
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +26,7 @@ from ..descent.settings import one_of
 from .console import NOT_CONVERGED, exit_for, note, say, say_json
 from .reading import check_outputs, progress
 
+_SLOW_TO_READ = 50_000_000  # Bytes. Below it, a mistake is reported before the models could load.
 _DRAWN_ROWS = 20_000  # Enough for steady bins of calibration, and quick to draw.
 
 
@@ -66,6 +70,8 @@ def run(
     with ExitStack() as stack:
         files = stack.enter_context(closing(Files(sources)))
         check_outputs(outputs[1:], (file.path for file in files.files))
+        if sum(file.path.stat().st_size for file in files.files) > _SLOW_TO_READ:
+            stack.enter_context(ThreadPoolExecutor(1)).submit(_import_models)
         training = _read(files, options, request, budget(memory), load=scheduler is None)
         for line in training.notes:
             note(line)
@@ -89,6 +95,17 @@ def run(
         if scores:
             say("\n" + "\n".join(f"{a:<28}{b:>12}{c:>12}" for a, b, c in holdout.table(scores)))
     exit_for(model.result_)
+
+
+def _import_models() -> None:
+    """This takes as long as reading 500 MB of text, so another core does it meanwhile."""
+    # Imports make many objects and no garbage. Searching them, now and at exit, costs a second.
+    gc.disable()
+    try:
+        import_module("steepest.models.estimators")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _read(files: Files, options: Options, request: Request, memory: int, load: bool) -> Training:
@@ -133,6 +150,7 @@ def _in_terms_of_files(training: Training, json: bool) -> Iterator[None]:
     from sklearn.exceptions import ConvergenceWarning
 
     from ..data.features import BadRow
+    from ..models.method import Diverged
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The summary says how it ended.
@@ -141,9 +159,7 @@ def _in_terms_of_files(training: Training, json: bool) -> Iterator[None]:
         except BadRow as fault:
             template, row = fault.args
             raise ValueError(template.replace("ROW", training.place(row), 1)) from None
-        except ValueError as error:
-            if not str(error).startswith("The descent diverged"):
-                raise
+        except Diverged as error:
             note(f"Error: {error}")
             if json:
                 say_json({"status": "diverged", "message": str(error)})

@@ -108,21 +108,24 @@ class Evidence:
         return column if numbers is None else numbers
 
     def _plain_numbers(self, text: pl.Series, block: Block, file: int) -> pl.Series | None:
-        """The quick way for a column that holds nothing but bare numbers."""
+        """The quick way for a column that holds nothing but bare numbers and gaps."""
         if self.counts["word"] or self.counts["date"]:
             return None
-        mark = self._proven(file)
-        if mark == ",":
-            if text.str.contains(".", literal=True).any():
-                return None
-            text = text.str.replace(",", ".", literal=True)
-        numbers = text.cast(pl.Float64, strict=False)
+        mark, text = self._proven(file), text.str.strip_chars()
+        written = text.str.replace(",", ".", literal=True) if mark == "," else text
+        numbers = written.cast(pl.Float64, strict=False)
         if numbers.null_count() > text.null_count():
+            self._plain = False  # The parser would refuse these cells.
+            others = text.filter(numbers.is_null()).drop_nulls().unique()
+            if not all(cell.lower() in self.missing for cell in others):
+                return None
+            text = text.filter(numbers.is_not_null()) if mark == "," else text
+        if mark == "," and text.str.contains(".", literal=True).any():
             return None
         if mark is not None or "." not in text.str.join().item():
             return numbers
         for row, cell in enumerate(text):
-            if cell and _DECIMAL_POINT.search(cell):
+            if cell and cell.lower() not in self.missing and _DECIMAL_POINT.search(cell):
                 self.marks.setdefault(file, {}).setdefault(".", Example(block.place(row), cell))
                 return numbers
         return None

@@ -237,6 +237,7 @@ class TextReader(Reader):
             return None
         if frame.height != rows:
             return None
+        frame = frame.rechunk()  # Now, while it is in the cache, and not in every pass.
         last = frame.to_series(-1)
         if not last.has_nulls() and (
             last.dtype != pl.String or last.str.strip_chars().ne("").all()

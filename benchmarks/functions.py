@@ -48,36 +48,33 @@ def nist_runs(folder):
 
 
 def score(runs, method):
-    """How many runs are right and say so, and how many say so but are not."""
-    right = wrong = 0
+    """How many runs are right, how many of those say so, and how many say so but are not."""
+    outcomes = []
     for rss, start, certified in runs:
         result = scipy.optimize.minimize(rss, start, method=method)
-        accurate = np.allclose(result.x, certified, rtol=10.0**-DIGITS, atol=0)
-        right += bool(result.success and accurate)
-        wrong += bool(result.success and not accurate)
-    return right, wrong
+        outcomes.append((np.allclose(result.x, certified, 10.0**-DIGITS, 0), bool(result.success)))
+    true, false = outcomes.count((True, True)), outcomes.count((False, True))
+    return true + outcomes.count((True, False)), true, false
 
 
 def nist():
-    work = f"NIST nonlinear: runs with {DIGITS} digits and success"
+    work = f"NIST nonlinear: 26 runs to {DIGITS} digits"
     if not (folder := os.environ.get("STEEPEST_REFERENCE_DATA")):
         return [row(work, "needs STEEPEST_REFERENCE_DATA", "", "", "", None)]
     runs = list(nist_runs(Path(folder) / "nist"))
-    ours, false = score(runs, st.scipy_method)
-    rows = []
-    for method in ("BFGS", "L-BFGS-B"):
-        theirs, their_false = score(runs, method)
-        rows.append(
-            row(
-                work,
-                f"{ours} of {len(runs)}; {false} false",
-                f"{method} {theirs}; {their_false} false",
-                f"{ours / max(theirs, 1):.1f}x",
-                f"at least {NIST_TARGET}; 0 false",
-                ours >= NIST_TARGET and not false,
-            )
+    words, ours = "{} right, {} with success; {} false successes", score(runs, st.scipy_method)
+    peers = {method: score(runs, method) for method in ("BFGS", "L-BFGS-B")}
+    return [
+        row(
+            work,
+            words.format(*ours),
+            f"{method} {words.format(*theirs)}",
+            f"{ours[0] / max(theirs[0], 1):.1f}x",
+            f"at least {NIST_TARGET} with success; 0 false",
+            ours[1] >= NIST_TARGET and not ours[2],
         )
-    return rows
+        for method, theirs in peers.items()
+    ]
 
 
 def gradient_calls(n, **settings):

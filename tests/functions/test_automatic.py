@@ -165,6 +165,16 @@ def test_one_odd_variable_among_many(term, lowest):
     assert lowest is None or result.loss == pytest.approx(lowest, abs=1e-12)
 
 
+def test_ill_conditioning_that_no_rescaling_removes():
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(100, 100)))[0]
+    hessian = rotation * np.logspace(0, 9, 100) @ rotation.T
+    result = st.minimize(
+        lambda x: ((x - 1) @ (g := hessian @ (x - 1)) / 2, g), np.zeros(100), gradient=True
+    )
+    assert result.theta == pytest.approx(np.ones(100), rel=1e-8)
+    assert result.iterations < 2000
+
+
 def test_memory_is_linear_in_the_number_of_variables():
     weights = np.linspace(1, 10, 30_000)
     tracemalloc.start()

@@ -94,7 +94,7 @@ class _Rung(NamedTuple):
     def sound(self) -> Mask:
         """Whether the estimate means anything."""
         resolved = (self.roughness < _ROUGH) | (self.error < self.chord / 5) | (self.chord == 0)
-        return np.logical_and(resolved, ~np.isnan(self.value))
+        return np.asarray(resolved & ~np.isnan(self.value))
 
     def contradicts(self, other: "_Rung") -> Mask:
         return abs(self.value - other.value) > self.error + other.error

@@ -77,8 +77,8 @@ class Formula:
         count = len(self.variables)
         if len(values) == 1 and not named:
             if isinstance(values[0], Mapping):
-                values, named = (), dict(values[0])
-            elif count > 1 and np.shape(values[0])[:1] == (count,):
+                return self(**{str(name): value for name, value in values[0].items()})
+            if count > 1 and np.shape(values[0])[:1] == (count,):
                 values = tuple(values[0])
         given = dict(enumerate(values))
         given |= {position(name, self.variables): value for name, value in named.items()}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..calculus.derivatives import tried
 from ..calculus.gradients import disagreement, slope_along
 from ..descent.loop import Verdict
 from ..descent.result import Array, Status
@@ -35,38 +36,44 @@ class Audit:
                 if not (self._verdict or self._is_checked(place)):
                     self._latest = place
                     with np.errstate(all="ignore"):
-                        self._verdict = self._check(place, _NEAR) and self._check(place, _FAR)
+                        self._verdict = self._check(place)
         return self._verdict
 
     def _is_checked(self, x: Array) -> bool:
         return self._latest is not None and np.allclose(x, self._latest, rtol=_NEAR, atol=0)
 
-    def _check(self, x: Array, aside: float) -> Verdict | None:
+    def _check(self, x: Array) -> Verdict | None:
+        movable = np.flatnonzero(self.objective.lower < self.objective.upper)
+        groups = movable[None] if movable.size > _ONE_BY_ONE else movable[:, None]
+        wrong = [
+            (self.objective.names[i], given, measured)
+            for i, given, measured in islice(self._mistakes(x, _NEAR, groups), _MOST_NAMED)
+            if any(self._mistakes(x, _FAR, [np.array([i])]))
+        ]
+        message = f"{disagreement(wrong)} Fix it, or leave it out."
+        return Verdict(Status.STALLED, message) if wrong else None
+
+    def _mistakes(self, x: Array, aside: float, groups: Any) -> Iterator[tuple[int, float, float]]:
+        """Each wrong component in the groups, with its given and its measured slope."""
         objective, random = self.objective, np.random.default_rng(0)
         direction = objective.roomy_side(x, random) * random.uniform(0.5, 1, x.size)
         direction *= np.minimum(objective.size(x), objective.upper - objective.lower)
         x = x + aside * direction / 2
-        gradient = objective.function.given_gradient(x)
+        gradient = np.broadcast_to(tried(objective.function.given_gradient, x), x.shape)
 
-        def value(place: Array) -> float:
+        def value(place: Array) -> Any:
             inside = np.array_equal(place, objective.clip(place))
-            return objective.function.value(place) if inside else math.nan
+            return tried(objective.function.value, place) if inside else math.nan
 
-        def mistakes(group: Any) -> Iterator[tuple[str, float, float]]:
-            move = np.zeros(x.size)
+        waiting = list(groups)[::-1]
+        while waiting:
+            group, move = waiting.pop(), np.zeros(x.size)
             move[group] = direction[group]
             terms, (slope, error) = gradient[group] * move[group], slope_along(value, x, move)
             allowed = 4 * error + _AGREEMENT * math.hypot(*terms)
-            if np.isfinite(slope) and not abs(terms.sum() - slope) <= allowed:
-                if group.size == 1:
-                    i = group.item()
-                    yield objective.names[i], gradient[i], slope.item() / move[i]
-                else:
-                    for half in np.array_split(group, 2):
-                        yield from mistakes(half)
-
-        movable = np.flatnonzero(direction)
-        groups = movable[None] if movable.size > _ONE_BY_ONE else movable[:, None]
-        if wrong := list(islice((m for group in groups for m in mistakes(group)), _MOST_NAMED)):
-            return Verdict(Status.STALLED, f"{disagreement(wrong)} Fix it, or leave it out.")
-        return None
+            if np.isnan(slope) or abs(terms.sum() - slope) <= allowed:
+                continue
+            if group.size > 1:
+                waiting += np.array_split(group, 2)[::-1]
+            else:
+                yield group.item(), gradient[group].item(), (slope / move[group]).item()

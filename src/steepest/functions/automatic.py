@@ -18,7 +18,7 @@ from .curvature import are_few
 from .objective import Objective, Point
 from .optimality import Examiner
 from .probes import CLEAR
-from .products import equilibrate
+from .products import MOST_FOR_MATRIX, equilibrate
 from .quasi_newton import Metric, diagonal, quasi_newton
 
 #: A point on the path, with the verdict that ends the run there, if any.
@@ -80,8 +80,10 @@ def _many(
 ) -> Iterator[Point]:
     """Steps among many variables, whose scales are measured at ever longer intervals."""
     memory, scale, interval = Memory(10), np.ones(point.x.size), _FIRST_INTERVAL
-    while interval < 150 * point.x.size:
-        metric, taken = metric or diagonal(scale), 0
+    examined, metric = metric is not None, metric or diagonal(scale)
+    # Where an examination can build the whole Hessian, it soon repays its cost.
+    while interval < (7 if point.x.size <= MOST_FOR_MATRIX else 150) * point.x.size:
+        taken = 0
         steps = quasi_newton(objective, point, memory, metric=metric, noise=noise, capped=False)
         for point in islice(steps, interval):
             taken += 1
@@ -89,7 +91,7 @@ def _many(
         if taken < interval:
             return
         interval *= 3
-        if (free := objective.room(point.x) > 0).any():
+        if not examined and (free := objective.room(point.x) > 0).any():
             with np.errstate(all="ignore"):
                 measured = equilibrate(objective, point, EPS * abs(point.value))
                 ratio = measured[free] / scale[free]

@@ -17,7 +17,7 @@ from .objective import Objective, Point
 from .probes import CLEAR, End, Probe, Ray
 from .products import product_model
 from .quasi_newton import Metric, diagonal
-from .valleys import endless_valley, plateau, release
+from .valleys import endless_valley, plateau, release, spike
 from .verdicts import Verdicts
 
 # A predicted gain of this many standard deviations of noise could not be told from none.
@@ -26,8 +26,6 @@ _NEGLIGIBLE = 4.0
 _PAST_NEWTON = 30.0
 # An edge of the domain matters if it is nearer than this share of a variable's size.
 _NEAR_EDGE = 1e-3
-# Noise that has grown this much since the start, to over a millionth of f, is a spike in f.
-_SPIKE = 1e3
 _MOST_INWARD = 40  # Bounds that are tested by values. The gradient vouches for any firmer ones.
 
 
@@ -73,7 +71,7 @@ class Examiner:
             # Later on, a look beyond the flat region may find the basin that a step jumped over.
             if np.array_equal(point.x, self.objective.start) and probe.is_flat():
                 return Finding(self.say.flat(), None, model.metric, probe.noise)
-            if free := np.count_nonzero(probe.free):
+            if free := int(probe.free.sum()):
                 model = (
                     dense_model(probe) if are_few(self.objective, free) else product_model(probe)
                 )
@@ -131,14 +129,12 @@ class _Case:
 
     def _without_end(self) -> Verdict | None:
         """The verdict if nothing near is lower only because floats cannot show it."""
-        probe, objective = self.probe, self.objective
+        probe = self.probe
         if (direction := plateau(probe, self.pairs)) is not None:
             return self.say.levels_off(probe.x, direction)
         if (grown := endless_valley(probe, self.model, self.pairs)).any():
             return self.say.runs_off(grown)
-        nudge = 1e-13 * probe.x * probe.random.random(probe.x.size)
-        spiky = min(probe.noise, abs(probe.rise(nudge))) > 1e-6 * abs(probe.point.value)
-        if spiky and probe.noise > _SPIKE * Probe(objective, objective.first_point()).noise:
+        if spike(probe):
             return self.say.spike()
         return self.say.funnel(probe.x)
 

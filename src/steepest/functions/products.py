@@ -1,4 +1,4 @@
-"""The quadratic that a function of many variables follows, in memory linear in their number.
+"""The quadratic that a function of many variables follows near a point.
 
 It comes from products of the Hessian with vectors, each a difference of two gradients.
 """
@@ -9,17 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..calculus.differences import EPS
+from ..calculus.layout import Mask
 from ..descent.result import Array
 from .curvature import Model, measure_axes
 from .objective import Objective, Point
 from .probes import CLEAR, Probe
-from .quasi_newton import diagonal
+from .quasi_newton import Metric
 
 # Differences of gradients cannot tell a smaller share of the largest curvature from zero.
 _SINGULAR = 1e-10
 _MOST_PRODUCTS = 3000
 _MOST_RESCALINGS = 8
-_SUSPECT_AXES = 3
+_SUSPECTS = 3
+#: Up to this many variables the Hessian takes 8 MB, and is built if iteration proves slow.
+MOST_FOR_MATRIX = 1000
 
 
 def equilibrate(objective: Objective, point: Point, noise: float) -> Array:
@@ -48,7 +52,7 @@ def equilibrate(objective: Objective, point: Point, noise: float) -> Array:
 
 
 def product_model(probe: Probe) -> Model:
-    """Solve for the Newton step by conjugate gradients, and look for the softest direction."""
+    """Solve for the Newton step and the softest direction, and then test them with values."""
     objective, x, free = probe.objective, probe.x, probe.free
     if objective.function.has_gradient:
         gradient, steps = probe.point.gradient, equilibrate(objective, probe.point, probe.noise)
@@ -56,41 +60,72 @@ def product_model(probe: Probe) -> Model:
         steps = sum((line.direction for line in measure_axes(probe)), np.zeros(x.size))
         gradient = objective.gradient(x, probe.point.value)
 
-    def change(vector: Array, share: float = 1.0) -> Array:
+    def product(vector: Array, share: float = 1.0) -> Array:
+        """The Hessian times a vector, with each variable in units of its step."""
         reach = float(abs(vector).max()) / share
         move = steps * vector / reach
-        return (objective.gradient(x + move) - objective.gradient(x - move)) * steps * reach / 2
+        change = objective.gradient(x + move) - objective.gradient(x - move)
+        return np.asarray(change * steps * (reach / 2 / unit))
 
-    shake = probe.random.standard_normal(x.size) * free
+    shake, unit = probe.random.standard_normal(x.size) * free, 1.0
     # Near a minimum like that of x⁴, the gradient is linear only over a much shorter step.
-    while (unit := abs(change(shake)).max()) > 2 * abs(change(shake, 0.1)).max() > 0:
+    while (largest := float(abs(product(shake)).max())) > 2 * abs(product(shake, 0.1)).max() > 0:
         if (steps < 1e3 * np.spacing(abs(x)))[free].all():
             break
         steps = steps / 100
-    unit = float(unit) or 1.0
-    # Solving for a random vector meets any negative curvature, and magnifies the smallest.
-    softest = _solve(lambda v: change(v) / unit, shake, lambda rest, _: rest < 1e-3)
-    lowest = softest.least if softest.blocked is None else _SINGULAR
+    unit = largest or 1.0
     pull = -gradient * steps / unit
-    newton = _solve(
-        lambda v: change(v) / unit,
-        pull,
-        lambda rest, gain: rest / lowest <= max(gain, probe.noise / unit) / 10,
-    )
-    # Values then test those directions, and the axes that matter least for their size.
-    suspects = np.argsort(-steps / probe.size)[:_SUSPECT_AXES].tolist()
-    found = [shake, softest.solution, softest.blocked, newton.solution, newton.blocked]
-    found += [probe.axis(i, 1.0) for i in suspects]
-    moves = [steps * v / abs(v).max() for v in found if v is not None and (steps * v).any()]
+    solved = _by_iteration(product, pull, shake, probe.noise / unit)
+    if not solved.complete and x.size <= MOST_FOR_MATRIX:
+        solved = _by_matrix(product, pull, free) or solved
+    suspects = np.argsort(-steps / probe.size)[:_SUSPECTS].tolist()  # Those that matter least.
+    found = [shake, solved.newton, *solved.softest, *(probe.axis(i, 1.0) for i in suspects)]
+    moves = [steps * v / abs(v).max() for v in found if (steps * v).any()]
     lines = [probe.line(move, 0.25 / probe.length(move)) for move in moves]
+    scale = np.where(free, steps, np.median((steps / probe.size)[free]) * probe.size)
+    scale /= scale.max()
     return Model(
-        step=steps * newton.solution,
-        gain=float(pull @ newton.solution) * unit / 2,
+        step=steps * solved.newton,
+        gain=float(pull @ solved.newton) * unit / 2,
         firm=[line.direction for line in lines if abs(line.curvature) > CLEAR * probe.noise],
         soft=[line.direction for line in lines if abs(line.curvature) <= CLEAR * probe.noise],
-        metric=diagonal(np.where(free, steps, np.median((steps / probe.size)[free]) * probe.size)),
-        complete=newton.finished and softest.finished,
+        metric=lambda v: scale * solved.inverse(scale * v),
+        complete=solved.complete,
     )
+
+
+class _Solved(NamedTuple):
+    newton: Array
+    softest: list[Array]
+    #: What is known of the inverse Hessian times a vector.
+    inverse: Metric
+    complete: bool
+
+
+def _by_iteration(product: Metric, pull: Array, shake: Array, noise: float) -> _Solved:
+    # Solving for a random vector meets any negative curvature, and magnifies the smallest.
+    softest = _solve(product, shake, lambda rest, _: rest < 1e-3)
+    lowest = softest.least if softest.blocked is None else _SINGULAR
+    newton = _solve(product, pull, lambda rest, gain: rest / lowest <= max(gain, noise) / 10)
+    found = [v for v in (softest.solution, softest.blocked, newton.blocked) if v is not None]
+    return _Solved(newton.solution, found, np.copy, newton.finished and softest.finished)
+
+
+def _by_matrix(product: Metric, pull: Array, free: Mask) -> _Solved | None:
+    """Build the Hessian from a product with each axis, which no ill-conditioning can slow."""
+    hessian = np.array([product(axis)[free] for axis in np.eye(free.size)[free]])
+    if not np.isfinite(hessian).all():
+        return None
+    curvatures, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+    basis = np.zeros((len(vectors), free.size))
+    basis[:, free] = vectors.T
+    # The true matrix is symmetric, so its asymmetry shows how small a curvature can be believed.
+    stiffness = np.maximum(abs(curvatures), max(abs(hessian - hessian.T).max(), 50 * EPS))
+
+    def inverse(vector: Array) -> Array:
+        return np.asarray((basis @ vector / stiffness) @ basis + vector * ~free)
+
+    return _Solved(inverse(pull), list(basis[:_SUSPECTS]), inverse, True)
 
 
 class _Solve(NamedTuple):
@@ -108,7 +143,7 @@ def _solve(
     """Conjugate gradients, until `enough(squared residual, target @ solution)`."""
     solution, residual, direction = np.zeros_like(target), target.copy(), target.copy()
     rest, least, most = float(target @ target), math.inf, 0.0
-    for _ in range(min(10 * target.size, _MOST_PRODUCTS)):
+    for _ in range(target.size if target.size <= MOST_FOR_MATRIX else _MOST_PRODUCTS):
         if not rest or enough(rest, float(target @ solution)):
             if solution.any():
                 least = min(least, float(abs(target @ solution) / (solution @ solution)))

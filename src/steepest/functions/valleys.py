@@ -1,4 +1,4 @@
-"""Tests for the directions in which curvature is too small to judge a point."""
+"""Tests for what curvature cannot judge: soft directions, plateaus, endless valleys and spikes."""
 
 import math
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ _BLURRED = 1e4
 # floor is then level and it has grown a thousandfold, it may have been led there by a slope.
 _GROWN, _FARTHER, _RUN_OFF = 30.0, 1.25, 1e3
 _LOST = 1e12  # After this much growth, too few digits are left to find the floor again.
+_SPIKE = 1e3  # How many times a spike's noise exceeds the start's, and its walls exceed its noise.
 _PINNED_ROUNDS, _PINNED_STEPS = 4, 250
 
 
@@ -64,6 +65,19 @@ def plateau(probe: Probe, pairs: Sequence[tuple[Ray, Ray]]) -> Array | None:
     )
 
 
+def spike(probe: Probe) -> bool:
+    """Whether what passes for noise is the function's own shape, a few floats wide.
+
+    A likelihood has such a spike where a variance collapses onto one observation.
+    """
+    if probe.noise <= 1e-6 * abs(probe.point.value):
+        return False
+    steep = probe.rise(1e-11 * probe.x * probe.random.random(probe.x.size)) > _SPIKE * probe.noise
+    return (
+        steep and probe.noise > _SPIKE * Probe(probe.objective, probe.objective.first_point()).noise
+    )
+
+
 def endless_valley(probe: Probe, model: Model, pairs: Sequence[tuple[Ray, Ray]]) -> Mask:
     """The variables that have run off along a curved valley whose floor falls ever more gently.
 
@@ -72,8 +86,8 @@ def endless_valley(probe: Probe, model: Model, pairs: Sequence[tuple[Ray, Ray]])
     objective, x = probe.objective, probe.x
     growth = abs(x) / objective.first_size
     blurred = [one.move for one, _ in pairs if abs(one.rise) < _BLURRED * probe.noise] + model.soft
-    shares = sum(abs(move) / probe.size / probe.length(move) for move in blurred if move.any())
-    if not (shares := shares * (growth > _GROWN)).any():
+    moves = [abs(move) / probe.size / probe.length(move) for move in blurred if move.any()]
+    if not (shares := np.sum(moves, axis=0) * (growth > _GROWN)).any():
         return np.zeros(x.size, dtype=bool)
     i, level = int(np.argmax(shares)), probe.point.value + CLEAR**2 * probe.noise
     tangent = model.metric(probe.axis(i, 1.0))
@@ -85,7 +99,7 @@ def endless_valley(probe: Probe, model: Model, pairs: Sequence[tuple[Ray, Ray]])
         first = objective.clip(np.sign(x) * objective.first_size)[i]
         level += EPS**1.5 * abs(objective.first_point().value)
         endless = not _floor(objective.pinned(i, first), objective.start, level).value <= level
-    return np.logical_and(growth > _RUN_OFF, endless)
+    return np.asarray((growth > _RUN_OFF) & endless)
 
 
 def _floor(objective: Objective, x: Array, enough: float) -> Point:
@@ -96,7 +110,7 @@ def _floor(objective: Objective, x: Array, enough: float) -> Point:
         for point in islice(steps, _PINNED_STEPS):
             if point.value < enough:
                 return point
-        free = np.count_nonzero(objective.room(point.x))
+        free = int(np.count_nonzero(objective.room(point.x)))
         if math.isnan(point.value) or not (free and are_few(objective, free)):
             break
         model = dense_model(Probe(objective, point))

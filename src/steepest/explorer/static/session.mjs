@@ -2,7 +2,7 @@
 
 const DEFAULTS = {
   function: { view: "function", rules: ["gd", "momentum"], momentum: 0.8, steps: 100, at: null },
-  line: { view: "line", batch: 20, steps: 200, at: null },
+  line: { view: "line", batch: 20, steps: 100, at: null },
 };
 /** A change that leaves the view, the start and the rate for the server to choose. */
 export const AFRESH = { box: null, start: null, rate: null, at: null };

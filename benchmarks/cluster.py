@@ -3,12 +3,16 @@
 import time
 import warnings
 from functools import partial
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from unittest.mock import patch
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 from dask_ml.linear_model import LogisticRegression
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from scipy.special import expit
 
 import steepest as st
@@ -19,10 +23,15 @@ BLOCKS = 8
 GAP = 1e-6
 TARGET = 5
 SOLVERS = ("newton", "lbfgs", "admm", "gradient_descent", "proximal_grad")
-# A solver is given no longer run once it has taken this many times as long as the best one.
-PATIENCE = 1.0
-# Where none has arrived, the limit in seconds.
+FIRST_TRY = 2
+# Seconds after which a solver gets no longer run, unless another has arrived sooner.
 LONGEST = 30
+
+
+class Run(NamedTuple):
+    seconds: float
+    gap: float
+    name: str
 
 
 def make_block(number: int, rows: int, raw: bool) -> np.ndarray:
@@ -39,15 +48,17 @@ def make_data(rows: int, raw: bool, blocks: int = BLOCKS) -> tuple[da.Array, da.
         [da.from_delayed(make(k, shape[0], raw), shape, float) for k in range(blocks)]
     )
     X, y = dask.persist(table[:, :-1].map_blocks(np.copy), table[:, -1].map_blocks(np.copy))
-    y.sum().compute(), X.sum().compute()
+    wait([X, y])
     return X, y
 
 
 class Judge:
     """The unpenalised objective and its optimum, by Newton's method in plain NumPy."""
 
-    def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
-        self.X, self.y = X, y
+    def __init__(self, rows: int, raw: bool) -> None:
+        # Fetching the cluster's copy would move its blocks to one worker.
+        table = np.concatenate([make_block(k, rows // BLOCKS, raw) for k in range(BLOCKS)])
+        X, y = self.X, self.y = table[:, :-1], table[:, -1]
         design = np.column_stack([np.ones(len(X)), (X - X.mean(0)) / X.std(0)])
         theta, gain = np.zeros(design.shape[1]), np.inf
         while gain > 1e-14:
@@ -65,37 +76,41 @@ class Judge:
         return 1 - self.optimum / loss if np.isfinite(loss) else 1.0
 
 
-def timed(model, X: da.Array, y: da.Array) -> float:
+def timed(model, X, y) -> float:
     start = time.perf_counter()
     model.fit(X, y)
     return time.perf_counter() - start
 
 
-def best_peer(X: da.Array, y: da.Array, judge: Judge) -> tuple[float, float, str]:
-    """The seconds, gap and name of the quickest run that arrives, or else of the nearest.
+def peer_runs(solver: str, X: da.Array, y: da.Array, judge: Judge, limit: float) -> list[Run]:
+    """Search for the fewest iterations that arrive, so that it is charged for no others."""
+    runs, too_few, enough = [], 0, None
+    while enough != too_few + 1:
+        iterations = (too_few + enough) // 2 if enough else max(2 * too_few, FIRST_TRY)
+        model = LogisticRegression(solver=solver, C=1e12, tol=1e-12, max_iter=iterations)
+        run = Run(timed(model, X, y), judge.gap(model), f"{solver} with max_iter={iterations}")
+        runs.append(run)
+        if run.gap <= GAP:
+            enough = iterations
+        elif run.seconds >= limit or (len(runs) > 1 and run.gap == runs[-2].gap):
+            break
+        else:
+            too_few = iterations
+    return runs
 
-    Each solver runs with ever more iterations, so it is charged for few that it does not need.
-    """
+
+def best_peer(X: da.Array, y: da.Array, judge: Judge) -> Run:
+    """The quickest run that arrives, or else the nearest."""
     runs, limit = [], LONGEST
     for solver in SOLVERS:
-        iterations, last = 1, None
-        while True:
-            model = LogisticRegression(solver=solver, C=1e12, tol=1e-12, max_iter=iterations)
-            seconds, gap = timed(model, X, y), judge.gap(model)
-            runs.append((seconds, gap, f"{solver} with max_iter={iterations}"))
-            if gap <= GAP:
-                limit = min(limit, PATIENCE * seconds)
-            if gap <= GAP or seconds >= limit or gap == last:
-                break
-            step = 1 if solver == "newton" else iterations
-            iterations, last = iterations + step, gap
-    arrived = [run for run in runs if run[1] <= GAP]
-    return min(arrived) if arrived else min(runs, key=lambda run: run[1])
+        runs += peer_runs(solver, X, y, judge, limit)
+        limit = min([limit, *(run.seconds for run in runs if run.gap <= GAP)])
+    return min(runs, key=lambda run: (max(run.gap, GAP), run.seconds))
 
 
 def race(rows: int, raw: bool) -> dict:
     X, y = make_data(rows, raw)
-    judge, model = Judge(*dask.compute(X, y)), st.GDClassifier(alpha=0.0, tol=GAP)
+    judge, model = Judge(rows, raw), st.GDClassifier(alpha=0.0, tol=GAP)
     ours = min(timed(model, X, y) for _ in range(3))
     with warnings.catch_warnings(action="ignore"):
         seconds, gap, name = best_peer(X, y, judge)
@@ -116,18 +131,34 @@ def overhead(blocks: int) -> dict:
     make = partial(st.GDRegressor, method="gd", learning_rate=1e-12)
     with warnings.catch_warnings(action="ignore"):
         few, many = (min(timed(make(max_iter=n), X, y) for _ in range(2)) for n in (1, 11))
-    return {
-        "work": f"scheduling one pass over {blocks} Dask blocks",
-        "ours": f"{1000 * (many - few) / 10 / blocks:.1f} ms a block",
-        "peer": "",
-        "ratio": "",
-        "target": "",
-        "met": None,
-    }
+    each = 1000 * (many - few) / 10 / blocks
+    return figure(f"scheduling one pass over {blocks} Dask blocks", f"{each:.1f} ms a block")
+
+
+def from_parquet(rows: int) -> list[dict]:
+    """A lazy frame, as it is fitted where it fits in the workers' memory and where it does not."""
+    X, y = make_data(rows, True)
+    table = dd.from_dask_array(X, [f"x{j}" for j in range(COLUMNS)]).assign(y=y)
+    model = st.GDClassifier(alpha=0.0, tol=GAP)
+    with TemporaryDirectory() as folder:
+        table.to_parquet(folder)
+        held = min(timed(model, dd.read_parquet(folder), "y") for _ in range(2))
+        with patch("steepest.data.dask.passes._HELD_SHARE", 0):
+            streamed = timed(model, dd.read_parquet(folder), "y")
+    work = f"logistic on two Dask workers, {rows:,} x {COLUMNS} in Parquet"
+    return [
+        figure(f"{work}, held in memory", f"{held:.1f} s"),
+        figure(f"{work}, read in every pass", f"{streamed:.1f} s"),
+    ]
+
+
+def figure(work: str, ours: str) -> dict:
+    return {"work": work, "ours": ours, "peer": "", "ratio": "", "target": "", "met": None}
 
 
 def run(quick: bool = False) -> list[dict]:
+    size = 40_000 if quick else 1_000_000
     with LocalCluster(n_workers=2, threads_per_worker=1, **ON_LOOPBACK) as cluster, Client(cluster):
-        rows = [race(40_000 if quick else 1_000_000, raw) for raw in (True, False)]
-        rows.append(overhead(8 if quick else 128))
+        rows = [race(size, raw) for raw in (True, False)]
+        rows += [*from_parquet(size), overhead(8 if quick else 128)]
     return [{**row, "met": None} for row in rows] if quick else rows

@@ -16,6 +16,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from cluster_fixture import ON_LOOPBACK, cluster_client  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as some
 from numpy.testing import assert_allclose, assert_array_equal
@@ -26,8 +27,8 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_info
 
 import steepest as st
-from cluster_fixture import ON_LOOPBACK, cluster_client  # noqa: F401
 from steepest.data.dask import files, on_cluster, passes, pieces_of
+from steepest.data.dask.checksum import checksum
 from steepest.data.dataset import InPieces
 
 SCALES = np.array([1e-2, 1.0, 30.0, 1e3, 1.0])
@@ -239,6 +240,14 @@ def test_columns_of_parquet_keep_their_partitions(tmp_path):
     assert_allclose(lazy.assign(p=predicted).compute()["p"], model.predict(frame))
 
 
+def test_partitions_whose_number_depends_on_the_columns():
+    frame = make_frame(800)
+    lazy = dd.from_pandas(frame, npartitions=8).repartition(partition_size="20kB")
+    assert_same(
+        st.GDRegressor().fit(lazy[["a"]], lazy["y"]), st.GDRegressor().fit(frame[["a"]], frame["y"])
+    )
+
+
 def test_a_merge_and_its_own_column(scheduler, size):
     frame = make_frame(2000).assign(key=np.arange(2000) % 50)
     extra = pd.DataFrame({"key": range(50), "z": np.random.default_rng(0).normal(size=50)})
@@ -257,6 +266,14 @@ def test_predictions_are_lazy():
         result, expected = getattr(model, method)(lazy), getattr(model, method)(X)
         assert (made, result.shape, result.dtype) == ([], expected.shape, expected.dtype)
         da.assert_eq(result, expected)
+
+
+def test_predictions_keep_persisted_blocks_alive(cluster):
+    X, targets, _ = make_rows(100)
+    model = st.GDRegressor().fit(X, targets["squared"])
+    predicted = model.predict((da.from_array(X, (40, 2)) + 0).persist())
+    gc.collect()
+    assert_allclose(predicted.compute(), model.predict(X))
 
 
 def test_a_lazy_table_is_computed_twice_if_it_can_be_held():
@@ -346,6 +363,11 @@ def test_data_that_differs_each_time_is_refused(scheduler, size, change):
         st.GDRegressor().fit(X, y)
     X = X.persist()
     assert_same(st.GDRegressor().fit(X, y), st.GDRegressor().fit(X.compute(), y))
+
+
+def test_two_changes_of_sign_do_not_cancel():
+    frame = make_frame(50)
+    assert checksum([frame]) != checksum([frame.assign(a=-frame["a"], b=-frame["b"])])
 
 
 def test_a_frame_may_give_its_rows_in_any_order(size):

@@ -35,13 +35,14 @@ def checksum(parts: Sequence[Any]) -> int:
         arrays.append(rows if arrays else rows.sum())
     total = 0
     for array in arrays:
-        total = zlib.crc32(np.ascontiguousarray(array).data, total)
+        total = zlib.crc32(np.ravel(array).view(np.uint8).data, total)
     return total
 
 
 def _row_hashes(columns: list[Any]) -> NDArray[np.uint64]:
     hashing, rows = get_pandas().util, np.zeros(len(columns[0]), np.uint64)
     for column in columns:
+        rows ^= rows >> 32  # Or two changes of sign in a row would cancel.
         rows *= _MULTIPLIER
         if column.dtype == np.float64:  # Taking their bits is several times quicker.
             rows += column.to_numpy().view(np.uint64)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, pairwise
-from math import isnan
+from math import inf, isnan
 from typing import Any
 
 import dask
@@ -34,13 +34,17 @@ def pieces_of(X: Any, y: Any, weights: Any) -> Pieces:
     """X in its own partitions, on the scheduler that would compute it. Nothing is computed yet."""
     _check(X)
     get = get_scheduler(collections=[X])
-    return OnDask(partial(_pieces, X, {"y": y, "sample_weight": weights}, get), get)
+    lazy = list(filter(is_dask_collection, (X, y, weights)))
+    # Anything derived is computed twice before it is kept, which shows whether it is repeatable.
+    size = sum(array.nbytes for array in lazy) if all(map(_is_source, lazy)) else inf
+    return OnDask(partial(_pieces, X, {"y": y, "sample_weight": weights}, get), get, size)
 
 
 def map_rows(X: Any, function: Callable[[Any], Values], blank: Values) -> Any:
-    """A lazy array of `function(piece)`, with a chunk for each of X's. `blank` is it for no rows."""
+    """A lazy array of `function(piece)`, in X's chunks. `blank` is the result for no rows."""
     _check(X)
-    (rows,) = _partitions([X])
+    # An array is left as it is. Optimising would drop the references to its persisted blocks.
+    rows = _of_array(X) if isinstance(X, da.Array) else _of_frames([X])[0]
     lengths = _known_lengths(X)
     starts = None if lengths is None else [0, *accumulate(lengths)]
     tasks, keys = rows.sending("apply", _apply, (function, blank, starts))
@@ -69,6 +73,11 @@ def _check(X: Any) -> None:
     if not (is_dask_dataframe(X) or (isinstance(X, da.Array) and X.ndim == 2)):
         kind = f"of shape {X.shape}" if isinstance(X, da.Array) else f"a {type(X).__name__}"
         raise ValueError(f"X must be a Dask data frame or a 2D Dask array, but it is {kind}.")
+
+
+def _is_source(array: Any) -> bool:
+    """Whether it has a known size and is derived from no other, as after `persist`."""
+    return bool(_known_lengths(array)) and len(array.__dask_graph__()) == array.npartitions
 
 
 def _count(collection: Any) -> int:
@@ -108,7 +117,7 @@ def _pieces(X: Any, vectors: dict[str, Any], get: Callable[..., Any]) -> Graph:
     parts.update(zip(["X", *lazy], _partitions([X, *lazy.values()]), strict=True))
     tasks = {key: task for part in parts.values() for key, task in part.tasks.items()}
     label = new_name("piece")
-    keys = [(label, number) for number in range(_count(X))]
+    keys = [(label, number) for number in range(len(parts["X"].keys))]
     for number, key in enumerate(keys):
         own = vectors | {name: TaskRef(part.keys[number]) for name, part in parts.items()}
         tasks[key] = Task(key, _piece, number, own["X"], own["y"], own["sample_weight"])
@@ -152,11 +161,12 @@ def _of_array(array: Any) -> Graph:
 
 
 def _side_by_side(*blocks: Any) -> Any:
-    parts = [block.tocsr() if hasattr(block, "tocsr") else block for block in blocks]
+    parts = [b.to_scipy_sparse() if hasattr(b, "to_scipy_sparse") else b for b in blocks]
+    if any(map(issparse, parts)):
+        parts = list(map(csr_array, parts))
+        return parts[0] if len(parts) == 1 else hstack(parts, format="csr")
     if len(parts) == 1:
         return parts[0]
-    if any(map(issparse, parts)):
-        return hstack(list(map(csr_array, parts)), format="csr")
     return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts, axis=1)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
@@ -60,26 +61,30 @@ class Piece:
 
 
 class OnDask(Pieces):
-    """Pieces that a graph makes. If they fit in memory, the second pass keeps them for the rest.
+    """Pieces that a graph makes. Once they are known to fit in memory, they are kept there.
 
-    `build` gives the graph, when it is first needed. `get` is a Dask scheduler's function.
+    Args:
+        build: Gives the graph, when it is first needed.
+        get: A Dask scheduler's function.
+        size: The bytes of all pieces. If it is not given, the first pass measures them.
     """
 
-    def __init__(self, build: Callable[[], Graph], get: Callable[..., Any]) -> None:
-        self._build, self._get = build, get
+    def __init__(
+        self, build: Callable[[], Graph], get: Callable[..., Any], size: float = inf
+    ) -> None:
+        self._build, self._get, self._size = build, get, size
         self._client = getattr(get, "__self__", None)
         self._checksums: dict[int, int] = {}
-        self._passes = self._size = 0
+        self._is_held = False
 
     @cached_property
     def _graph(self) -> Graph:
         return self._build()
 
     def map(self, task: Callable[[int, Any], T], threads: int = 1) -> Iterator[T]:
-        # Only the first pass can tell how large the pieces are.
-        if self._passes == 1 and self._size <= _HELD_SHARE * self._memory():
-            self._graph = self._held()
-        self._passes, self._size = self._passes + 1, 0
+        if not self._is_held and self._size <= _HELD_SHARE * self._memory():
+            self._graph, self._is_held = self._held(), True
+        total = 0
         outcomes = self._results(self._graph.sending("pass", _run, task))
         for number, (size, checksum, result, fault) in enumerate(outcomes):
             if self._checksums.setdefault(number, checksum) != checksum:
@@ -90,8 +95,9 @@ class OnDask(Pieces):
                 )
             if fault:
                 raise fault
-            self._size += size
+            total += size
             yield result
+        self._size = total
 
     def _results(self, graph: Graph) -> Iterator[Any]:
         if self._client is None:

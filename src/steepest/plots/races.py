@@ -93,7 +93,7 @@ def compare_methods(
         f: A formula or a function, as for `minimize`.
         start: Where every run starts.
         methods: Names or rule objects. By default, the six rules that take a rate.
-        learning_rate: One rate or schedule for all. By default each rule gets its best by trial.
+        learning_rate: One rate or schedule for all. By default each gets a good one by trial.
         max_iter: The most steps of each run.
         ranges: As for `plot_descent`.
         args: Extra arguments for `f`.

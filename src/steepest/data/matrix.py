@@ -181,17 +181,17 @@ class Matrix:
         return out
 
     def times(self, theta: Array, centre: Array, near: Array | None = None) -> Array:
-        """The predictors, rows by classes. `near` is `dense_design`, if it is at hand."""
+        """The predictors, rows by classes. `near` is a `design` that is at hand."""
         near = self.dense_design(centre) if near is None else near
         eta: Array = near @ theta[:, : near.shape[1]].T
-        if self.sparse:
+        if near.shape[1] <= self.width:
             eta += self.sparse_times(theta, centre).T
         return eta
 
     def transposed_times(self, factors: Array, centre: Array, near: Array | None = None) -> Array:
         """The adjoint of `times`: from rows by classes to the shape of `theta`."""
         total: Array = factors.T @ (self.dense_design(centre) if near is None else near)
-        if self.sparse:
+        if total.shape[1] <= self.width:
             return np.hstack([total, self.sparse_transposed_times(factors.T, centre)])
         return total
 

@@ -16,9 +16,11 @@ from .problem import EPSILON
 # Eigenvalues this far below the largest still have about five digits.
 _TRUSTED = 1e-10
 # Each round reaches down by _TRUSTED, and the square of rounding is 1e-32.
-_ROUNDS = 6
+_ROUNDS = 8
 # A direction is flat if it moves the rows by no more than this many roundings of their values.
 _ROUNDINGS = 16
+# A column without curvature is stretched no further, or it would drown the others in `flat`.
+_LEAST_SCALE = 1e-6
 
 
 class Factor(NamedTuple):
@@ -28,37 +30,49 @@ class Factor(NamedTuple):
     flat: Array
 
 
-def factor(hessian: Array, times: Callable[[Array], Array], sizes: Array) -> Factor:
-    """`times` multiplies columns by the Hessian, from the rows. `sizes` is the diagonal that the
-    Hessian would have without centring."""
-    count = len(hessian)
-    floor = (_ROUNDINGS * EPSILON) ** 2 * sizes
-    diagonal = np.maximum(np.diag(hessian), floor)
-    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+def factor(hessian: Array, times: Callable[[Array], Array], sizes: Array, usual: Array) -> Factor:
+    """Split a Hessian into the directions in which it is curved and those in which it is flat.
+
+    Args:
+        times: Multiplies columns by the Hessian, from the rows.
+        sizes: The diagonal that it would have without centring.
+        usual: The diagonal that it would have if all rows had the same curvature.
+    """
+    count, floor = len(hessian), (_ROUNDINGS * EPSILON) ** 2 * sizes
+    diagonal = np.maximum(np.diag(hessian), _LEAST_SCALE * usual)
+    scale = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
     level = hessian * scale * scale[:, None]
     if not count:
         return Factor(level, level)
     upper, failed = lapack.dpotrf(level.T, clean=True)
     if not failed:
         inverse, failed = lapack.dtrtri(upper, overwrite_c=True)
-        # The sum of squares is that of 1 / eigenvalue.
-        if not failed and np.einsum("ij,ij", inverse, inverse) < 1 / _TRUSTED:
+        # The squares add up to the sum of 1 / eigenvalue.
+        if (
+            not failed
+            and np.einsum("ij,ij->i", inverse, inverse) @ (_TRUSTED + floor * scale**2) < 1
+        ):
             return Factor(inverse * scale[:, None], np.empty((count, 0)))
-    whiten, rest, top = np.empty((count, 0)), np.diag(scale), 1.0
+    whiten = flat = np.empty((count, 0))
+    rest, doubt = np.diag(scale), _TRUSTED
     for _ in range(_ROUNDS):
         values, vectors = eigh(level, check_finite=False, driver="evd")
         rest = rest @ vectors
-        sure = values > np.maximum(_TRUSTED * max(top, values[-1]), floor @ rest**2)
+        sure = values > np.maximum(max(doubt, _TRUSTED * values[-1]), floor @ rest**2)
         whiten, rest = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])]), rest[:, ~sure]
         if not rest.size:
             break
         bent = times(rest)
-        level, overlap = rest.T @ bent, whiten.T @ bent
-        if (np.diag(level) <= floor @ rest**2).all():
+        sizes, noise = np.einsum("ij,ij->j", rest, bent), floor @ rest**2
+        real = sizes > noise
+        flat, rest, bent = np.hstack([flat, rest[:, ~real]]), rest[:, real], bent[:, real]
+        if not rest.size:
             break
-        rest, top = rest - whiten @ overlap, float(np.diag(level).max())
-        level = (level + level.T) / 2 - overlap.T @ overlap
-    return Factor(whiten, rest)
+        # What is left is mostly a trace of the sure directions. Take that out, and look again.
+        level, overlap = rest.T @ bent, whiten.T @ bent
+        rest, level = rest - whiten @ overlap, (level + level.T) / 2 - overlap.T @ overlap
+        doubt = max(_TRUSTED * sizes.max(), np.sqrt(sizes.max() * noise[real].max()))
+    return Factor(whiten, np.hstack([flat, rest]))
 
 
 def part_along(directions: Array, vectors: Array, spread: Array) -> Array:

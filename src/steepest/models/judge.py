@@ -24,6 +24,8 @@ _LOCAL = 0.3
 _TAIL = 50
 # A column takes part in a direction if it has this share of the largest standardised entry.
 _PART = 0.05
+# Below this gap, a long step crosses only a flat, and it may be made of rounding alone.
+_FUTILE = 1e-15
 
 
 class Finding(NamedTuple):
@@ -47,7 +49,7 @@ class Judge:
 
     def floor(self, point: Point) -> float:
         """The loss that rounding alone would leave in a perfect fit."""
-        return self.preconditioner.at(point).firmness * self.problem.rounding(point.theta) / 2
+        return self.preconditioner.at(point).firmness * self.problem.excusable(point.theta) / 2
 
     def noise(self, point: Point) -> float:
         """By how much rounding may move the objective."""
@@ -83,11 +85,8 @@ class Judge:
                 way = separation.partial_escape(problem, metric, point, step)
                 if way is not None:
                     return Finding(gap, verdict=self._unbounded(way))
-            if (
-                ahead > self._local
-                and gain > self.floor(point)
-                and not (last and gap <= self.tol**2)
-            ):
+            futile = (last or problem.loss.escapes) and gap <= min(self.tol, _FUTILE)
+            if ahead > self._local and gain > self.floor(point) and not futile:
                 return Finding(gap)
             gap *= math.exp(drift)
         if gap > self.tol:

@@ -17,7 +17,7 @@ from scipy.linalg import eigh, svd
 from ..data.matrix import Index
 from ..data.source import InMemory
 from ..descent.result import Array
-from .factor import Factor, factor, part_along
+from .factor import factor, part_along
 from .problem import EPSILON, Point, Problem
 
 # The least share of a metric's curvature that the real one is taken to have, in any direction.
@@ -110,7 +110,8 @@ class Dense(Metric):
             sizes = sizes + _PAST_RESOLUTION * diagonal
         if len(self.free) < len(whole):
             whole = whole[np.ix_(self.free, self.free)]
-        self.whiten, self.flat = factor(whole, self._times, sizes.ravel()[self.free])
+        usual = (self.firmness or 1) * self.spread**2
+        self.whiten, self.flat = factor(whole, self._times, sizes.ravel()[self.free], usual)
         if self.flat.size:
             self.whiten -= part_along(self.flat, self.whiten, self.spread)
 
@@ -149,7 +150,8 @@ def joint_basis(problem: Problem, theta: Array, output: int | None) -> tuple[Arr
     free, l2 = problem.free, problem.l2[problem.free]
     sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
     whole = gram[np.ix_(free, free)] + np.diag(l2)
-    found: Factor = factor(whole, whole.dot, (sizes + _PAST_RESOLUTION * np.diag(gram))[free])
+    sizes += _PAST_RESOLUTION * np.diag(gram)
+    found = factor(whole, whole.dot, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
     whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
     if found.flat.size:
         whiten = whiten - part_along(found.flat, whiten, problem.spread[free])

@@ -98,8 +98,9 @@ class Curvature:
         """The Hessian times each of several arrays shaped like theta."""
         flat = vectors.reshape(-1, vectors.shape[-1])
         total = np.zeros(flat.shape)
-        for chunk, h in self._chunks(block, block.X.dense_width + 1 + len(flat)):
-            near = chunk.X.dense_design(self.centre)
+        width = block.X.width if self.filled else block.X.dense_width
+        for chunk, h in self._chunks(block, width + 1 + len(flat)):
+            near = (chunk.X.design if self.filled else chunk.X.dense_design)(self.centre)
             change = chunk.X.times(flat, self.centre, near).reshape(len(h), len(vectors), -1)
             slopes = self.loss.bend(h, change).reshape(len(h), -1) * chunk.w[:, None]
             total += chunk.X.transposed_times(slopes, self.centre, near)

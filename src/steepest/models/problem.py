@@ -28,6 +28,8 @@ _RARE = 0.1
 _FULL = 0.25
 # or if a column's mean is this many spreads from zero: centring afterwards would cancel digits.
 _OFF_CENTRE = 30.0
+# Rounding excuses at most this share of the predictor's variance.
+_EXCUSED = 1e-12
 
 
 class Point(NamedTuple):
@@ -209,6 +211,12 @@ class Problem:
         """The mean square of the rounding error in a predictor."""
         terms = theta * self._summed_size
         return (2 * EPSILON) ** 2 * (float(np.vdot(terms, terms)) + self.loss.escapes)
+
+    def excusable(self, theta: Array) -> float:
+        """The part of `rounding` that a fit may plead. Huge coefficients that cancel may not."""
+        target = self.statistics.target
+        level, spread = (0.0, 1.0) if self.loss.escapes else (target.mean[0], target.variance[0])
+        return min(self.rounding(theta), float((64 * EPSILON * level) ** 2 + _EXCUSED * spread))
 
     def to_user(self, theta: Array) -> Array:
         user = theta.copy()

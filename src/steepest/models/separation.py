@@ -5,6 +5,7 @@ moves no other row, so it lies where the curvature of the other rows is flat.
 """
 
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,8 @@ from .problem import Point, Problem
 SETTLED = 1e-7
 # Rounding may put a row on the wrong side by this share of the largest gain.
 _SLACK = 1e-9
+_ROWS_PER_ROUND = 500
+_MOST_ROUNDS = 20
 
 
 def may_escape(problem: Problem) -> bool:
@@ -45,13 +48,65 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
 
 
 def partial_escape(problem: Problem, metric: Dense, point: Point, step: Array) -> Array | None:
-    """Try the parts of theta and of its next step that move settled rows alone."""
+    """Search the directions that move settled rows alone. The next step's part often is one."""
     live = Dense(metric.problem, point, partial(_live, problem.loss))
-    if live.flat.shape[1] > metric.flat.shape[1] or metric.flat.size:
-        for candidate in (step, point.theta):
-            if _proves(problem, direction := live.flat_part(candidate)):
-                return direction
+    if not live.flat.size:
+        return None
+    for candidate in (step, point.theta):
+        if _proves(problem, direction := live.flat_part(candidate)):
+            return direction
+    return _by_linear_programme(problem, point, live)
+
+
+def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array | None:
+    """Maximise the settled rows' total gain, adding as constraints the rows that it would hurt."""
+    from scipy.optimize import linprog
+
+    spread = np.where(live.spread > 0, live.spread, 1)[:, None]
+    basis = live.shaped(np.linalg.qr(live.flat * spread).Q / spread)
+    here = problem.curvature(point.theta)
+    products = problem.source.map_reduce(partial(_gain_products, here, basis))
+    values, vectors = np.linalg.eigh(products[1:, 1:])
+    vectors = vectors[:, values > max(_SLACK, _SLACK * values[-1])]  # The rest move no row at all.
+    basis, total = np.tensordot(vectors.T, basis, 1), products[0, 1:] @ vectors
+    hurt = np.empty((0, len(total)))
+    for _ in range(_MOST_ROUNDS if len(total) else 0):
+        answer = linprog(-total, -hurt, np.zeros(len(hurt)), bounds=(-1, 1))
+        if not (answer.success and -answer.fun > _SLACK**0.5):
+            break
+        more = np.vstack(list(problem.source.map(partial(_most_hurt, here, basis, answer.x))))
+        if not len(more):
+            direction = np.tensordot(answer.x, basis, 1)
+            return direction if _proves(problem, direction) else None
+        hurt = np.vstack([hurt, more[np.argsort(more @ answer.x)[:_ROWS_PER_ROUND]]])
     return None
+
+
+def _settled_gains(here: Curvature, basis: Array, block: Block) -> Iterator[Array]:
+    """For each settled row and class, its gain along each direction of the basis."""
+    loss = here.loss
+    for chunk in block.chunks(1 + block.X.dense_width + len(basis) * loss.outputs):
+        settled = loss.settled(chunk.X.times(here.theta, here.centre), chunk.y, SETTLED)
+        rows = np.flatnonzero(settled.any(axis=1) & (chunk.w > 0))
+        own = chunk.take(rows)
+        changes = np.hsplit(own.X.times(np.vstack(basis), here.centre), len(basis))
+        yield np.column_stack([loss.gains(change, own.y)[settled[rows]] for change in changes])
+
+
+def _gain_products(here: Curvature, basis: Array, block: Block) -> Array:
+    total = np.zeros((1 + len(basis), 1 + len(basis)))
+    for gains in _settled_gains(here, basis, block):
+        both = np.column_stack([np.ones(len(gains)), gains])
+        total += both.T @ both
+    return total
+
+
+def _most_hurt(here: Curvature, basis: Array, weights: Array, block: Block) -> Array:
+    worst = np.empty((0, len(basis)))
+    for gains in _settled_gains(here, basis, block):
+        worst = np.vstack([worst, gains[gains @ weights < -_SLACK]])
+        worst = worst[np.argsort(worst @ weights)[:_ROWS_PER_ROUND]]
+    return worst
 
 
 def lone_escape(problem: Problem) -> Array | None:

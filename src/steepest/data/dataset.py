@@ -59,7 +59,9 @@ class Reader:
                 raise ValueError(f"X has no column {missing[0]!r}. It has: {listed(columns)}.")
             y, weights = (frame[v].to_numpy() if isinstance(v, str) else v for v in (y, weights))
         if self.layout:
-            features = self.layout.read(frame.drop(named) if named else X, self.owner, self.exact)
+            # Columns with names are picked out, and dropping others would copy a pandas frame.
+            spare = named and (self.exact or not self.layout.names)
+            features = self.layout.read(frame.drop(named) if spare else X, self.owner, self.exact)
         elif frame is None:
             features = read_array(X)
         else:

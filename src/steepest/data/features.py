@@ -10,7 +10,6 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
-from sklearn.utils import check_array
 
 from ..kernels.dense import Values
 from .matrix import Columns, Matrix
@@ -71,7 +70,11 @@ def read_array(X: Any) -> Features:
     """Contiguous floats and canonical CSR are not copied. Values are checked in the first pass."""
     if isinstance(X, np.ma.MaskedArray):
         X = X.astype(np.float64).filled(np.nan)
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.shape[1] and X.dtype in _FLOATS):
+    if not (
+        type(X) in (np.ndarray, csr_array) and X.ndim == 2 and X.shape[1] and X.dtype in _FLOATS
+    ):
+        from sklearn.utils import check_array
+
         X = check_array(
             X,
             accept_sparse="csr",

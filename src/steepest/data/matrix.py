@@ -48,8 +48,8 @@ class Columns:
     def __getitem__(self, rows: slice) -> Self:
         return replace(self, rows=self.rows[rows])
 
-    def take(self, rows: Index, axis: int = 0) -> Values:
-        out = np.empty((len(rows), len(self.addresses)), self.dtype)
+    def take(self, rows: Index, axis: int = 0, out: Values | None = None) -> Values:
+        out = np.empty((len(rows), len(self.addresses)), self.dtype) if out is None else out
         dense.gather(out, self.addresses, rows + self.rows.start)
         return out
 

@@ -59,7 +59,11 @@ class Block:
         return Block(self.X.take(rows), self.y[rows], weights)
 
     def chunks(self, scratch: int = 1, least: int = 32) -> Iterator["Block"]:
-        """Runs of rows in the form that kernels read, for work with `scratch` values a row."""
+        """Runs of rows in the form that kernels read, for work with `scratch` values a row.
+
+        A chunk's values may be overwritten by the next chunk's.
+        """
+        buffer = None
         if isinstance(self.X.dense, Columns):
             scratch += self.X.dense_width
         if self.X.sparse:  # Each chunk also costs a vector as long as a row.
@@ -67,7 +71,11 @@ class Block:
         size = max(least, _CHUNK_VALUES // scratch)
         for first in range(0, len(self), size):
             part = self.between(first, first + size)
-            X = Matrix(part.X.values, part.X.sparse, part.X.sparse_width)
+            values = part.X.dense
+            if isinstance(values, Columns):
+                out = None if buffer is None else buffer[: len(part)]
+                buffer = values = values.take(np.arange(len(part)), out=out)
+            X = Matrix(values, part.X.sparse, part.X.sparse_width)
             yield Block(X, part.y.astype(np.float64, copy=False), part.weights, part.start)
 
 

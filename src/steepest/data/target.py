@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import column_or_1d
 
 from ..descent.result import Array
 from ..descent.settings import number
@@ -29,6 +28,8 @@ def read_vector(values: Any, name: str, rows: int) -> Values:
     if vector.ndim != 1:
         if name != "y":
             raise ValueError(f"{name} must have one value for each row, not shape {vector.shape}.")
+        from sklearn.utils import column_or_1d
+
         vector = column_or_1d(vector, warn=True)
     if len(vector) != rows:
         raise ValueError(f"X has {rows:,} rows, but {name} has {len(vector):,} values.")

@@ -83,6 +83,8 @@ class _BlasLease:
     def _set(self, counts: list[int]) -> None:
         for library, threads in zip(_blas().lib_controllers, counts, strict=True):
             library.set_num_threads(threads)
+            # From threadpoolctl 3.8, other threads could set no limit until this is called.
+            getattr(library, "clear_controlling_thread", lambda: None)()
 
 
 _lease = _BlasLease()

@@ -17,8 +17,10 @@ from .problem import EPSILON
 _TRUSTED = 1e-10
 # Each round reaches down by _TRUSTED, and the square of rounding is 1e-32.
 _ROUNDS = 8
-# A direction is flat if it moves the rows by no more than this many roundings of their values.
-_ROUNDINGS = 16
+# A direction is flat if it moves the rows by no more than a few roundings of their values,
+_OF_VALUES = (8 * EPSILON) ** 2
+# or by less than sums over the rows can resolve. A stored matrix resolves only half the digits.
+_OF_ROWS, _OF_MATRIX = 1e-13**2, 1e-13
 # A column without curvature is stretched no further, or it would drown the others in `flat`.
 _LEAST_SCALE = 1e-6
 
@@ -30,15 +32,18 @@ class Factor(NamedTuple):
     flat: Array
 
 
-def factor(hessian: Array, times: Callable[[Array], Array], sizes: Array, usual: Array) -> Factor:
+def factor(
+    hessian: Array, times: Callable[[Array], Array] | None, sizes: Array, usual: Array
+) -> Factor:
     """Split a Hessian into the directions in which it is curved and those in which it is flat.
 
     Args:
-        times: Multiplies columns by the Hessian, from the rows.
+        times: Multiplies columns by the Hessian, from the rows, if they are at hand.
         sizes: The diagonal that it would have without centring.
         usual: The diagonal that it would have if all rows had the same curvature.
     """
-    count, floor = len(hessian), (_ROUNDINGS * EPSILON) ** 2 * sizes
+    count = len(hessian)
+    floor = _OF_VALUES * sizes + (_OF_ROWS if times else _OF_MATRIX) * np.diag(hessian)
     diagonal = np.maximum(np.diag(hessian), _LEAST_SCALE * usual)
     scale = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
     level = hessian * scale * scale[:, None]
@@ -62,7 +67,7 @@ def factor(hessian: Array, times: Callable[[Array], Array], sizes: Array, usual:
         whiten, rest = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])]), rest[:, ~sure]
         if not rest.size:
             break
-        bent = times(rest)
+        bent = times(rest) if times else hessian @ rest
         sizes, noise = np.einsum("ij,ij->j", rest, bent), floor @ rest**2
         real = sizes > noise
         flat, rest, bent = np.hstack([flat, rest[:, ~real]]), rest[:, real], bent[:, real]

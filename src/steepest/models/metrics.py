@@ -25,8 +25,6 @@ from .problem import EPSILON, Point, Problem
 _DIAGONAL_DOUBT = 1e-16
 # Classes may see the columns differently, but their collinearity is known.
 _KRONECKER_DOUBT = 1e-8
-# A stored Hessian cannot be measured again, so it is only as good as its sums.
-_PAST_RESOLUTION = 1e-13 / (16 * EPSILON) ** 2
 
 
 class Newton(NamedTuple):
@@ -106,20 +104,17 @@ class Dense(Metric):
         if outputs > 1:
             whole += np.kron(np.ones((outputs, outputs)), np.diag(self._together))
         sizes = diagonal + diagonal[:, :1] * np.append(0.0, problem.centre) ** 2
-        if problem.past is not None:
-            sizes = sizes + _PAST_RESOLUTION * diagonal
         if len(self.free) < len(whole):
             whole = whole[np.ix_(self.free, self.free)]
         usual = (self.firmness or 1) * self.spread**2
-        self.whiten, self.flat = factor(whole, self._times, sizes.ravel()[self.free], usual)
+        times = self._times if problem.past is None else None
+        self.whiten, self.flat = factor(whole, times, sizes.ravel()[self.free], usual)
         if self.flat.size:
             self.whiten -= part_along(self.flat, self.whiten, self.spread)
 
     def _times(self, columns: Array) -> Array:
         problem, vectors = self.problem, self.shaped(columns)
         product = problem.source.map_reduce(partial(self._curvature.times, vectors))
-        if problem.past is not None:
-            product += problem.past.times(vectors)
         product = product / problem.weight + problem.l2 * vectors
         product += self._together * vectors.sum(axis=1, keepdims=True)
         return product.reshape(len(vectors), -1)[:, self.free].T
@@ -150,8 +145,7 @@ def joint_basis(problem: Problem, theta: Array, output: int | None) -> tuple[Arr
     free, l2 = problem.free, problem.l2[problem.free]
     sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
     whole = gram[np.ix_(free, free)] + np.diag(l2)
-    sizes += _PAST_RESOLUTION * np.diag(gram)
-    found = factor(whole, whole.dot, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
+    found = factor(whole, None, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
     whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
     if found.flat.size:
         whiten = whiten - part_along(found.flat, whiten, problem.spread[free])

@@ -94,8 +94,8 @@ def _plain(name: str, value: Any) -> Any:
     return None if name == "random_state" else "auto"
 
 
-def read(path: Any, defaults: dict[str, dict[str, Any]]) -> tuple[str, dict[str, Any], Fit]:
-    """The estimator's name, its parameters and its fit. `defaults` has each estimator's own."""
+def read(path: Any, names: dict[str, list[str]]) -> tuple[str, dict[str, Any], Fit]:
+    """The estimator's name, its parameters and its fit. `names` lists each one's parameters."""
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
@@ -111,7 +111,7 @@ def read(path: Any, defaults: dict[str, dict[str, Any]]) -> tuple[str, dict[str,
     try:
         whole_number("version", version)
         owner = document["estimator"]
-        parameters = {name: _setting(document["settings"][name]) for name in defaults[owner]}
+        parameters = {name: _setting(document["settings"][name]) for name in names[owner]}
         fit = _fit(document)
         if (Settings.of(owner, parameters).loss is None) != fit.loss.classifies:
             raise ValueError("its estimator and its classes disagree")

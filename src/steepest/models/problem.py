@@ -62,14 +62,11 @@ class Past(NamedTuple):
     point: Point
     hessian: Array  # A matrix over the flattened theta, or its diagonal alone.
 
-    def times(self, vectors: Array) -> Array:
-        flat = vectors.reshape(-1, len(self.hessian))
-        product = flat @ self.hessian if self.hessian.ndim == 2 else flat * self.hessian
-        return product.reshape(vectors.shape)
-
     def at(self, theta: Array) -> Point:
         move = theta - self.point.theta
-        bend = self.times(move)
+        flat = move.ravel()
+        bend = flat @ self.hessian if self.hessian.ndim == 2 else flat * self.hessian
+        bend = bend.reshape(move.shape)
         rise = float(np.vdot(move, self.point.gradient + bend / 2))
         return Point(theta, self.point.loss + rise, self.point.gradient + bend)
 
@@ -221,6 +218,8 @@ class Problem:
     def to_user(self, theta: Array) -> Array:
         user = theta.copy()
         user[:, 0] -= theta[:, 1:] @ self.centre
+        if len(user) > 1 and self.sparsifies:  # Only the intercepts' differences are determined.
+            user[:, 0] -= user[:, 0].mean()
         return user
 
     def from_user(self, user: Array) -> Array:

@@ -1,0 +1,216 @@
+"""The models without scikit-learn, whose import takes longer than most fits. Commands use these."""
+
+import os
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.atomic import replacing
+from ..descent import rules
+from ..descent.result import Array, warn_if_failed
+from ..descent.schedules import Rate
+from . import applying, fitting, model_file
+from .coefficients import Predictor
+from .fitting import Fit, Settings
+from .losses import Huber
+from .summary import Summary, summarise
+
+
+class Model:
+    """What the regressor and the classifier share."""
+
+    _fit: Fit
+    _format_name: str
+    coef_: Array
+    intercept_: Any
+    n_jobs: int | None
+    warm_start: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
+
+        Args:
+            X: An array, a sparse matrix, a data frame, a `scan` or a Dask collection.
+            y: The target, or the name of its column in X.
+            sample_weight: A weight for each row, or the name of their column in X.
+        """
+        settings = self._settings()
+        warm = (
+            (self._fit, self._theta()) if self.warm_start and self.__sklearn_is_fitted__() else None
+        )
+        fit = fitting.fit(settings, X, y, sample_weight, warm)
+        warn_if_failed(fit.result)
+        return self._adopt(fit)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        earlier = self._fit if self.__sklearn_is_fitted__() else None
+        fit = fitting.partial_fit(self._settings(), earlier, X, y, sample_weight, classes)
+        return self if fit is None or fit is earlier else self._adopt(fit)
+
+    def predict(self, X: Any) -> Any:
+        """The expected target, or the likeliest class. Columns are matched by name, if named."""
+        return self._apply("predict", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² for the regressor, and accuracy for the classifier."""
+        return applying.score(self._predictor(), X, y, sample_weight, self.n_jobs)
+
+    def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Summary:
+        """The coefficients as a table. Given the fit's data, it adds standard errors and quality."""
+        theta, data = self._theta(), None if X is None else (X, y, sample_weight)
+        return summarise(self._fit, theta, type(self).__name__, data, self.n_jobs)
+
+    def to_json(self) -> str:
+        """The text that `save` writes."""
+        shown = self._shown()
+        return model_file.write(self._format_name, self._parameters(), self._fit, shown)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. `steepest.load` reads it."""
+        text = self.to_json()
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _parameter_names(type(self))}
+
+    def _settings(self) -> Settings:
+        return Settings.of(type(self).__name__, vars(self))
+
+    def _adopt(self, fit: Fit) -> Self:
+        shown = fit.result.theta.reshape(fit.loss.outputs, -1)
+        regresses, names = fit.classes is None, fit.layout.names
+        found = {
+            "_fit": fit,
+            "coef_": shown[0, 1:].copy() if regresses else shown[:, 1:].copy(),
+            "intercept_": shown[0, 0] if regresses else shown[:, 0].copy(),
+            "coef_names_": list(fit.listing.names),
+            "alpha_": fit.alpha,
+            "n_iter_": fit.passes,
+            "result_": fit.result,
+            "layout_": fit.layout,
+            "target_name_": fit.target,
+            "n_features_in_": fit.layout.count,
+        }
+        optional = {
+            "feature_names_in_": names and np.array(names, dtype=object),
+            "classes_": fit.classes,
+            "huber_delta_": fit.loss.delta if isinstance(fit.loss, Huber) else None,
+        }
+        kept = {name: value for name, value in vars(self).items() if name not in optional}
+        # One assignment, so that an interrupt leaves either the old fit or the new.
+        self.__dict__ = kept | found | {k: v for k, v in optional.items() if v is not None}
+        return self
+
+    def _shown(self) -> Array:
+        if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
+
+    def _theta(self) -> Array:
+        shown = self._shown()
+        return self._fit.theta(shown)
+
+    def _predictor(self) -> Predictor:
+        theta, fit = self._theta(), self._fit
+        return Predictor(type(self).__name__, fit.layout, fit.loss, theta, fit.shares, fit.classes)
+
+    def _apply(self, kind: str, X: Any) -> Any:
+        return applying.predict(self._predictor(), kind, X, self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+
+class Regressor(Model):
+    """`GDRegressor` describes it."""
+
+    _format_name = "GDRegressor"
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared",
+        alpha: float | str = 0.0,
+        huber_delta: float | str = "auto",
+        offset_column: str | int | None = None,
+        l1_ratio: float = 0.0,
+        standardize: bool | str = "auto",
+        fit_intercept: bool = True,
+        variant: str = "batch",
+        batch_size: int | None = None,
+        method: rules.Method = "auto",
+        learning_rate: Rate | str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-10,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk of rows, of any size. A refused chunk changes nothing."""
+        return self._partial_fit(X, y, sample_weight, None)
+
+
+class Classifier(Model):
+    """`GDClassifier` describes it."""
+
+    _format_name = "GDClassifier"
+
+    def __init__(
+        self,
+        *,
+        alpha: float | str = "auto",
+        class_weight: Any = None,
+        l1_ratio: float = 0.0,
+        standardize: bool | str = "auto",
+        fit_intercept: bool = True,
+        variant: str = "batch",
+        batch_size: int | None = None,
+        method: rules.Method = "auto",
+        learning_rate: Rate | str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-10,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Learn from one more chunk of rows. The first call needs `classes`, all the labels."""
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def decision_function(self, X: Any) -> Any:
+        """The log odds of the second class, or a score for each of three or more."""
+        return self._apply("decision_function", X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's probability, in the order of `classes_`."""
+        return self._apply("predict_proba", X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithms of the probabilities, which do not underflow."""
+        return self._apply("predict_log_proba", X)
+
+
+def _parameter_names(kind: type[Model]) -> list[str]:
+    return sorted(signature(kind).parameters)
+
+
+def load(
+    path: str | os.PathLike[str], kinds: tuple[type[Model], ...] = (Regressor, Classifier)
+) -> Any:
+    """Read a model file as the one of `kinds` that it names."""
+    named = {kind._format_name: kind for kind in kinds}
+    name, parameters, fit = model_file.read(
+        path, {k: _parameter_names(v) for k, v in named.items()}
+    )
+    return named[name](**parameters)._adopt(fit)

@@ -15,7 +15,7 @@ from .result import GradientDescentResult, Status, Step, count
 from .settings import number, one_of, whole_number
 
 # A loss this many times its own scale above the start is not coming back.
-_BLOW_UP = 1e8
+BLOW_UP = 1e8
 # How many of the last points show what the rate is doing.
 _WINDOW = 12
 
@@ -113,7 +113,7 @@ class Loop:
             recent.append(step)
             history.add(step)
             yield step
-            if reason := self._ending(iterate, recent, start.loss + _BLOW_UP * scale):
+            if reason := self._ending(iterate, recent, start.loss + BLOW_UP * scale):
                 ending = reason
                 break
         if last.verdict is None and self.examine and ending.status is not Status.DIVERGED:

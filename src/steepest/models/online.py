@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
 
 import numpy as np
 
 from ..data.layout import Layout
 from ..data.matrix import Index, Moments
 from ..data.source import InMemory
-from ..descent.loop import Loop, Regime
+from ..descent.loop import BLOW_UP, Loop, Regime
 from ..descent.result import Array
 from ..descent.rules import LBFGS, Rule, Stepper
 from . import batch
@@ -139,9 +139,9 @@ def _absorb(stream: Stream, problem: Problem, layout: Layout, plan: Plan) -> tup
     problem = replace(problem, past=past, l2=l2)
     preconditioner, steps = Preconditioner(problem), 0
     point = problem.evaluate(_pinned(problem, past.point.theta))
-    for steps, point in enumerate(
-        batch.descend(Judge(preconditioner, 0, plan.labels), point, _PASSES), 1
-    ):
+    moves = batch.descend(Judge(preconditioner, 0, plan.labels), point, _PASSES)
+    while moved := next(moves, None):
+        point, steps = moved, steps + 1
         if preconditioner.newton(point).gain <= _GAIN * point.loss:
             break
     theta = point.theta
@@ -166,37 +166,25 @@ def _epoch(
     stream: Stream, problem: Problem, method: Method, rng: Callable[[], np.random.RandomState]
 ) -> tuple[Stream, Move]:
     """One textbook pass over the chunk, which carries on the rule's state and the step count."""
-    rule, rows = method.rule, problem.source.rows
+    rule, rows, size = method.rule, problem.source.rows, method.rows_per_step(problem.source.rows)
     assert isinstance(rule, Rule)
-    point, size = (
-        problem.evaluate(_pinned(problem, stream.past.point.theta)),
-        method.rows_per_step(rows),
-    )
-    same = stream.stepper is not None and stream.stepper.rule == rule
-    stepper = deepcopy(stream.stepper) if same else Stepper(rule, point.theta.shape)
-    assert stepper is not None
-    chosen = stream.rate if same else None
+    point = problem.evaluate(_pinned(problem, stream.past.point.theta))
+    stepper, chosen = Stepper(rule, point.theta.shape), None
+    if stream.stepper and stream.stepper.rule == rule:
+        stepper, chosen = deepcopy(stream.stepper), stream.rate
+    newton = partial(Preconditioner(problem).newton, point)
+    rates = Rates(problem, rule, method.batch and size, 1.0, newton)
     if method.rate is None and not (chosen and rule.normalised):
-        rates = Rates(
-            problem,
-            rule,
-            method.batch and size,
-            1.0,
-            lambda: Preconditioner(problem).newton(point).step,
-        )
         chosen = min(rates.good, chosen or math.inf)
-    rate, generator = method.rate or chosen, deepcopy(stream.rng or rng())
-    assert rate is not None
+    rate, generator = method.rate or chosen or rates.good, deepcopy(stream.rng or rng())
     if size == rows:
-        moves = batch_steps(problem, point, stepper, rate, 1.0)
+        move = next(batch_steps(problem, point, stepper, rate, 1.0))
     else:
-        moves = Epochs(problem, stepper, rate, size, 1.0).run(point, generator, False, math.inf)
-    (move,) = islice(moves, 1)
+        move = next(
+            Epochs(problem, stepper, rate, size, 1.0).run(point, generator, False, math.inf)
+        )
     target = problem.statistics.target
-    ordinary = max(point.loss if stepper.steps == move.steps else 0, 1.0)
-    ordinary += float(target.variance[0] + target.mean[0] ** 2)
-    if not move.point.loss <= 1e8 * ordinary:
-        rates = Rates(problem, rule, method.batch and size, 1.0, lambda: 0 * point.theta)
+    if not move.point.loss <= BLOW_UP * (1 + target.variance[0] + target.mean[0] ** 2):
         raise Diverged(rates.advise(move.rate or math.inf, Regime.DIVERGING))
     whole = replace(problem, weight=problem.statistics.weight)
     past = Stream.after(whole, move.point._replace(gradient=0 * point.theta), None).past

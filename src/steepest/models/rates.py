@@ -14,6 +14,7 @@ from ..descent.result import Array
 from ..descent.rules import Rule
 from .factor import largest_eigenvalue
 from .losses import Loss
+from .metrics import Newton
 from .passes import Curvature
 from .problem import Problem
 
@@ -36,7 +37,7 @@ class Rates:
     rule: Rule
     batch: int | None
     factor: float
-    newton: Callable[[], Array]
+    newton: Callable[[], Newton]
 
     @cached_property
     def _largest_curvature(self) -> float:
@@ -60,7 +61,10 @@ class Rates:
         for t in range(1, 201):
             direction, a, b = rule.update(1.0, a, b, t, rule.settings)
         if rule.normalised:
-            distance = float(np.abs(problem.to_user(self.newton())).max()) or 1.0
+            step, gain, _ = self.newton()
+            # Every coefficient moves that far, so the steepest must not undo all the gain.
+            steep = 3 * math.sqrt(2 * gain * self.factor / self._largest_curvature)
+            distance = min(float(np.abs(problem.to_user(step)).max()), steep) or 1.0
             noise = math.sqrt(self.batch / problem.source.rows) if self.batch else 1.0
             return _STRIDE * distance * noise / float(direction)
         if self.batch is None:

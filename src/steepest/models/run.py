@@ -160,7 +160,7 @@ class Run:
         budget = self._first_pass + self._budget
         most_steps = plan.loop.max_iter if plan.counts_steps else math.inf
         if isinstance(rule, Rule):
-            newton = self.preconditioner.newton(point).step
+            newton = self.preconditioner.newton(point)
             size, factor = None if self._whole else self._batch, plan.factor or self._batch
             self._rates = Rates(problem, rule, size, factor, lambda: newton)
             rate = plan.method.rate or self._rates.good
@@ -169,9 +169,13 @@ class Run:
                 yield from batch_steps(problem, point, self.stepper, rate, self._factor)
             epochs = Epochs(problem, self.stepper, rate, self._batch, plan.factor)
             yield from epochs.run(point, plan.rng(), plan.every_step, most_steps)
-        elif isinstance(rule, LBFGS):
+            return
+        if isinstance(rule, LBFGS):
             yield from map(Move, batch.lbfgs(self._judge, point, budget, rule.memory))
-        elif self._whole:
+            return
+        if plan.counts_steps and point is not (point := least_norm(self, point)):
+            yield Move(point)  # The lesson's start is shown as it was given.
+        if self._whole:
             yield from map(Move, batch.descend(self._judge, point, budget))
         else:
             settings = (self._batch, plan.rng(), plan.every_step, most_steps)

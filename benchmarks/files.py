@@ -34,7 +34,7 @@ def make_table(rows: int, seed: int) -> pl.DataFrame:
 
 
 def measure(command: list[str]) -> tuple[float, float, np.ndarray]:
-    """A process's seconds, peak bytes and coefficients, the last in units of the noise."""
+    """A process's seconds, peak bytes and coefficients."""
     # A child's peak starts at its parent's, so a small process in between does the measuring.
     meter = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
@@ -47,14 +47,14 @@ def measure(command: list[str]) -> tuple[float, float, np.ndarray]:
         raise RuntimeError(done.stderr)
     printed, _, peak = done.stdout.strip().rpartition("\n")
     slopes = np.array(list(json.loads(printed)["coefficients"].values()))
-    return seconds, int(peak) * (1 if sys.platform == "darwin" else 1024), slopes * SCALES
+    return seconds, int(peak) * (1 if sys.platform == "darwin" else 1024), slopes
 
 
 def csv_row(folder: Path, rows: int, repeats: int) -> dict:
     make_table(rows, 0).write_csv(path := folder / "table.csv", float_precision=6)
     commands = [*FIT, str(path), "--target", "y"], [sys.executable, "-c", PANDAS, str(path)]
     runs = [list(map(measure, commands)) for _ in range(repeats)]
-    np.testing.assert_allclose(runs[0][0][2], runs[0][1][2], atol=1e-4)
+    np.testing.assert_allclose(runs[0][0][2], runs[0][1][2], rtol=1e-3)
     ours, peer = (min(run[side][0] for run in runs) for side in (0, 1))
     return {
         "work": f"the command on a {rows:,} x {COLUMNS} CSV of {path.stat().st_size / 1e6:.0f} MB",
@@ -74,7 +74,7 @@ def parquet_rows(folder: Path, rows: int) -> list[dict]:
     size = sum(map(os.path.getsize, paths))
     options = ["--target", "y", "--memory", "500MB"]
     tenth, whole = (measure([*FIT, *files, *options]) for files in (paths[:1], paths))
-    np.testing.assert_allclose(whole[2], SLOPES * SCALES, atol=5 / np.sqrt(10 * rows))
+    np.testing.assert_allclose(whole[2] * SCALES, SLOPES * SCALES, atol=5 / np.sqrt(10 * rows))
     work = f"{size / 1e9:.1f} GB of Parquet with --memory 500MB"
     return [
         {

@@ -173,7 +173,7 @@ def _write(
     with ExitStack() as stack:
         save, page, plot = (path and stack.enter_context(replacing(path)) for path in outputs[1:])
         if save:
-            save.write_text(model.to_json(), encoding="utf-8")
+            save.write_text(training.habits.added_to(model.to_json()), encoding="utf-8")
         if page or plot:
             from ..plots import report
             from ..plots.saving import save_figure

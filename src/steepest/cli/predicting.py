@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ..data.files import scoring
+from ..data.files.habits import Habits, read_habits
 from ..data.files.libsvm import is_libsvm, libsvm_lines, read_libsvm
 from ..data.files.memory import budget
 from ..data.files.names import quote
@@ -34,12 +36,13 @@ def run(
     json: bool,
 ) -> None:
     """Read, predict and write a block at a time."""
-    model = load(path)
+    model, habits = load(path), read_habits(path)
+    options = replace(options, missing=options.missing or habits.missing)
     if out:
         check_table_path(out)
     with closing(Files(sources)) as files:
         check_outputs([out], [path, *(file.path for file in files.files)])
-        table = _read(model, files, options, budget(memory))
+        table = _read(model, habits, files, options, budget(memory))
         predictions = _Predictions(model, table)
         if json:
             say_json(predictions.document())
@@ -57,12 +60,15 @@ def run(
         note(line)
 
 
-def _read(model: Any, files: Files, options: Options, memory: int) -> scoring.Scoring:
+def _read(
+    model: Any, habits: Habits, files: Files, options: Options, memory: int
+) -> scoring.Scoring:
     layout = model.layout_
     if not is_libsvm(files.files[0]):
         with progress("Reading") as advance:
             survey = Survey(files, options, Plan(memory, verbatim=True, progress=advance))
-        return scoring.from_survey(survey, layout.columns, layout.names is not None)
+        needs = scoring.Needs(layout.columns, bool(layout.names), model.target_name_, habits.width)
+        return scoring.from_survey(survey, needs)
     if layout.names is not None:
         raise ValueError(f"{files.files[0].name} is LIBSVM, but the model needs named columns.")
     table = read_libsvm(files.files, options)

@@ -52,7 +52,7 @@ class ParquetReader(Reader):
         step = max(size // sum(self._sizes[name] for name in columns), 1)
         # Polars fetches a column's whole row group for any slice of it, so a few columns at a
         # time is what bounds the memory.
-        together = max(2 * size // (8 * min(self._rows + 1, _ROW_GROUP)), 1)
+        together = max(size // (8 * min(self._rows + 1, _ROW_GROUP)), 1)
         for first in range(0, self._rows, step):
             rows = min(step, self._rows - first)
             self.done = (first + rows) / self._rows

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from ...descent.result import count
 from . import readings
 from .blocks import Block
 from .cells import as_text, level_key, tidy
 from .libsvm import SparseTable
-from .names import Names, is_placeholder
+from .names import Names, placeholder
 from .survey import Survey
 
 Column = tuple[str, tuple[str, ...] | None]  # A name, and the levels of a category.
@@ -44,25 +45,49 @@ class Scoring:
     gaps: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
-def match_columns(names: Names, wanted: Sequence[str], named: bool) -> list[str]:
+class Needs(NamedTuple):
+    """A model's columns. It is not `named` if it was fitted on an array.
+
+    `width` is that of its table if it had no header, and `target` one of that table's columns.
+    """
+
+    columns: Sequence[Column]
+    named: bool
+    target: str | None
+    width: int | None
+
+
+def _match(names: Names, has_header: bool, needs: Needs) -> list[str]:
     """The file's column for each of a model's. Names decide, where both sides have them."""
+    wanted, own = [name for name, _ in needs.columns], names.names
+    if needs.width and not has_header:
+        if needs.width - len(own) not in (0, 1):
+            raise ValueError(
+                f"{names.file} has {count(len(own), 'column')}. Without names, it needs the"
+                f" {needs.width} of the fit, or all of those but the target."
+            )
+        then = [placeholder(position) for position in range(needs.width)]
+        then = [name for name in then if name != needs.target or len(own) == needs.width]
+        fitted = Names(then, "The model's table")
+        return [own[fitted.positions[fitted.find(name)]] for name in wanted]
     found = [names.match(name) for name in wanted]
-    if None in found and not named and len(wanted) == len(names.names):
-        return names.names
+    if None in found and not (needs.named and has_header) and len(wanted) == len(own):
+        return own
     if None in found:
-        name = wanted[found.index(None)]
-        hint = " It was fitted with --no-header." if is_placeholder(name) else ""
-        raise ValueError(f"{names.lacks(name)} The model needs that column.{hint}")
+        hint = " It was fitted with --no-header." if needs.width else ""
+        raise ValueError(f"{names.lacks(wanted[found.index(None)])} The model needs it.{hint}")
     if len(set(found)) < len(found):
         raise ValueError(f"{names.file} has one column for two of the model's, by letter case.")
     return [name for name in found if name]
 
 
-def from_survey(survey: Survey, columns: Sequence[Column], named: bool) -> Scoring:
-    """The rows of a verbatim survey. A model that is not `named` was fitted on an array."""
-    wanted = [name for name, _ in columns]
-    own = match_columns(survey.names, wanted, named and survey.options.header)
+def from_survey(survey: Survey, needs: Needs) -> Scoring:
+    """The rows of a verbatim survey."""
+    columns, named = needs.columns, needs.named
+    wanted, own = [name for name, _ in columns], _match(survey.names, survey.options.header, needs)
     notes = [*survey.notes]
+    if any(survey.names.match(name) != found for name, found in zip(wanted, own, strict=True)):
+        notes.append("Columns were matched by position, so they must stand as they did in the fit.")
     converters: list[Callable[[pl.Series, int], pl.Series]] = []
     if not survey.options.header or not (named or set(wanted) <= set(own)):
         notes.append("Columns were matched by position, so they must stand as they did in the fit.")

@@ -20,11 +20,10 @@ from .readings import Reading
 from .sources import Files, open_table
 from .totals import refuse_sums
 
-# A block is in memory in several forms at once (text, cells, values), and a few are in flight.
-_BLOCKS_IN_BUDGET = 32
+_BLOCKS_IN_BUDGET = 8  # Two threads, each with a block and its copies.
+_LARGEST_BLOCK = 128_000_000  # Larger ones are no quicker, and are slower to interrupt.
 _COPIES_OF_HELD = 4  # The blocks, their complete rows, those in one piece, and room to fit.
-_LARGEST_BLOCK = 16_000_000  # Larger ones are no quicker, and are slower to interrupt.
-_FEWEST_BLOCK_ROWS = 8
+_FEWEST_BLOCK_ROWS = 32
 _INDEX_NAME = re.compile(
     r"Unnamed: 0(\.\d)*|\.\.\.1|__index_level_\d+__"
 )  # From pandas and from R.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from threading import Semaphore
 from typing import Self, TypeVar
 
 import polars as pl
@@ -15,8 +16,7 @@ from .survey import Part, Survey
 T = TypeVar("T")
 Step = Callable[[Block], Block]
 
-_READERS = 2  # Threads that read ahead of the computing. Polars spreads each read over the cores.
-_COPIES = 8  # The memory that a computing thread may take, in blocks.
+_COPIES = 4  # The memory that a thread may take, in blocks.
 
 
 @dataclass(frozen=True)
@@ -87,15 +87,20 @@ class Scan(Pieces):
     def map_blocks(self, task: Callable[[int, Block], T], threads: int = 1) -> Iterator[T]:
         """Like `map`, for a task that needs to know where each row stands."""
 
-        def load(loader: _Loader) -> Block:
+        workers = self.survey.plan.memory // self.survey.block_size // _COPIES
+        computing = Semaphore(threads)
+
+        def run(item: tuple[int, _Loader]) -> T:
+            number, loader = item
             try:
-                return loader.block()
+                block = loader.block()
             finally:  # A change also explains a failure better than the parser can.
                 self.survey.files.check_unchanged(loader.part.file)
+            with computing:
+                return task(number, block)
 
-        blocks = ordered_map(load, self._loaders(), _READERS)
-        threads = min(threads, self.survey.plan.memory // self.survey.block_size // _COPIES)
-        return ordered_map(lambda item: task(*item), enumerate(blocks), threads)
+        # One more thread than may compute, so that some block is always being read.
+        return ordered_map(run, enumerate(self._loaders()), min(threads + 1, workers))
 
     def map(self, task: Callable[[int, pl.DataFrame], T], threads: int = 1) -> Iterator[T]:
         return self.map_blocks(lambda number, block: task(number, block.frame), threads)

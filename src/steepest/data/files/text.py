@@ -29,6 +29,7 @@ from .totals import split_off_totals
 MAX_LINE = 16_000_000  # Characters. Stops a file with no line ends from filling the memory.
 _HEAD_SIZE = 1_000_000  # Characters in which to look for the layout, beyond the first few lines.
 _FEWEST_HEAD_LINES = 10
+_PARSING_COPIES = 8  # Text takes several times its size while it is cut into cells.
 _CHUNK = 1 << 16  # Characters decoded at once. They stay in the cache, which halves the cost.
 # In order of preference. The last two stand for any gap, and for any gap but a single space.
 _SEPARATORS = ("\t", ";", "|", ",", " ", "  ")
@@ -208,7 +209,7 @@ class TextReader(Reader):
         return header
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[Block]:
-        return split_off_totals(self._blocks(size, hints))
+        return split_off_totals(self._blocks(size // _PARSING_COPIES, hints))
 
     def _blocks(self, size: int, hints: Hints) -> Iterator[Block]:
         before, data = self._skipped, self._head or self._lines.take(size)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ...descent.result import count
 from ...descent.settings import one_of
 from .blocks import Block
+from .habits import Habits
 from .leak import SAMPLE_ROWS, find_leak
 from .libsvm import SparseTable
 from .names import listing, quote
@@ -86,6 +87,7 @@ class Training:
     offset: str | None = None
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
+    habits: Habits = field(default_factory=Habits)
 
     def account(self, read: int, used: int, held: int, missing: dict[str, int]) -> None:
         """Open the notes with what became of the rows."""
@@ -221,6 +223,10 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     }
     arguments = (X, target, weights)
     training = Training(target, classify, arguments, batches, scan.place, offset, notes, facts)
+    spellings, width = survey.options.missing, len(survey.header)
+    training.habits = Habits(
+        list(spellings or ()) or None, None if survey.options.header else width
+    )
     training.account(survey.rows, used, held, missing)
     return training
 

@@ -59,7 +59,8 @@ def automatic(examiner: Examiner, audit: Audit, point: Point) -> Iterator[Visit]
         size = np.maximum(abs(point.x), _CREEP * objective.typical)
         creeping = 0 if (abs(point.x - before.x) > _CREEP * size).any() else creeping + 1
         verdict = say.endless(point) or say.funnel(point.x)
-        if finding.status is Status.CONVERGED or idle == _PATIENCE or creeping == _CREEPING_ROUNDS:
+        final = finding.status is Status.CONVERGED or (idle and finding.status is Status.UNBOUNDED)
+        if final or idle == _PATIENCE or creeping == _CREEPING_ROUNDS:
             verdict = verdict or finding.verdict or say.stuck(point.x)
         if verdict:
             break

@@ -101,26 +101,37 @@ class Probe:
         return not any(self.ray(m, _FARTHEST_IF_FLAT).end in (End.UP, End.DOWN) for m in moves)
 
     def _noise(self, spacing: float) -> float:
-        """The scatter of nine values about a cubic. They lie to one side, so a kink is no noise."""
+        """The scatter of values at the finest spacing at which they vary.
+
+        They lie to one side, so that a kink is no noise. A lone jump is none either, so a second
+        stretch overrules the first if it is far quieter.
+        """
         signs = self.objective.roomy_side(self.x, self.random)
-        widest = np.minimum(self.size / 100, (self.objective.upper - self.objective.lower) / 20)
+        widest = np.minimum(self.size / 100, (self.objective.upper - self.objective.lower) / 60)
         step = spacing * np.maximum(abs(self.x), 1e-10 * self.size)
-        step *= self.random.uniform(0.5, 1, self.x.size)
+        step = np.minimum(step * self.random.uniform(0.5, 1, self.x.size), widest)
+        while (scatter := self._scatter(signs * step)) is None:
+            if ((step >= widest) | (step == 0)).all():
+                break
+            step = np.minimum(10 * step, widest)
         floor = max(EPS * abs(self.point.value) / 2, 1e-320)
-        while True:
-            step = np.minimum(step, widest)
-            last = ((step >= widest) | (step == 0)).all()
-            if (far := self.rise(signs * step * _NOISE_OFFSETS[-1])) or last:
-                rises = np.array([*(self.rise(signs * step * t) for t in _NOISE_OFFSETS[:-1]), far])
-                if not np.isfinite(rises).all():
-                    return floor
-                if len(set(rises)) > 4:
-                    unit = np.ptp(rises)
-                    scatter = np.polyfit(_NOISE_OFFSETS, (rises - far) / unit, 3, full=True)[1][0]
-                    return max(floor, float(unit * math.sqrt(scatter / 5)))
-            if last:
-                return floor
-            step *= 10
+        if scatter and scatter > CLEAR * floor:
+            spread = float(np.ptp([self.rise(signs * step * t) for t in 3 * _NOISE_OFFSETS[3:]]))
+            scatter = spread if spread < scatter / CLEAR else scatter
+        return max(floor, scatter or 0.0)
+
+    def _scatter(self, step: Array) -> float | None:
+        """The scatter of nine values about a cubic, or None if too few of them differ."""
+        if not (far := self.rise(step * _NOISE_OFFSETS[-1])):
+            return None
+        rises = np.array([*(self.rise(step * t) for t in _NOISE_OFFSETS[:-1]), far])
+        if not np.isfinite(rises).all():
+            return 0.0
+        if len(set(rises)) <= 4:
+            return None
+        unit = np.ptp(rises)
+        squares = np.polyfit(_NOISE_OFFSETS, (rises - far) / unit, 3, full=True)[1][0]
+        return float(unit * math.sqrt(squares / 5))
 
     def line(self, direction: Array, longest: float) -> Line:
         """Stretch `direction`, up to `longest` times, until five values give a sharp parabola."""

@@ -72,7 +72,7 @@ def spike(probe: Probe) -> bool:
     """
     if probe.noise <= 1e-6 * abs(probe.point.value):
         return False
-    steep = probe.rise(1e-11 * probe.x * probe.random.random(probe.x.size)) > _SPIKE * probe.noise
+    steep = probe.rise(1e-10 * probe.x * probe.random.random(probe.x.size)) > _SPIKE * probe.noise
     return (
         steep and probe.noise > _SPIKE * Probe(probe.objective, probe.objective.first_point()).noise
     )

@@ -75,7 +75,7 @@ class Verdicts:
         )
 
     def spike(self) -> Verdict:
-        return self._unbounded("into a spike too narrow for floats")
+        return self._unbounded("into a spike or a valley too narrow for floats")
 
     def funnel(self, x: Array) -> Verdict | None:
         """The verdict if f falls no less each time a vanishing variable shrinks, as `log` does."""

@@ -98,11 +98,11 @@ def run(
 
 
 def _import_models() -> None:
-    """This takes as long as reading 500 MB of text, so another core does it meanwhile."""
-    # Imports make many objects and no garbage. Searching them, now and at exit, costs a second.
+    """This takes as long as reading 200 MB of text, so another core does it meanwhile."""
+    # Imports make many objects and no garbage. Searching them, now and at exit, is slow.
     gc.disable()
     try:
-        import_module("steepest.models.estimators")
+        import_module("steepest.models.model")
     finally:
         gc.freeze()
         gc.enable()
@@ -130,30 +130,25 @@ def _cluster(address: str, scan: Any) -> Any:
 
 
 def _estimator(training: Training, request: Request, settings: dict[str, Any]) -> Any:
-    from ..models.estimators import GDClassifier, GDRegressor
+    from ..models.model import Classifier, Regressor
 
     settings = {**settings, "verbose": sys.stderr.isatty()}
     if settings["l1_ratio"] and settings.get("alpha", training.classify) == 0:
         raise ValueError("--l1-ratio needs a penalty. Give --alpha a number above 0.")
     if not training.classify:
-        return GDRegressor(
-            loss=request.loss or "squared", offset_column=training.offset, **settings
-        )
+        return Regressor(loss=request.loss or "squared", offset_column=training.offset, **settings)
     if training.offset:
         raise ValueError("--offset is for a target of quantities or counts, not of classes.")
-    return GDClassifier(**settings)
+    return Classifier(**settings)
 
 
 @contextmanager
 def _in_terms_of_files(training: Training, json: bool) -> Iterator[None]:
     """Turn what an estimator says to a programmer into what a command says."""
-    from sklearn.exceptions import ConvergenceWarning
-
     from ..data.features import BadRow
     from ..models.method import Diverged
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The summary says how it ended.
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         try:
             yield
         except BadRow as fault:
@@ -164,6 +159,10 @@ def _in_terms_of_files(training: Training, json: bool) -> Iterator[None]:
             if json:
                 say_json({"status": "diverged", "message": str(error)})
             raise typer.Exit(NOT_CONVERGED) from None
+    for warning in caught:
+        # The summary says how the descent ended. The class itself is slow to import.
+        if warning.category.__name__ != "ConvergenceWarning":
+            note(f"Note: {warning.message}")
 
 
 def _write(

@@ -20,7 +20,7 @@ from ..data.files.output import Dialect, check_table_path, write_table, write_te
 from ..data.files.sources import Files
 from ..data.files.survey import Plan, Survey
 from ..descent.result import count
-from ..models.estimators import load
+from ..models.model import load
 from .console import note, plain, say_json
 from .reading import check_outputs, progress
 

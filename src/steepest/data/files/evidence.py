@@ -81,6 +81,8 @@ class Evidence:
 
     def add(self, column: pl.Series, block: Block, file: int) -> pl.Series:
         """Take in a block's column. Return it as numbers if no later cell can change them."""
+        if self.keep and column.dtype in (pl.Date, pl.Datetime, pl.Time):
+            column = as_text(column)
         dtype = column.dtype
         if dtype.is_temporal() or dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Null):
             self.dtype = dtype

@@ -89,7 +89,7 @@ def read_array(X: Any) -> Features:
             X = X.copy()
             X.sum_duplicates()
         return Features(Matrix.of_csr(X))
-    if X.flags.f_contiguous and not X.flags.c_contiguous:
+    if X.flags.f_contiguous and X.flags.aligned and not X.flags.c_contiguous:
         return Features(Matrix(Columns.of_fortran(X)))
     return Features(Matrix(np.require(X, requirements=["C", "A"])))
 

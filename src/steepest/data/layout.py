@@ -115,6 +115,8 @@ class Layout:
 
     def labels(self, columns: Index) -> list[str]:
         """Names for some matrix columns, such as `region[North]`."""
+        if not (self.names or self.levels):
+            return [f"x{j}" for j in columns.tolist()]
         return [
             f"{self.name(p)}[{self.levels[p][j - self.spans[p].start]}]"
             if p in self.levels

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack, vstack
 
 from ..descent.result import Array
+from ..kernels import columns as by_column
 from ..kernels import dense, sparse
 from ..kernels.dense import Values
 from ..kernels.sparse import Compressed
@@ -32,7 +33,7 @@ class Columns:
     def of(cls, columns: list[Values]) -> Self:
         single = all(column.dtype == np.float32 for column in columns)
         dtype = np.dtype(np.float32 if single else np.float64)
-        columns = [np.ascontiguousarray(column, dtype) for column in columns]
+        columns = [np.require(column, dtype, ["C", "A"]) for column in columns]
         addresses = np.array([column.ctypes.data for column in columns], dtype=np.int64)
         return cls(columns, addresses, dtype, range(len(columns[0])))
 
@@ -45,12 +46,18 @@ class Columns:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.addresses)
 
+    @property
+    def place(self) -> tuple[Values, Index, int]:
+        """Where the values are, as the first arguments of a kernel."""
+        return np.empty(0, self.dtype), self.addresses, self.rows.start
+
     def __getitem__(self, rows: slice) -> Self:
         return replace(self, rows=self.rows[rows])
 
-    def take(self, rows: Index, axis: int = 0, out: Values | None = None) -> Values:
+    def take(self, rows: Index, axis: int = 0, out: Values | None = None, mode: str = "") -> Values:
+        """As NumPy's method, for rows."""
         out = np.empty((len(rows), len(self.addresses)), self.dtype) if out is None else out
-        dense.gather(out, self.addresses, rows + self.rows.start)
+        by_column.gather(out, self.addresses, rows + self.rows.start)
         return out
 
 
@@ -188,6 +195,22 @@ class Matrix:
             eta += self.sparse_times(theta, centre).T
         return eta
 
+    def quick_times(self, theta: Array, centre: Array) -> Array:
+        """`times` without a centred copy. It loses the digits that large offsets cancel."""
+        end = 1 + self.dense_width
+        coef = theta[:, 1:end]
+        eta = coef @ self.values.T
+        eta += (theta[:, 0] - coef @ centre[: end - 1])[:, None]
+        if self.sparse:
+            eta += self.sparse_times(theta, centre)
+        return np.asarray(eta.T)
+
+    def loss_gradient(self, *terms: Any) -> float:
+        """The fused kernel on the dense columns, for their way of lying in memory."""
+        if isinstance(self.dense, Columns):
+            return by_column.loss_gradient(*self.dense.place, *terms)
+        return dense.loss_gradient(self.dense, *terms)
+
     def transposed_times(self, factors: Array, centre: Array, near: Array | None = None) -> Array:
         """The adjoint of `times`: from rows by classes to the shape of `theta`."""
         total: Array = factors.T @ (self.dense_design(centre) if near is None else near)
@@ -214,9 +237,14 @@ class Matrix:
         """Column statistics under weights that are not all zero."""
         # Sums run about a real row, so that a constant column has no spread, exactly.
         pivot, near = int(w.argmax()), self.dense_width
-        values, shift, sums = self.values, np.zeros(self.width), np.zeros((3, self.width))
-        shift[:near] = values[pivot]
-        dense.moments(values, shift, w, *sums)
+        shift, sums = np.zeros(self.width), np.zeros((3, self.width))
+        shift[:near] = self.dense.take(np.array([pivot]), axis=0)
+        if isinstance(self.dense, Columns):
+            by_column.moments(*self.dense.place, shift, w, *sums)
+        elif near == 1:  # A single column is the same both ways, and this way is faster.
+            by_column.moments(*Columns.of_fortran(self.dense).place, shift, w, *sums)
+        elif near:
+            dense.moments(self.dense, shift, w, *sums)
         if self.sparse:
             sparse.transposed_times(self.between(pivot, pivot + 1).sparse, np.ones(1), shift[near:])
             far = np.zeros((self.sparse_width, 3))

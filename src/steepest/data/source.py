@@ -18,10 +18,11 @@ from .threads import ordered_map
 T = TypeVar("T")
 
 # A block is one thread's task: long enough to hide the hand-over, short enough for Ctrl-C.
-_BLOCK_VALUES = 2_000_000
-_UNSPLIT_VALUES = 100_000
+_BLOCK_VALUES = 8_000_000
+_UNSPLIT_VALUES = 500_000
 # A chunk's scratch values stay in the second-level cache.
 _CHUNK_VALUES = 65_536
+_TAKEN_ROWS = 4096
 _ONES = np.ones(_CHUNK_VALUES)
 _ONES.flags.writeable = False
 
@@ -58,13 +59,13 @@ class Block:
         weights = None if self.weights is None else self.weights[rows]
         return Block(self.X.take(rows), self.y[rows], weights)
 
-    def chunks(self, scratch: int = 1, least: int = 32) -> Iterator["Block"]:
+    def chunks(self, scratch: int = 1, least: int = 32, gather: bool = True) -> Iterator["Block"]:
         """Runs of rows in the form that kernels read, for work with `scratch` values a row.
 
-        A chunk's values may be overwritten by the next chunk's.
+        `gather` copies columns into rows, which the next chunk then overwrites.
         """
         buffer = None
-        if isinstance(self.X.dense, Columns):
+        if gather and isinstance(self.X.dense, Columns):
             scratch += self.X.dense_width
         if self.X.sparse:  # Each chunk also costs a vector as long as a row.
             least = max(least, 8 * self.X.width * len(self) // (self.X.stored + 1) // scratch)
@@ -72,7 +73,7 @@ class Block:
         for first in range(0, len(self), size):
             part = self.between(first, first + size)
             values = part.X.dense
-            if isinstance(values, Columns):
+            if gather and isinstance(values, Columns):
                 out = None if buffer is None else buffer[: len(part)]
                 buffer = values = values.take(np.arange(len(part)), out=out)
             X = Matrix(values, part.X.sparse, part.X.sparse_width)
@@ -142,4 +143,16 @@ class InMemory(Source):
         return ordered_map(lambda block: (len(block), task(block)), self._blocks, threads)
 
     def take(self, rows: Index) -> "InMemory":
-        return InMemory(self.table.take(rows), self.threads)
+        table = self.table
+        if table.X.sparse:
+            return InMemory(table.take(rows), self.threads)
+        # Scattered reads wait on memory, so the threads share them.
+        values = np.empty((len(rows), self.width), table.X.dense.dtype)
+
+        def fill(first: int) -> None:
+            part = slice(first, first + _TAKEN_ROWS)
+            table.X.dense.take(rows[part], 0, values[part], "clip")
+
+        list(ordered_map(fill, range(0, len(rows), _TAKEN_ROWS), self.threads))
+        weights = None if table.weights is None else table.weights[rows]
+        return InMemory(Block(Matrix(values), table.y[rows], weights), self.threads)

@@ -25,7 +25,7 @@ def ordered_map(task: Callable[[S], T], items: Iterable[S], threads: int) -> Ite
     if threads == 1:
         yield from map(task, items)
         return
-    pool = ThreadPoolExecutor(threads)
+    pool, interrupted = ThreadPoolExecutor(threads), False
     pending: deque[Future[T]] = deque()
     try:
         for item in items:
@@ -34,8 +34,11 @@ def ordered_map(task: Callable[[S], T], items: Iterable[S], threads: int) -> Ite
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except KeyboardInterrupt:
+        interrupted = True  # A task that is under way may be long, and nobody wants its result.
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not interrupted, cancel_futures=True)
 
 
 @cache

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..descent.result import Array
 from .compiler import Kernel, Out, helper
 from .losses import weighted_slopes
-from .machine import centred, load, prefetch_bytes
+from .machine import centred, prefetch_bytes
 
 Values = NDArray[Any]
 
@@ -24,8 +24,8 @@ def _four(X: Values, i: int) -> tuple[Values, Values, Values, Values]:
 
 
 @helper
-def _four_factors(values: Array, i: int) -> tuple[float, float, float, float]:
-    """The factors of `_four`'s rows: zero for a stand-in."""
+def four_factors(values: Array, i: int) -> tuple[float, float, float, float]:
+    """Four values from i on, with zero for any past the end."""
     left = len(values) - i
     return (
         values[i],
@@ -83,7 +83,7 @@ def loss_gradient(
             prefetch_bytes(ahead, 2 * row_bytes)
             ahead += 2 * row_bytes
             x0, x1, x2, x3 = _four(X, i)
-            s0, s1, s2, s3 = _four_factors(eta, i)
+            s0, s1, s2, s3 = four_factors(eta, i)
             for j in range(d):
                 c = centre[j]
                 gradient[j] += (
@@ -103,7 +103,7 @@ def moments(X: Values, shift: Array, w: Array, first: Out, second: Out, nonzero:
     for i in range(0, n, 4):
         prefetch_bytes(np.int64(X.ctypes.data) + i * row_bytes + _TILE_BYTES, 4 * row_bytes)
         x0, x1, x2, x3 = _four(X, i)
-        w0, w1, w2, w3 = _four_factors(w, i)
+        w0, w1, w2, w3 = four_factors(w, i)
         for j in range(d):
             c = shift[j]
             z0, z1 = centred(x0[j], c), centred(x1[j], c)
@@ -126,18 +126,3 @@ def scaled_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
         out[i, 0] = factor
         for j in range(d):
             z[j] = centred(x[j], centre[j]) * factor
-
-
-@Kernel
-def gather(out: Out, addresses: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
-    """Copy some rows of separately stored columns, of the same type as `out`, into it."""
-    d = len(addresses)
-    # Eight columns fill a cache line of the output, and are few enough streams to be prefetched.
-    for j in range(0, d - 7, 8):
-        for i in range(len(rows)):
-            row, target = rows[i], out[i, j:]
-            for k in range(8):
-                target[k] = load(out, addresses[j + k], row)
-    for j in range(d - d % 8, d):
-        for i in range(len(rows)):
-            out[i, j] = load(out, addresses[j], rows[i])

@@ -37,12 +37,13 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-def _load(typing_context: Any, like: Any, address: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.inttoptr(args[1], context.get_value_type(like.dtype).as_pointer())
-        return builder.load(builder.gep(pointer, [args[2]]), align=1)
+def _pointer(typing_context: Any, like: Any, address: Any) -> Any:
+    kind = types.CPointer(like.dtype)
 
-    return like.dtype(like, types.int64, types.int64), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], context.get_value_type(kind))
+
+    return kind(like, types.int64), emit
 
 
 def _unfused_difference(typing_context: Any, value: Any, centre: Any) -> Any:
@@ -57,8 +58,8 @@ bits_of = _reinterpret(types.float64, types.int64)
 from_bits = _reinterpret(types.int64, types.float64)
 #: Ask for the cache line at an address. It never faults, whatever the address.
 prefetch: Callable[[int], None] = intrinsic(_prefetch)
-#: `load(like, address, index)` reads from the array at `address`, whose type is that of `like`.
-load: Callable[[Any, int, int], float] = intrinsic(_load)
+#: `pointer(like, address)` can be indexed as the array there, whose type is that of `like`.
+pointer: Callable[[Any, int], Any] = intrinsic(_pointer)
 #: `value - centre` in float64, which the compiler may not fold into the sums around it.
 centred: Callable[[float, float], float] = intrinsic(_unfused_difference)
 

@@ -91,7 +91,7 @@ class Predictor:
         eta, origin = np.empty((len(X), len(self.theta))), np.zeros(X.width)
         for chunk in Block(X, eta[:, 0]).chunks(1 + X.dense_width):
             with np.errstate(all="ignore"):
-                eta[chunk.start : chunk.start + len(chunk)] = own = chunk.X.times(
+                eta[chunk.start : chunk.start + len(chunk)] = own = chunk.X.quick_times(
                     self.theta, origin
                 )
             if not np.isfinite(own).all() and (bad := chunk.X.first_not_finite()):

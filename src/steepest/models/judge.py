@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ from .problem import Point
 
 # A quadratic model holds over a change in the predictor of this share of the loss's reach.
 _LOCAL = 0.3
+# A metric is measured again once a predictor has moved this many reaches.
+_STALE = 1.5
 # Predictors beyond this many reaches are in the loss's straight tails, where only ratios matter.
 _TAIL = 50
 # A column takes part in a direction if it has this share of the largest standardised entry.
@@ -43,9 +45,8 @@ class Judge:
         self.preconditioner, self.problem = preconditioner, preconditioner.problem
         self.tol, self._labels = tol, labels
         self._may_escape = separation.may_escape(self.problem)
-        # One gross outlier can dwarf the rest of Huber's objective, so its step is held to `tol` too.
+        # A gross outlier can dwarf the rest of Huber's objective, so `tol` holds its step too.
         self._local = _LOCAL if self.problem.loss.escapes else min(_LOCAL, 100 * math.sqrt(tol))
-        self._lone: list[Array | None] = []
 
     def floor(self, point: Point) -> float:
         """The loss that rounding alone would leave in a perfect fit."""
@@ -56,46 +57,66 @@ class Judge:
         floor = self.floor(point)
         return floor + 2 * math.sqrt(floor * abs(point.loss)) + 1e-14 * abs(point.loss)
 
+    def roughly(self, point: Point) -> Finding:
+        """For a fit that is only the start of another."""
+        if self._may_escape and (way := separation.total_escape(self.problem, point)) is not None:
+            return Finding(1.0, verdict=self._unbounded(way))
+        gap = self.preconditioner.newton(point).gain / (point.loss + self.floor(point) or 1)
+        return Finding(gap, verdict=Verdict(Status.CONVERGED, "") if gap <= self.tol else None)
+
     def __call__(self, point: Point, last: bool = False) -> Finding:
         """At the `last` point, the gap is measured afresh even if it is far from `tol`."""
         problem, preconditioner = self.problem, self.preconditioner
-        if self._may_escape and (way := separation.total_escape(problem, point)) is not None:
-            return Finding(1.0, verdict=self._unbounded(way))
         if last and preconditioner.is_stale(point):
             preconditioner.refresh(point)
-        gap = self._gap(point)
-        metric, (step, gain, _) = preconditioner.at(point), preconditioner.newton(point)
+        rough = self.roughly(point)
+        if rough.verdict and rough.verdict.status is Status.UNBOUNDED:
+            return rough
+        gap, metric = self._gap(point), preconditioner.at(point)
         # The conservative gap of a wide model never closes while a column runs off.
-        lone = self._may_escape and not isinstance(metric, Dense)
-        if lone and (last or gain <= self.tol * point.loss):
-            self._lone = self._lone or [separation.lone_escape(problem)]
-            if self._lone[0] is not None:
-                return Finding(gap, verdict=self._unbounded(self._lone[0]))
-        is_bound = problem.loss.quadratic and not problem.sparsifies
-        is_bound &= metric.exact or problem.penalised
-        if gap > self.tol and not last:
-            return Finding(gap, is_bound)
-        if not problem.loss.quadratic and (metric.exact or not problem.penalised):
-            task = partial(_changes, problem.curvature(point.theta), metric.theta, step)
-            drift, ahead, settled = metric.problem.source.map_reduce(task, np.maximum)
-            if drift > _LOCAL or gap * math.exp(drift) > self.tol >= gap:
-                preconditioner.refresh(point)
-                return self(point, last)
-            if self._may_escape and settled and isinstance(metric, Dense):
-                way = separation.partial_escape(problem, metric, point, step)
-                if way is not None:
-                    return Finding(gap, verdict=self._unbounded(way))
-            futile = (last or problem.loss.escapes) and gap <= min(self.tol, _FUTILE)
-            if ahead > self._local and gain > self.floor(point) and not futile:
-                return Finding(gap)
-            gap *= math.exp(drift)
+        if self._may_escape and not isinstance(metric, Dense) and (last or rough.verdict):
+            if self._lone_escape is not None:
+                return Finding(gap, verdict=self._unbounded(self._lone_escape))
+        if problem.loss.quadratic:
+            is_bound = (metric.exact or problem.penalised) and not problem.sparsifies
+            return self._verdict(point, Finding(gap, is_bound))
+        if (gap <= self.tol or last) and (metric.exact or not problem.penalised):
+            return self._checked(point, gap, last)
+        return self._verdict(point, Finding(gap))
+
+    @cached_property
+    def _lone_escape(self) -> Array | None:
+        return separation.lone_escape(self.problem)
+
+    def _checked(self, point: Point, gap: float, last: bool) -> Finding:
+        """The gap holds only if the curvature is much the same from the metric to the optimum."""
+        problem, preconditioner = self.problem, self.preconditioner
+        metric, (step, gain, _) = preconditioner.at(point), preconditioner.newton(point)
+        task = partial(_changes, problem.curvature(point.theta), metric.theta, step)
+        drift, ahead, settled = metric.problem.source.map_reduce(task, np.maximum)
+        doubt = math.exp(min(drift, _TAIL))
+        if drift > _STALE or gap * doubt > self.tol >= gap:
+            preconditioner.refresh(point)
+            return self(point, last)
+        if self._may_escape and settled and isinstance(metric, Dense):
+            way = separation.partial_escape(problem, metric, point, step)
+            if way is not None:
+                return Finding(gap, verdict=self._unbounded(way))
+        futile = (last or problem.loss.escapes) and gap <= min(self.tol, _FUTILE)
+        if ahead * doubt > self._local and gain > self.floor(point) and not futile:
+            return Finding(gap)
+        return self._verdict(point, Finding(gap * doubt))
+
+    def _verdict(self, point: Point, finding: Finding) -> Finding:
+        gap, metric = finding.gap, self.preconditioner.at(point)
         if gap > self.tol:
-            return Finding(gap, is_bound)
-        reason = (
-            f"The relative gap to the optimum is {'at most' if is_bound else 'about'} {gap:.1g}."
-        )
+            return finding
+        qualifier = "at most" if finding.is_bound else "about"
+        reason = f"The relative gap to the optimum is {qualifier} {gap:.1e}."
         reason = reason if gap else "The optimum is reached, to rounding."
-        return Finding(gap, is_bound, Verdict(Status.CONVERGED, reason + self._collinear(point)))
+        if isinstance(metric, Dense) and metric.flat.size:
+            reason += f" {collinearity(metric, self._labels)}"
+        return finding._replace(verdict=Verdict(Status.CONVERGED, reason))
 
     def _gap(self, point: Point) -> float:
         problem, preconditioner = self.problem, self.preconditioner
@@ -118,21 +139,12 @@ class Judge:
         slack = float((np.abs(theta) * (l1[held] + gradient * np.sign(theta))).sum())
         return abs(slack) + overshoot * point.loss
 
-    def _taking_part(self, sizes: Array, share: float) -> list[str]:
-        """Names for the columns that stand out among the standardised `sizes`."""
-        return self._labels(np.flatnonzero(sizes[1:] > share * sizes.max()))
-
-    def _collinear(self, point: Point) -> str:
-        metric = self.preconditioner.at(point)
-        if not (isinstance(metric, Dense) and metric.flat.size):
-            return ""
-        return f" {collinearity(metric, self._labels)}"
-
     def _unbounded(self, direction: Array) -> Verdict:
         direction = direction - np.median(direction, axis=0) * (len(direction) > 1)
         sizes = np.abs(direction).max(axis=0) * self.problem.magnitude
         sizes[0] *= 1e-6  # The intercept follows any column. It matters only if it moves alone.
-        names, classifies = self._taking_part(sizes, _PART), self.problem.loss.classifies
+        names = self._labels(np.flatnonzero(sizes[1:] > _PART * sizes.max()))
+        classifies = self.problem.loss.classifies
         if not names:
             cause = "a class has no weight" if classifies else "every count is zero"
             return Verdict(Status.UNBOUNDED, f"There is no finite optimum: {cause}.")
@@ -157,16 +169,19 @@ def collinearity(metric: Dense, labels: Callable[[Index], list[str]]) -> str:
 
 
 def _changes(here: Curvature, earlier: Array, step: Array, block: Block) -> Array:
-    """The most that a predictor has moved and will move, in reaches, and whether any has settled."""
+    """The most reaches that a predictor has moved and will move, and whether any has settled."""
     loss, found = here.loss, np.zeros(3)
     vectors = np.vstack([here.theta, here.theta - earlier, step])
-    for chunk in block.chunks(1 + block.X.dense_width + len(vectors)):
-        counted = slice(None) if chunk.weights is None else chunk.weights > 0
-        eta, drift, ahead = np.hsplit(chunk.X.times(vectors, here.centre)[counted], 3)
-        y = chunk.y[counted]
-        far = np.abs(eta if loss.escapes else eta - y[:, None]).max(axis=1, keepdims=True)
-        unit = np.maximum(loss.reach, far / _TAIL)
-        settled = loss.escapes and loss.settled(eta, y, separation.SETTLED).any()
-        moves = [(np.abs(change) / unit).max(initial=0) for change in (drift, ahead)]
-        found = np.maximum(found, [*moves, settled])
+    for chunk in block.chunks(block.X.dense_width + len(vectors)):
+        values, y = chunk.X.quick_times(vectors, here.centre).T, chunk.y
+        if chunk.weights is not None:
+            values, y = values[:, chunk.weights > 0], y[chunk.weights > 0]
+        eta, moves = values[: loss.outputs], np.abs(values[loss.outputs :])
+        far = np.abs(eta if loss.escapes else eta - y)
+        if far.max(initial=0) > _TAIL * loss.reach:
+            moves /= np.maximum(1, far.max(axis=0) / (_TAIL * loss.reach))
+        settled = loss.escapes and loss.settled(eta.T, y, separation.SETTLED).any()
+        found = np.maximum(
+            found, [*moves.reshape(2, -1).max(axis=1, initial=0) / loss.reach, settled]
+        )
     return found

@@ -236,8 +236,10 @@ class Diagonal(_Separable):
 
 def column_curvature(problem: Problem, theta: Array, output: int | None) -> tuple[Array, Array]:
     """Each column's mean weighted by curvature, and the Hessian's diagonal about that mean."""
-    if problem.loss.quadratic and problem.past is None:
-        return np.zeros(len(problem.spread)), problem.spread**2
+    loss = problem.loss
+    if problem.past is None and (loss.quadratic or (loss.escapes and not theta[:, 1:].any())):
+        h = loss.diagonal(loss.curvature(theta[:, :1].T, np.zeros(1)))[0]  # That of every row.
+        return 0 * problem.spread, (h.mean() if output is None else h[output]) * problem.spread**2
     moments = problem.source.map_reduce(partial(problem.curvature(theta).moments, output))
     mean, squares = moments.mean - problem.centre, moments.squares
     if not problem.free[0]:

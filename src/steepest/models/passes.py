@@ -13,7 +13,6 @@ import numpy as np
 from ..data.matrix import Index, Moments
 from ..data.source import Block
 from ..descent.result import Array
-from ..kernels import dense
 from .losses import Loss
 
 # Matrix products run at full speed only on this many rows at a time.
@@ -25,7 +24,9 @@ def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Arra
     sums = np.zeros(1 + theta.size)
     gradient, end = sums[1:].reshape(theta.shape), 1 + block.X.dense_width
     with np.errstate(all="ignore"):  # A step too far gives infinity, which the caller takes back.
-        for chunk in block.chunks(1 if loss.outputs == 1 else end + loss.outputs):
+        for chunk in (
+            block.chunks(gather=False) if loss.outputs == 1 else block.chunks(end + loss.outputs)
+        ):
             X, y, w = chunk.X, chunk.y, chunk.w
             if loss.outputs > 1:
                 near = X.dense_design(centre)
@@ -36,9 +37,7 @@ def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Arra
             eta = X.sparse_times(theta, centre)[0] if X.sparse else np.zeros(len(y))
             eta += theta[0, 0]
             coef, out = theta[0, 1:end], gradient[0, 1:end]
-            sums[0] += dense.loss_gradient(
-                X.values, centre, coef, y, w, loss.code, loss.delta, eta, out
-            )
+            sums[0] += X.loss_gradient(centre, coef, y, w, loss.code, loss.delta, eta, out)
             gradient[0, 0] += eta.sum()
             if X.sparse:
                 gradient[:, end:] += X.sparse_transposed_times(eta[None], centre)
@@ -64,8 +63,9 @@ class Curvature:
         for chunk in block.chunks(scratch, _PRODUCT_ROWS):
             eta = np.zeros((len(chunk), 1))
             if not self.loss.quadratic:
-                eta = chunk.X.times(self.theta, self.centre)
-                eta[chunk.w == 0] = 0  # Rows that do not count may lie anywhere.
+                eta = chunk.X.quick_times(self.theta, self.centre)
+            if chunk.weights is not None:
+                eta[chunk.weights == 0] = 0  # Rows that do not count may lie anywhere.
             yield chunk, (self.rule or self.loss.curvature)(eta, chunk.y)
 
     def matrix(self, columns: Index | None, block: Block) -> Array:

@@ -79,8 +79,7 @@ class Preconditioner:
         kinds = _kinds(problem)
         self._rungs = [_rung(kind, problem) for kind in kinds]
         if sample is not None:
-            whole = sample.source.rows == problem.source.rows
-            self._rungs = [_rung(kind, sample) for kind in kinds] + self._rungs[-1:] * (not whole)
+            self._rungs = [_rung(kind, sample) for kind in kinds] + self._rungs[-1:]
         while len(kinds) > 1 and self._rungs[1].cost < _TRIFLE:
             del kinds[0], self._rungs[0]
         self.metric: Metric | None = None
@@ -96,7 +95,6 @@ class Preconditioner:
     def inherit(self, other: "Preconditioner") -> None:
         """Carry on with the metric that a fit of the sample ended with."""
         if other.metric and other.metric.problem is self._rungs[0].rows:
-            self._rungs = [r for r in self._rungs if r.cost >= other._rungs[0].cost]
             self.metric = other.metric
 
     def at(self, point: Point) -> Metric:
@@ -152,9 +150,10 @@ class Preconditioner:
         if slow:
             on_rung, on_metric = passes - self._climbed, passes - self._refreshed
             # A metric that is never exact gains less and less from being measured again.
-            due = self.at(point).exact or 3 * on_metric >= on_rung
+            due = on_metric * each >= self._rungs[0].cost / 2
+            due &= self.at(point).exact or 2 * on_metric >= max(on_rung, 8)
             if len(self._rungs) > 1 and on_rung * each >= self._rungs[1].cost:
                 self.climb(point)
-            elif self.is_stale(point) and due and on_metric * each >= self._rungs[0].cost / 3:
+            elif self.is_stale(point) and due:
                 self.refresh(point)
         self._gain, self._reviewed = self.newton(point).gain, passes

@@ -21,7 +21,7 @@ from .robust_scale import Settling
 from .textbook import Epochs, batch_steps
 
 # A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
-_SAMPLE_TOL = 0.05
+_SAMPLE_TOL = 0.1
 _SAMPLE_PASSES = 60
 _SMALL_VALUES = 100_000
 _ALL_DIGITS = 1e-26
@@ -37,6 +37,7 @@ class Plan:
         every_step: Whether the stochastic variants report each step, and not each pass.
         factor: The reported loss over the objective. None stands for the number of rows.
         settles: Whether Huber's delta is to be found.
+        rough: Whether an estimate of the gap will do, unchecked.
         watch: Is told each gap.
     """
 
@@ -49,6 +50,7 @@ class Plan:
     every_step: bool = False
     factor: float | None = 1.0
     settles: bool = False
+    rough: bool = False
     watch: Callable[[float], None] | None = None
 
 
@@ -69,7 +71,7 @@ class Run:
         self._rate: float | None = None
         self._steps = self._first_pass = 0
         # A gap of 1e-10 promises five digits. In a small table, the rest cost next to nothing.
-        small = problem.source.stored <= _SMALL_VALUES and not plan.counts_steps
+        small = problem.source.stored <= _SMALL_VALUES and not (plan.counts_steps or plan.rough)
         self._spare_step = small and self._whole and plan.method.rule is None
         self._passed: tuple[Point, Finding] | None = None
         self._pose(problem)
@@ -125,7 +127,11 @@ class Run:
         if self._passed and self._passed[0] is self.point:
             return self._passed[1]
         with np.errstate(over="ignore", invalid="ignore"):
-            finding = self._judge(self.point, last)
+            finding = (
+                self._judge.roughly(self.point)
+                if self.plan.rough
+                else self._judge(self.point, last)
+            )
         if self.plan.watch:
             self.plan.watch(finding.gap)
         # A run that ends without a verdict has not shown that delta settled.
@@ -199,6 +205,8 @@ def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Poi
         problem, plan = replace(problem, loss=run.problem.loss), replace(plan, settles=False)
     if not starts_diagonal(problem):
         rows = sample.draw(problem, plan.rng)
+    if rows and rows.source.rows == problem.source.rows:  # A small table, now in memory.
+        problem, rows = rows, None
     if rows is None or theta is not None or not automatic:
         run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
         start = problem.evaluate(_cold(problem, method) if theta is None else theta)
@@ -226,21 +234,24 @@ def _cold(problem: Problem, method: Method) -> Array:
 
 
 def _from_sample(problem: Problem, rows: Problem, plan: Plan) -> tuple[Run, Point]:
-    whole = rows.source.rows == problem.source.rows
-    tol = plan.loop.tol if whole else _SAMPLE_TOL * problem.constant.size / rows.source.rows
-    loop = Loop(plan.loop.max_iter if whole else _SAMPLE_PASSES, tol)
-    first = Run(rows, replace(plan, loop=loop, watch=plan.watch if whole else None))
-    blank = rows.evaluate(problem.constant)
-    if whole:
-        return first, blank
-    usable = math.isfinite(blank.loss) and first.result(blank, ()).status is not Status.UNBOUNDED
+    """Start from a rough fit of the sample, which may itself start from a smaller one."""
+    rough = replace(
+        plan,
+        loop=Loop(_SAMPLE_PASSES, _SAMPLE_TOL * problem.constant.size / rows.source.rows),
+        rough=True,
+        watch=None,
+    )
+    blank, exact = rows.evaluate(problem.constant), rows.loss.quadratic and not rows.sparsifies
+    fewer = None if exact or plan.rough else sample.draw_fewer(rows, plan.rng)
+    first, start = _from_sample(rows, fewer, rough) if fewer else (Run(rows, rough), blank)
+    usable = math.isfinite(blank.loss) and first.result(start, ()).status is not Status.UNBOUNDED
     if usable and plan.settles:
-        problem, rows = replace(problem, loss=first.problem.loss), first.problem
+        problem = replace(problem, loss=first.problem.loss)
     run = Run(problem, plan, rows if sample.is_fair(rows) else None)
     start = problem.evaluate(first.point.theta if usable else problem.constant)
     if usable and not start.loss <= blank.loss:  # Rows that the sample missed may spoil its fit.
         other = problem.evaluate(problem.constant)
         return run, start if start.loss <= other.loss else other
-    if usable:
+    if usable and problem.loss.quadratic:
         run.preconditioner.inherit(first.preconditioner)
     return run, start

@@ -11,8 +11,8 @@ _LEAST_ROWS = 20_000
 # A step in a sample's metric leaves about this share of the gap: one over the rows per column.
 _ROWS_PER_COLUMN = 20
 # A long table affords more: a share of its rows, within a size.
-_SHARE = 1 / 40
-_BYTES = 32_000_000
+_SHARE = 1 / 20
+_BYTES = 64_000_000
 # A fair sample has each column's mean square within this factor of the table's.
 _FAIR = 2.0
 
@@ -25,14 +25,27 @@ def draw(problem: Problem, rng: Callable[[], np.random.RandomState]) -> Problem 
     source = problem.source
     row_bytes = 12 * source.stored / source.rows + 16
     size = max(_LEAST_ROWS, _ROWS_PER_COLUMN * source.width)
+    size //= 2 if problem.sparsifies else 1  # Most columns will be out of play.
     size = max(size, int(min(_SHARE * source.rows, _BYTES / row_bytes)))
     if source.memory is not None:  # Taking the rows holds them twice.
         size = min(size, int(source.memory / 4 / row_bytes))
-    if isinstance(source, InMemory) and source.rows < 3 * size:
-        return None
-    if size >= source.rows:
+    if size >= source.rows and not isinstance(source, InMemory):
         return problem.on(source.take(np.arange(source.rows)), problem.weight)
-    if size < 2 * source.width:
+    return _stratified(problem, size, rng) if size >= 2 * source.width else None
+
+
+def draw_fewer(sample: Problem, rng: Callable[[], np.random.RandomState]) -> Problem | None:
+    """A sample of a sample, on which the first and roughest steps are taken."""
+    return _stratified(
+        sample, max(_LEAST_ROWS // 4, 2 * _ROWS_PER_COLUMN * sample.source.width), rng
+    )
+
+
+def _stratified(
+    problem: Problem, size: int, rng: Callable[[], np.random.RandomState]
+) -> Problem | None:
+    source = problem.source
+    if isinstance(source, InMemory) and source.rows < 3 * size:
         return None
     edges = np.linspace(0, source.rows, size + 1).astype(np.int64)
     rows = source.take(edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64))

@@ -62,7 +62,7 @@ def measure(source: Source, loss: Loss, layout: Layout) -> Statistics:
 
 def _of_block(loss: Loss, layout: Layout, block: Block) -> Statistics:
     with np.errstate(all="ignore"):
-        return reduce(add, (_of_chunk(loss, layout, chunk) for chunk in block.chunks()))
+        return reduce(add, (_of_chunk(loss, layout, chunk) for chunk in block.chunks(gather=False)))
 
 
 def _of_chunk(loss: Loss, layout: Layout, chunk: Block) -> Statistics:

@@ -12,7 +12,7 @@ from .problem import Point, Problem
 # Up to this many coefficients, all are in play.
 _FEW = 200
 # A column whose gradient is this near its penalty may enter when the others move.
-_NEAR = 0.8
+_NEAR = 0.9
 _SWEEPS = 5
 _MOST_ROUNDS = 200
 # Lets a singular Hessian be factored. It shortens a step, and does not move the answer.

@@ -77,6 +77,7 @@ def test_a_valley_of_equal_minima_is_converged(form, text, start):
         ("1+(x-y)^2+exp(-x-y)", (1, 0), None),
         ("1+(y-x)^2+1/(1+x^2)", (1, 0), None),
         ("x^2+y^2+atan((0.09-x*z)/(0.3x+0.3y))", (0, 1.800222143286757, 0), None),
+        ("5+(y-1/x)^2+exp(-x^2)", (1, 0), "stalled"),
         ("floor(x)", 0.5, "stalled"),
     ],
 )

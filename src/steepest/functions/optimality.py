@@ -17,7 +17,7 @@ from .objective import Objective, Point
 from .probes import CLEAR, End, Probe, Ray
 from .products import product_model
 from .quasi_newton import Metric, diagonal
-from .valleys import endless_valley, plateau, release, spike
+from .valleys import curved_plateau, endless_valley, plateau, release, spike
 from .verdicts import Verdicts
 
 # A predicted gain of this many standard deviations of noise could not be told from none.
@@ -134,6 +134,8 @@ class _Case:
             return self.say.levels_off(probe.x, direction)
         if (grown := endless_valley(probe, self.model, self.pairs)).any():
             return self.say.runs_off(grown)
+        if (direction := curved_plateau(probe, self.model)) is not None:
+            return self.say.levels_off(probe.x, direction)
         if spike(probe):
             return self.say.spike()
         return self.say.funnel(probe.x)

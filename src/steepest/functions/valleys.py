@@ -65,6 +65,25 @@ def plateau(probe: Probe, pairs: Sequence[tuple[Ray, Ray]]) -> Array | None:
     )
 
 
+def curved_plateau(probe: Probe, model: Model) -> Array | None:
+    """The direction of a valley whose floor is level on one side and still rises on the other."""
+    objective, x = probe.objective, probe.x
+    if not (len(model.soft) == 1 and model.firm and are_few(objective, x.size)):
+        return None
+    i, level = int(np.argmax(abs(model.soft[0]) / probe.size)), CLEAR * probe.noise
+    move = model.soft[0] / model.soft[0][i] * (_FARTHER - 1) * x[i]
+    if (abs(move) >= probe.room)[move != 0].any():
+        return None
+    low, high = sorted(
+        _floor(objective.pinned(i, end[i]), end, probe.point.value + level).value
+        - probe.point.value
+        for end in (x + move, x - move)
+    )
+    # A valley of equal minima may simply end, and then its floor climbs as steeply as its walls.
+    gentle = _LOPSIDED * high < min(probe.rise(move), probe.rise(-move))
+    return move if low <= level and high > 10 * level and gentle else None
+
+
 def spike(probe: Probe) -> bool:
     """Whether what passes for noise is the function's own shape, a few floats wide.
 

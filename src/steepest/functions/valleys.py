@@ -12,7 +12,7 @@ from ..descent.lbfgs import Memory
 from ..descent.result import Array
 from .curvature import Model, are_few, dense_model
 from .objective import Objective, Point
-from .probes import CLEAR, End, Probe, Ray
+from .probes import AIM, CLEAR, End, Probe, Ray
 from .quasi_newton import quasi_newton
 
 _MOST_RELEASES, _RELEASE_STEPS = 3, 40
@@ -20,7 +20,7 @@ _RELEASE_DISTANCE = 0.05  # A share of each variable's size.
 # A minimum has walls at like distances. On a plateau, one is this many times as far as the other.
 _LOPSIDED = 100.0
 # A direction is blurred if the function rises by less than this many times its noise along it.
-_BLURRED = 1e4
+_BLURRED = AIM / 1e3  # A sharp stencil rises by at least five times this.
 # A variable that has grown this much is pushed farther to see if its valley still falls. If the
 # floor is then level and it has grown a thousandfold, it may have been led there by a slope.
 _GROWN, _FARTHER, _RUN_OFF = 30.0, 1.25, 1e3

@@ -1,15 +1,17 @@
 """The entry point. Each command's module has `register(app)` and imports heavy things late."""
 
+import signal
 import sys
 import warnings
-from importlib import import_module
-from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
-from .console import BAD_INPUT, note
+from .. import __version__
+from . import demo, diff, explore, fit, minimize, predict
+from .console import BAD_INPUT, note, say
 
-_COMMANDS = ("fit", "predict", "minimize", "diff", "demo", "explore")
+_TERMINATED = 128 + signal.SIGTERM  # As a shell reports it.
 
 
 def build() -> typer.Typer:
@@ -17,21 +19,40 @@ def build() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback()
-    def steepest() -> None:
+    def steepest(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        ] = False,
+    ) -> None:
         """Gradient descent that needs no tuning and says truthfully whether it arrived."""
 
-    for command in _COMMANDS:
-        if find_spec(f".{command}", __package__):
-            import_module(f".{command}", __package__).register(app)
+    for command in (fit, predict, minimize, diff, demo, explore):
+        command.register(app)
     return app
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"steepest {__version__}")
+        raise typer.Exit
+
+
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. A user's mistake is one message and exit status 2."""
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
-        try:
+    """Run a command. A user's mistake is one message and exit status 2.
+
+    Typer itself ends quietly when the reader of a pipe has gone.
+    """
+    # An exception unwinds the stack, which removes temporary files. The default action would not.
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
             build()(arguments, prog_name="steepest")
-        except (ValueError, OSError) as error:
-            note(f"Error: {error}")
-            sys.exit(BAD_INPUT)
+    except MemoryError as error:
+        note(f"Error: Out of memory. {error}".rstrip())
+        sys.exit(BAD_INPUT)
+    except (ValueError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(BAD_INPUT)
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -59,7 +59,7 @@ def test_whole_weights_equal_repeated_rows(loss, seed, l1_ratio):
 
 @pytest.mark.parametrize("variant", ["batch", "mini_batch"])
 def test_threads_change_no_bit_and_inputs_stay(loss, variant):
-    X, y = table(loss, rows=70_000)
+    X, y = table(loss, rows=90_000)
     w = np.random.default_rng(0).random(len(y))
     before = pickle.dumps((X, y, w, np.random.get_state()))  # noqa: NPY002
     fits = [model_for(loss, n_jobs=n, variant=variant).fit(X, y, w) for n in (1, 2, 5)]
@@ -110,7 +110,7 @@ def test_collinear_columns_give_the_least_norm_and_are_named(loss):
     assert model.summary(wider, y).stderr is None
 
 
-@pytest.mark.parametrize(("rows", "width"), [(400, 6), (60, 300), (100, 3000), (70_000, 30)])
+@pytest.mark.parametrize(("rows", "width"), [(400, 6), (60, 300), (100, 3000), (90_000, 30)])
 @pytest.mark.parametrize("l1_ratio", [1, 0.5])
 def test_l1_meets_its_optimality_conditions(loss, rows, width, l1_ratio):
     X, y = table(loss, rows, width, raw=False)

@@ -44,7 +44,7 @@ def test_grid_search_in_two_processes():
 
 
 def large_fit(_=None):
-    return theta_of(st.GDClassifier(n_jobs=2).fit(*table("logistic", rows=70_000)))
+    return theta_of(st.GDClassifier(n_jobs=2).fit(*table("logistic", rows=90_000)))
 
 
 def test_fits_in_several_threads_leave_blas_as_it_was():

@@ -10,10 +10,11 @@ from ..descent.lbfgs import Memory
 from ..descent.line_search import Trial, wolfe_search
 from ..descent.result import Array
 from .judge import Judge
+from .metrics import Diagonal
 from .problem import Point, Problem
 from .working_set import WorkingSet
 
-_MEMORY = 20
+_MEMORY = 30
 # Steps in a row that neither lower the objective nor its predicted gain, before giving up.
 _PATIENCE = 30
 
@@ -25,7 +26,7 @@ def descend(judge: Judge, point: Point, budget: float) -> Iterator[Point]:
     lowest, least_gain, idle = point.loss, math.inf, 0
     while problem.tally.passes < budget and idle < _PATIENCE:
         preconditioner.review(point)
-        if metric is not (metric := preconditioner.at(point)) and metric.exact:
+        if metric is not (metric := preconditioner.at(point)) and type(metric) is not Diagonal:
             memory.pairs.clear()
         step, gain, _ = preconditioner.newton(point)
         noise = judge.noise(point)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, svd
+from scipy.linalg import svd
 
 from ..data.matrix import Index
 from ..data.source import InMemory
@@ -24,7 +24,7 @@ from .problem import EPSILON, Point, Problem
 # For a diagonal, it admits columns that agree to eight digits and more.
 _DIAGONAL_DOUBT = 1e-16
 # Classes may see the columns differently, but their collinearity is known.
-_KRONECKER_DOUBT = 1e-8
+_SHARED_DOUBT = 1e-8
 
 
 class Newton(NamedTuple):
@@ -137,69 +137,14 @@ class Dense(Metric):
         return np.asarray(self.shaped(part_along(self.flat, own, self.spread))[0])
 
 
-def joint_basis(problem: Problem, theta: Array, output: int | None) -> tuple[Array, Array, Array]:
-    """Directions along which both one Gram matrix and the penalty are diagonal, with the
-    curvature of each. The two curvatures add up to 1."""
-    gram = problem.source.map_reduce(partial(problem.curvature(theta).gram, output))
-    gram /= problem.weight * (problem.loss.outputs if output is None else 1)
-    free, l2 = problem.free, problem.l2[problem.free]
-    sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
-    whole = gram[np.ix_(free, free)] + np.diag(l2)
-    found = factor(whole, None, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
-    whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
-    if found.flat.size:
-        whiten = whiten - part_along(found.flat, whiten, problem.spread[free])
-    if l2.any():
-        root = whiten * np.sqrt(l2)[:, None]
-        penalty, turn = eigh(root.T @ root, check_finite=False, driver="evd")
-        whiten, penalty = whiten @ turn, np.clip(penalty, 0, 1)
-    basis = np.zeros((len(free), whiten.shape[1]))
-    basis[free] = whiten
-    return basis, 1 - penalty, penalty
-
-
-class _Separable(Metric):
-    """Curvature between classes, times curvature between columns."""
-
-    def __init__(self, problem: Problem, point: Point) -> None:
-        super().__init__(problem, point)
-        outputs = problem.loss.outputs
-        self.mixing, self.classes = np.eye(outputs), np.ones((outputs, 1))
-        if outputs > 1 and not problem.sparsifies:
-            coupling = problem.source.map_reduce(problem.curvature(self.theta).coupling)
-            # Moving all classes together is left out: it is given the one negative eigenvalue.
-            mean = np.trace(coupling) / outputs or 1.0
-            values, vectors = np.linalg.eigh(coupling / mean - 1)
-            self.mixing, self.classes = vectors[:, 1:].T, np.maximum(values[1:, None], EPSILON)
-
-
-class Kronecker(_Separable):
-    """One covariance of the columns for all classes."""
+class Diagonal(Metric):
+    """Each column's own curvature, once the intercept has taken its mean, times the classes'."""
 
     exact = False
 
     def __init__(self, problem: Problem, point: Point) -> None:
         super().__init__(problem, point)
-        self.basis, rows, self.penalty = joint_basis(problem, self.theta, None)
-        self.rows = self.classes * rows
-        self.firmness = 1.0
-
-    def solve(self, gradient: Array) -> Array:
-        along = self.mixing @ gradient @ self.basis
-        return np.asarray(self.mixing.T @ (along / (self.rows + self.penalty)) @ self.basis.T)
-
-    def excess(self, gradient: Array, gain: float) -> float:
-        along = self.mixing @ gradient @ self.basis
-        return float((along**2 / (_KRONECKER_DOUBT * self.rows + self.penalty)).sum()) / 2
-
-
-class Diagonal(_Separable):
-    """Each column's own curvature, once the intercept has taken its mean."""
-
-    exact = False
-
-    def __init__(self, problem: Problem, point: Point) -> None:
-        super().__init__(problem, point)
+        self.mixing, self.classes = _between_classes(problem, self.theta)
         self.mean, self.rows = column_curvature(problem, self.theta, None)
         self.firmness = float(self.rows[0]) * problem.loss.outputs
         self.rows = self.classes * self.rows
@@ -232,6 +177,17 @@ class Diagonal(_Separable):
     def excess(self, gradient: Array, gain: float) -> float:
         apart = self._apart(gradient)
         return float(np.vdot(apart * self._doubted_inverse, apart)) / 2
+
+
+def _between_classes(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """Mixtures of the classes that do not interact, and the relative curvature of each."""
+    outputs = len(theta)
+    if outputs == 1 or problem.sparsifies:
+        return np.eye(outputs), np.ones((outputs, 1))
+    coupling = problem.source.map_reduce(problem.curvature(theta).coupling)
+    # Moving all classes together is left out: it is given the one negative eigenvalue.
+    values, vectors = np.linalg.eigh(coupling / (np.trace(coupling) / outputs or 1.0) - 1)
+    return vectors[:, 1:].T, np.maximum(values[1:, None], EPSILON)
 
 
 def column_curvature(problem: Problem, theta: Array, output: int | None) -> tuple[Array, Array]:
@@ -295,4 +251,4 @@ class RowSpace(Diagonal):
     def excess(self, gradient: Array, gain: float) -> float:
         if len(gradient) == 1:
             return gain
-        return float(np.vdot(gradient, self._solve(gradient, _KRONECKER_DOUBT))) / 2
+        return float(np.vdot(gradient, self._solve(gradient, _SHARED_DOUBT))) / 2

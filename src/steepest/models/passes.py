@@ -110,8 +110,8 @@ class Curvature:
         diagonal = self.loss.diagonal(h)
         return np.asarray(chunk.w * (diagonal.sum(1) if output is None else diagonal[:, output]))
 
-    def gram(self, output: int | None, block: Block) -> Array:
-        """One output's own block of the Hessian, or else the sum of them all."""
+    def gram(self, output: int, block: Block) -> Array:
+        """One output's own block of the Hessian."""
         filled = self.filled
         parts = self._chunks(block, 1 + (block.X.width if filled else block.X.dense_width))
         return reduce(
@@ -119,7 +119,7 @@ class Curvature:
         )
 
     def moments(self, output: int | None, block: Block) -> Moments:
-        """The columns' statistics under the weights of `gram`, which give its diagonal."""
+        """The columns' statistics under one output's curvature, or else under that of all."""
         total = Moments.empty(block.X.width)
         for chunk, h in self._chunks(block, block.X.dense_width + self.loss.outputs):
             if (weights := self._pooled(chunk, h, output)).any():

@@ -1,13 +1,14 @@
 """Which metric to use, on which rows, and when to pay for a better one.
 
 The rule is that of renting skis: once slow progress has cost as much as a remedy, buy the remedy.
-Costs are counts of arithmetic, weighted to be near nanoseconds, so a run does not depend on a clock.
+Costs are counts of arithmetic, scaled to about nanoseconds, so no run depends on a clock.
 """
 
 from typing import NamedTuple
 
 from ..data.source import InMemory
-from .metrics import Dense, Diagonal, Kronecker, Metric, Newton, RowSpace
+from .class_tree import ROWS_PER_COLUMN, ClassTree
+from .metrics import Dense, Diagonal, Metric, Newton, RowSpace
 from .problem import Point, Problem
 from .working_set import WorkingSet, in_play
 
@@ -17,8 +18,9 @@ SMALL = 1024
 LARGEST = 4096
 # A pass that leaves more than this share of the predicted gain is slow.
 _SLOW = 0.03
-# A cost that nobody notices.
+# A better metric is bought at once if nobody notices its cost, or if it is sure to save it.
 _TRIFLE = 2e7
+_FEW_PASSES = 5
 
 
 class _Rung(NamedTuple):
@@ -40,10 +42,12 @@ def _rung(kind: type[Metric], problem: Problem, columns: int | None = None) -> _
     if kind is RowSpace:
         cost += 0.3 * source.rows**2 * size
     elif kind is not Diagonal:
-        copies = 1 if kind is Kronecker else outputs
         per_row = 0.012 * size**2 if problem.filled else 0.5 * (source.stored / source.rows) ** 2
-        cost += source.rows * per_row * copies**2
-        cost += (0.2 if kind is Kronecker else 0.03) * (size * copies) ** 3
+        if kind is ClassTree:
+            rows = min(source.rows, ROWS_PER_COLUMN * size) if problem.filled else source.rows
+            cost += 2 * outputs * (rows * per_row + 0.01 * size**3 + 1e5)
+        else:
+            cost += source.rows * per_row * outputs**2 + 0.03 * (size * outputs) ** 3
     return _Rung(kind, problem, cost)
 
 
@@ -56,15 +60,15 @@ def _kinds(problem: Problem) -> list[type[Metric]]:
     if problem.past is not None:
         return [Dense if problem.past.hessian.ndim == 2 else Diagonal]
     wide = source.rows < size / 2 and problem.filled and isinstance(source, InMemory)
-    if count <= SMALL and not (wide and size > SMALL / 4):
-        return [Dense]
-    if wide:
+    if wide and (count > SMALL or size > SMALL / 4):
         return [Diagonal, RowSpace] if source.rows <= LARGEST else [Diagonal]
-    largest = LARGEST if source.memory is None else min(LARGEST, (source.memory / 80) ** 0.5)
+    if count <= SMALL and (count == size or not problem.penalised):
+        return [Dense]
+    room = LARGEST**2 if source.memory is None else min(LARGEST**2, source.memory / 80)
     kinds: list[type[Metric]] = [] if size <= SMALL else [Diagonal]
-    if count > size and size <= largest:
-        kinds.append(Kronecker)
-    return [*kinds, Dense] if count <= largest else kinds or [Diagonal]
+    if count > size and count * size <= room:
+        kinds.append(ClassTree)
+    return [*kinds, Dense] if count**2 <= room else kinds or [Diagonal]
 
 
 def starts_diagonal(problem: Problem) -> bool:
@@ -80,7 +84,7 @@ class Preconditioner:
         self._rungs = [_rung(kind, problem) for kind in kinds]
         if sample is not None:
             self._rungs = [_rung(kind, sample) for kind in kinds] + self._rungs[-1:]
-        while len(kinds) > 1 and self._rungs[1].cost < _TRIFLE:
+        while len(kinds) > 1 and self._rungs[1].cost < _TRIFLE + _FEW_PASSES * _pass_cost(problem):
             del kinds[0], self._rungs[0]
         self.metric: Metric | None = None
         self._seen: tuple[Point, Newton] | None = None

@@ -45,7 +45,7 @@ def _stratified(
     problem: Problem, size: int, rng: Callable[[], np.random.RandomState]
 ) -> Problem | None:
     source = problem.source
-    if isinstance(source, InMemory) and source.rows < 3 * size:
+    if isinstance(source, InMemory) and source.rows < 4 * size:
         return None
     edges = np.linspace(0, source.rows, size + 1).astype(np.int64)
     rows = source.take(edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64))

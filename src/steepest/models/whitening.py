@@ -12,8 +12,8 @@ from scipy.sparse import csr_array, hstack
 
 from ..data.matrix import Matrix
 from ..descent.result import Array
-from .factor import largest_eigenvalue
-from .metrics import column_curvature, joint_basis
+from .factor import factor, largest_eigenvalue, part_along
+from .metrics import column_curvature
 from .preconditioner import SMALL
 from .problem import Problem
 
@@ -49,7 +49,7 @@ class _Rotated(Whitening):
         self._centre = problem.centre
         self._bases, self.penalty = np.zeros((outputs, size, size)), np.zeros(theta.shape)
         for k in range(outputs):
-            basis, _, penalty = joint_basis(problem, theta, k)
+            basis, penalty = _joint_basis(problem, theta, k)
             self._bases[k, : len(penalty)], self.penalty[k, : len(penalty)] = basis.T, penalty
         self.largest = min(outputs, 2)  # Softmax's Hessian is at most twice its diagonal blocks.
 
@@ -61,6 +61,26 @@ class _Rotated(Whitening):
 
     def from_gradient(self, gradient: Array) -> Array:
         return np.asarray(self._bases @ gradient[:, :, None])[:, :, 0]
+
+
+def _joint_basis(problem: Problem, theta: Array, output: int) -> tuple[Array, Array]:
+    """Directions that whiten one output's curvature, and the penalty's share of it in each."""
+    gram = problem.source.map_reduce(partial(problem.curvature(theta).gram, output))
+    gram /= problem.weight
+    free, l2 = problem.free, problem.l2[problem.free]
+    sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
+    whole = gram[np.ix_(free, free)] + np.diag(l2)
+    found = factor(whole, None, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
+    whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
+    if found.flat.size:
+        whiten = whiten - part_along(found.flat, whiten, problem.spread[free])
+    if l2.any():
+        root = whiten * np.sqrt(l2)[:, None]
+        penalty, turn = np.linalg.eigh(root.T @ root)
+        whiten, penalty = whiten @ turn, np.clip(penalty, 0, 1)
+    basis = np.zeros((len(free), whiten.shape[1]))
+    basis[free] = whiten
+    return basis, penalty
 
 
 class _Scaled(Whitening):

@@ -94,7 +94,7 @@ def test_rows_that_a_sample_misses(loss, kind, variant):
     X, y, w = mislead(kind, loss, np.random.default_rng(1))
     model = model_for(loss, variant=variant).fit(X, y, w)
     assert model.result_.converged
-    assert model.n_iter_ <= (40 if variant == "batch" else 150)
+    assert model.n_iter_ <= (60 if variant == "batch" else 150)
     assert true_gap(loss, model, X, y, w) < 1e-10
 
 

@@ -31,7 +31,7 @@ Named = tuple[str | None, str | None]
 
 class Parsed(NamedTuple):
     features: Features
-    y: Array | Labels
+    y: Values | Labels
     weights: Array | None
 
 

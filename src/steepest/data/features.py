@@ -69,7 +69,7 @@ def as_frame(X: Any) -> Any:
 def read_array(X: Any) -> Features:
     """Contiguous floats and canonical CSR are not copied. Values are checked in the first pass."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if not (
         type(X) in (np.ndarray, csr_array) and X.ndim == 2 and X.shape[1] and X.dtype in _FLOATS
     ):
@@ -136,7 +136,7 @@ def _pandas_column(series: Any, coded: bool) -> Values | Coded:
     if coded or all(isinstance(value, str) for value in values):
         return Coded(codes, _labels(values), False)
     if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
-        return np.array([*values, np.nan], dtype=np.float64)[codes]
+        return np.asarray(np.array([*values, np.nan], dtype=np.float64)[codes])
     raise _unusable(series.name, " mixed with ".join(sorted({type(v).__name__ for v in values})))
 
 

@@ -163,7 +163,9 @@ class Layout:
         for k, (position, levels) in enumerate(self.levels.items()):
             coded, first = features.categories[position], self.spans[position].start - near
             known = {level: first + j for j, level in enumerate(levels)}
-            lookup = np.array([known.get(level, -1) for level in coded.levels], dtype=index)
+            lookup: NDArray[Any] = np.array(
+                [known.get(level, -1) for level in coded.levels], dtype=index
+            )
             columns[:, k] = found = lookup.take(coded.codes)
             if (rows := found < 0).any():
                 values[rows, k], columns[rows, k] = 0, first

@@ -72,10 +72,9 @@ class Matrix:
     @classmethod
     def of_csr(cls, part: Any, dense: Values | Columns | None = None) -> Self:
         """From canonical CSR, and the dense columns that go before it."""
-        compressed = tuple(map(np.ascontiguousarray, (part.data, part.indices, part.indptr)))
-        return cls(
-            np.empty((part.shape[0], 0)) if dense is None else dense, compressed, part.shape[1]
-        )  # type: ignore[arg-type]
+        values, columns, starts = map(np.ascontiguousarray, (part.data, part.indices, part.indptr))
+        near = np.empty((part.shape[0], 0)) if dense is None else dense
+        return cls(near, (values, columns, starts), part.shape[1])
 
     @classmethod
     def stack(cls, parts: list[Self]) -> Self:
@@ -182,7 +181,7 @@ class Matrix:
     def sparse_transposed_times(self, factors: Array, centre: Array) -> Array:
         """`factors @ (x - centre)` over the sparse columns, for each row of `factors`."""
         assert self.sparse is not None
-        out = -factors.sum(axis=1)[:, None] * centre[self.dense_width :]
+        out: Array = -factors.sum(axis=1)[:, None] * centre[self.dense_width :]
         for line, total in zip(np.ascontiguousarray(factors), out, strict=True):
             sparse.transposed_times(self.sparse, line, total)
         return out
@@ -246,7 +245,8 @@ class Matrix:
         elif near:
             dense.moments(self.dense, shift, w, *sums)
         if self.sparse:
-            sparse.transposed_times(self.between(pivot, pivot + 1).sparse, np.ones(1), shift[near:])
+            row = (*self.sparse[:2], self.sparse[2][pivot : pivot + 2])
+            sparse.transposed_times(row, np.ones(1), shift[near:])
             far = np.zeros((self.sparse_width, 3))
             absent = sparse.moments(self.sparse, shift[near:], w, far) - far[:, 2]
             sums[:, near:] = far.T

@@ -164,4 +164,4 @@ def class_factors(class_weight: Any, classes: Values, totals: Array | None) -> A
     if totals is None:
         raise ValueError("class_weight='balanced' needs all rows at once. Give partial_fit a dict.")
     present = totals > 0
-    return np.divide(totals.sum(), present.sum() * totals, where=present, out=np.zeros(len(totals)))
+    return np.where(present, totals.sum() / present.sum() / np.where(present, totals, 1), 0.0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..descent.result import Array
-from ..descent.rules import Plain, Rule
+from ..descent.rules import Plain
 from .compiler import Kernel, Out, helper
 from .dense import Values
 from .losses import row_slopes
@@ -67,8 +67,8 @@ def _rule_steps(
 
 
 @cache
-def rule_steps(rule: type[Rule], compressed: bool) -> Callable[..., None]:
-    return Kernel(_rule_steps, update=helper(rule.update), **(COMPRESSED if compressed else {}))
+def rule_steps(update: Callable[..., Any], compressed: bool) -> Callable[..., None]:
+    return Kernel(_rule_steps, update=helper(update), **(COMPRESSED if compressed else {}))
 
 
 @helper
@@ -124,8 +124,8 @@ def lazy_steps(
                 for q in range(len(values)):
                     j = np.uint64(1 + columns[q])
                     theta[k, j] -= factor * values[q] * free[j]
-    for j in range(theta.shape[1]):
-        _catch_up(j, len(rates), l2, powers, current, theta)
+    for place in range(theta.shape[1]):
+        _catch_up(place, len(rates), l2, powers, current, theta)
 
 
 def _reduced_steps(

@@ -54,10 +54,10 @@ def _unfused_difference(typing_context: Any, value: Any, centre: Any) -> Any:
     return types.float64(types.float64, types.float64), emit
 
 
-bits_of = _reinterpret(types.float64, types.int64)
-from_bits = _reinterpret(types.int64, types.float64)
+bits_of: Callable[[float], int] = _reinterpret(types.float64, types.int64)
+from_bits: Callable[[int], float] = _reinterpret(types.int64, types.float64)
 #: Ask for the cache line at an address. It never faults, whatever the address.
-prefetch: Callable[[int], None] = intrinsic(_prefetch)
+prefetch: Callable[[Any], None] = intrinsic(_prefetch)
 #: `pointer(like, address)` can be indexed as the array there, whose type is that of `like`.
 pointer: Callable[[Any, int], Any] = intrinsic(_pointer)
 #: `value - centre` in float64, which the compiler may not fold into the sums around it.
@@ -65,6 +65,6 @@ centred: Callable[[float, float], float] = intrinsic(_unfused_difference)
 
 
 @helper
-def prefetch_bytes(address: int, size: int) -> None:
+def prefetch_bytes(address: Any, size: int) -> None:
     for offset in range(0, size, _CACHE_LINE):
         prefetch(address + offset)

@@ -26,7 +26,7 @@ class Listing:
     @classmethod
     def of(cls, layout: Layout, terms: Terms) -> Self:
         order = np.argsort(layout.positions, kind="stable")
-        hidden = terms.dropped(layout) + [terms.offset] * (terms.offset is not None)
+        hidden = terms.dropped(layout) + ([] if terms.offset is None else [terms.offset])
         return cls(layout, order[~np.isin(order, hidden)] if hidden else order)
 
     @cached_property
@@ -84,7 +84,7 @@ class Predictor:
         scores = np.hstack([np.zeros(eta.shape), eta]) if len(self.theta) == 1 else eta
         if kind == "predict_log_proba":
             return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
-        return self.classes.take(scores.argmax(axis=1))
+        return np.asarray(self.classes.take(scores.argmax(axis=1)))
 
     def _linear(self, features: Features) -> tuple[Array, list[str]]:
         X, unseen = self.layout.matrix(features)

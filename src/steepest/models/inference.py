@@ -51,7 +51,7 @@ def _counts(at: Curvature, block: Block) -> Array:
         y, w = chunk.y[counted], chunk.w[counted]
         size = np.abs((mean.argmax(axis=1) if loss.classifies else mean[:, 0]) - y)
         right, clipped = size <= (0 if loss.classifies else loss.delta), size.clip(0, loss.delta)
-        total += [len(w), np.count_nonzero(w % 1), w @ right, w @ size**2, w @ clipped**2]
+        total += np.array([len(w), np.count_nonzero(w % 1), w @ right, w @ size**2, w @ clipped**2])
     return total
 
 

@@ -74,9 +74,9 @@ class Judge:
             return rough
         gap, metric = self._gap(point), preconditioner.at(point)
         # The conservative gap of a wide model never closes while a column runs off.
-        if self._may_escape and not isinstance(metric, Dense) and (last or rough.verdict):
-            if self._lone_escape is not None:
-                return Finding(gap, verdict=self._unbounded(self._lone_escape))
+        wide = self._may_escape and not isinstance(metric, Dense)
+        if wide and (last or rough.verdict) and self._lone_escape is not None:
+            return Finding(gap, verdict=self._unbounded(self._lone_escape))
         if problem.loss.quadratic:
             is_bound = (metric.exact or problem.penalised) and not problem.sparsifies
             return self._verdict(point, Finding(gap, is_bound))
@@ -102,6 +102,8 @@ class Judge:
             way = separation.partial_escape(problem, metric, point, step)
             if way is not None:
                 return Finding(gap, verdict=self._unbounded(way))
+        elif self._may_escape and settled and preconditioner.climb(point):
+            return self(point, last)
         futile = (last or problem.loss.escapes) and gap <= min(self.tol, _FUTILE)
         if ahead * doubt > self._local and gain > self.floor(point) and not futile:
             return Finding(gap)
@@ -181,7 +183,6 @@ def _changes(here: Curvature, earlier: Array, step: Array, block: Block) -> Arra
         if far.max(initial=0) > _TAIL * loss.reach:
             moves /= np.maximum(1, far.max(axis=0) / (_TAIL * loss.reach))
         settled = loss.escapes and loss.settled(eta.T, y, separation.SETTLED).any()
-        found = np.maximum(
-            found, [*moves.reshape(2, -1).max(axis=1, initial=0) / loss.reach, settled]
-        )
+        longest = moves.reshape(2, -1).max(axis=1, initial=0) / loss.reach
+        found = np.maximum(found, np.append(longest, settled))
     return found

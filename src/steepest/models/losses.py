@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from ..data.features import BadRow
@@ -74,7 +75,7 @@ class Loss:
         """A curvature that each row is not expected to exceed on the way to the optimum."""
         return np.ones(len(y))
 
-    def settled(self, eta: Array, y: Array, limit: float) -> Array:
+    def settled(self, eta: Array, y: Array, limit: float) -> NDArray[np.bool_]:
         """Where a loss that escapes has fallen to within `limit` of its floor."""
         raise NotImplementedError
 
@@ -93,6 +94,13 @@ class Huber(Loss):
 
     name = "huber"
     code = compiled.HUBER
+
+    def totals(self, y: Array, w: Array) -> Array:
+        """The second gives a size for y that no outlier can sway."""
+        return np.array([w @ y, w @ np.log(np.where(y == 0, 1, np.abs(y)))])
+
+    def constant(self, means: Array) -> Array:
+        return means[:1]
 
     def curvature(self, eta: Array, y: Array) -> Array:
         size = np.abs(eta - y[:, None]) / self.delta
@@ -124,7 +132,7 @@ class Poisson(Loss):
     def most_curvature(self, y: Array) -> Array:
         return np.maximum(y, 1)
 
-    def settled(self, eta: Array, y: Array, limit: float) -> Array:
+    def settled(self, eta: Array, y: Array, limit: float) -> NDArray[np.bool_]:
         return np.asarray((y[:, None] == 0) & (eta < math.log(limit)))
 
     def gains(self, change: Array, y: Array) -> Array:
@@ -155,7 +163,7 @@ class Logistic(Loss):
     def most_curvature(self, y: Array) -> Array:
         return np.full(len(y), 0.25)
 
-    def settled(self, eta: Array, y: Array, limit: float) -> Array:
+    def settled(self, eta: Array, y: Array, limit: float) -> NDArray[np.bool_]:
         return np.asarray(self.gains(eta, y) > -math.log(limit))
 
     def gains(self, change: Array, y: Array) -> Array:

@@ -77,8 +77,8 @@ def hessian(
     task = partial(replace(problem.curvature(theta), rule=rule).matrix, columns)
     total = problem.source.map_reduce(task)
     if problem.past is not None:
-        at = np.arange(theta.size).reshape(theta.shape)
-        at = (at if columns is None else at[:, np.append(0, 1 + columns)]).ravel()
+        places = np.arange(theta.size).reshape(theta.shape)
+        at = (places if columns is None else places[:, np.append(0, 1 + columns)]).ravel()
         past = problem.past.hessian
         total += past[np.ix_(at, at)] if past.ndim == 2 else np.diag(past[at])
     return total

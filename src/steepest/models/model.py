@@ -57,7 +57,7 @@ class Model:
         return applying.score(self._predictor(), X, y, sample_weight, self.n_jobs)
 
     def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Summary:
-        """The coefficients as a table. Given the fit's data, it adds standard errors and quality."""
+        """The table of coefficients. Given the fit's data, it adds standard errors and quality."""
         theta, data = self._theta(), None if X is None else (X, y, sample_weight)
         return summarise(self._fit, theta, type(self).__name__, data, self.n_jobs)
 

@@ -24,7 +24,7 @@ from .judge import Judge
 from .losses import Loss
 from .method import Diverged, Method, Move
 from .metrics import Metric, column_curvature, hessian
-from .preconditioner import SMALL, Preconditioner
+from .preconditioner import LARGEST, SMALL, Preconditioner
 from .problem import Past, Point, Problem, Terms, units
 from .rates import Rates
 from .robust_scale import PER_MEDIAN, least_delta, residuals
@@ -50,6 +50,7 @@ class Stream:
     past: Past
     loss: Loss
     residuals: Counter[int]
+    widest: float = 0.0  # Huber's largest delta since the past was last discounted.
     stepper: Stepper | None = None
     rate: float | None = None  # For a named rule that was left to choose it.
     rng: np.random.RandomState | None = None
@@ -109,7 +110,7 @@ def learn(
     if isinstance(plan.method.rule, LBFGS):
         raise ValueError("method='lbfgs' needs all rows at once. Use fit, or another method.")
     statistics = stream.statistics + own if stream else own
-    problem = Problem.of(source, loss, terms, layout, statistics, stream and stream.centre)
+    problem = Problem.of(source, loss, terms, layout, statistics, stream.centre if stream else None)
     if stream is None:
         blank = problem.constant * (plan.method.rule is None or np.arange(len(problem.free)) > 0)
         blank[:, 0] *= not loss.escapes or bool(own.totals.all())
@@ -129,7 +130,7 @@ def learn(
 
 def _absorb(stream: Stream, problem: Problem, layout: Layout, plan: Plan) -> tuple[Stream, Move]:
     past, statistics = stream.past, problem.statistics
-    if past.hessian.ndim == 1 and len(past.hessian) <= SMALL:
+    if past.hessian.ndim == 1 and len(past.hessian) <= (LARGEST if problem.filled else SMALL):
         past = Past(past.point, np.diag(past.hessian))
     l2 = problem.l2
     if problem.loss.escapes:
@@ -210,7 +211,14 @@ def _rescaled(stream: Stream, chunk: Problem, plan: Plan) -> Stream:
     below = np.cumsum([seen[key] for key in bins.tolist()])
     middle = (2 * bins[[np.searchsorted(below, below[-1] / 2)]] + 1) << (_DROPPED_BITS - 1)
     delta = max(PER_MEDIAN * float(middle.view(np.float64)[0]), least_delta(chunk))
-    return replace(stream, residuals=seen, loss=replace(chunk.loss, delta=delta))
+    stream = replace(stream, residuals=seen, loss=replace(chunk.loss, delta=delta))
+    if delta > stream.widest / 2:
+        return replace(stream, widest=max(delta, stream.widest))
+    # Under a much wider delta, outliers were taken for ordinary rows. Those rows must fade.
+    kept, ((theta, loss, gradient), curvature) = (delta / stream.widest) ** 2, stream.past
+    past = Past(Point(theta, kept * loss, kept * gradient), kept * curvature)
+    seen = Counter({key: kept * weight for key, weight in seen.items()})
+    return replace(stream, past=past, residuals=seen, widest=delta)
 
 
 def _counted(sizes: Array, w: Array) -> Counter[int]:

@@ -6,6 +6,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations
 from operator import add
 
 import numpy as np
@@ -85,7 +86,7 @@ class Curvature:
                 spread = (h[:, :, None] * X.design(centre, np.sqrt(w))[:, None]).reshape(len(w), -1)
                 flat -= spread.T @ spread
             else:
-                for k, m in zip(*np.triu_indices(outputs, 1), strict=True):
+                for k, m in combinations(range(outputs), 2):
                     total[k, :, m] -= X.gram(w * h[:, k] * h[:, m], centre, filled)
                     total[m, :, k] = total[k, :, m]
         # Raising all classes together changes nothing, which gives these blocks without 1 - p.

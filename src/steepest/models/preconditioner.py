@@ -4,6 +4,7 @@ The rule is that of renting skis: once slow progress has cost as much as a remed
 Costs are counts of arithmetic, scaled to about nanoseconds, so no run depends on a clock.
 """
 
+import math
 from typing import NamedTuple
 
 from ..data.source import InMemory
@@ -32,7 +33,7 @@ class _Rung(NamedTuple):
 def _pass_cost(problem: Problem) -> float:
     source, outputs = problem.source, problem.loss.outputs
     scattered = source.stored - source.rows * source.dense_width
-    return 1e5 + 0.3 * source.stored * outputs**0.5 + outputs * (scattered + 3 * source.rows)
+    return 1e5 + 0.3 * source.stored * math.sqrt(outputs) + outputs * (scattered + 3 * source.rows)
 
 
 def _rung(kind: type[Metric], problem: Problem, columns: int | None = None) -> _Rung:
@@ -47,7 +48,9 @@ def _rung(kind: type[Metric], problem: Problem, columns: int | None = None) -> _
             rows = min(source.rows, ROWS_PER_COLUMN * size) if problem.filled else source.rows
             cost += 2 * outputs * (rows * per_row + 0.01 * size**3 + 1e5)
         else:
-            cost += source.rows * per_row * outputs**2 + 0.03 * (size * outputs) ** 3
+            # Without a penalty, it may take eigenvectors to tell which directions are flat.
+            per_cube = 0.03 if problem.penalised else 0.3
+            cost += source.rows * per_row * outputs**2 + per_cube * (size * outputs) ** 3
     return _Rung(kind, problem, cost)
 
 

@@ -188,7 +188,7 @@ class Problem:
         if not self.sparsifies:
             return gradient
         pull = np.where(theta == 0, np.clip(-gradient, -self.l1, self.l1), self.l1 * np.sign(theta))
-        return gradient + pull
+        return np.asarray(gradient + pull)
 
     def curvature(self, theta: Array) -> Curvature:
         return Curvature(self.loss, self.centre, theta, self.filled)
@@ -207,7 +207,9 @@ class Problem:
     def rounding(self, theta: Array) -> float:
         """The mean square of the rounding error in a predictor."""
         terms = theta * self._summed_size
-        return (2 * EPSILON) ** 2 * (float(np.vdot(terms, terms)) + self.loss.escapes)
+        # Each addition also rounds the sum so far, which is about as large as the predictor.
+        size = self.statistics.target.variance[0] if self.loss.quadratic else self.loss.escapes
+        return (2 * EPSILON) ** 2 * float(np.vdot(terms, terms) + size * (1 + theta.shape[1] / 100))
 
     def excusable(self, theta: Array) -> float:
         """The part of `rounding` that a fit may plead. Huge coefficients that cancel may not."""

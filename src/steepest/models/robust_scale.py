@@ -15,11 +15,13 @@ PER_MEDIAN = 1.345 / 0.6744897501960817
 _BINS = 4096
 # Where most rows fit exactly, the median tends to zero. Delta stops at this share of y's size.
 _LEAST_SHARE = 1e-11
+# After this many rounds it is the fits' own inexactness that moves delta, so less is asked of it.
+_PATIENT_ROUNDS = 60
 
 
 def least_delta(problem: Problem) -> float:
-    target = problem.statistics.target
-    return _LEAST_SHARE * float(np.hypot(target.mean, np.sqrt(target.variance))[0]) or 1.0
+    statistics = problem.statistics
+    return _LEAST_SHARE * math.exp(statistics.totals[1] / (statistics.target.nonzero[0] or 1))
 
 
 def residuals(centre: Array, theta: Array, block: Block) -> Iterator[tuple[Array, Array]]:
@@ -34,8 +36,8 @@ class Settling:
 
     def __init__(self, tol: float) -> None:
         self._close = max(math.sqrt(tol) / 10, 1e-9)
-        self._last: tuple[float, float] | None = None
-        self.change = 1.0
+        self._last: tuple[float, float, float] | None = None
+        self.change, self._rounds = 1.0, 0
 
     def next_delta(self, problem: Problem, theta: Array) -> float | None:
         """The delta to try next, or None if the present one has settled."""
@@ -44,14 +46,17 @@ class Settling:
         if delta == math.inf:
             return found
         here, miss = math.log(delta), math.log(found / delta)
-        if abs(miss) <= self._close:
+        self._rounds += 1
+        if abs(miss) <= self._close * 1.5 ** max(self._rounds - _PATIENT_ROUNDS, 0):
             return None
         stride = 1.0
-        if self._last and miss != self._last[1]:  # The secant method, within cautious limits.
-            stride = (self._last[0] - here) / (miss - self._last[1])
-            stride = min(max(stride, 0.2), 3.0) if stride > 0 else 2.0
-        self._last, self.change = (here, miss), min(abs(miss), 1.0)
-        return max(delta * math.exp(miss + (stride - 1) * max(-1, min(miss, 1))), least)
+        if self._last:  # The secant method. Where it sees no end, strides grow by degrees.
+            before, missed, longest = self._last[0], self._last[1], 3 * max(self._last[2], 1)
+            stride = (before - here) / (miss - missed) if miss != missed else longest
+            stride = min(max(stride, 0.2), longest) if stride > 0 else longest
+            stride = min(stride, max(1, 1 / abs(miss)))
+        self._last, self.change = (here, miss, stride), min(abs(miss), 1.0)
+        return max(delta * math.exp(stride * miss), least)
 
 
 def _median(problem: Problem, theta: Array) -> float:

@@ -112,9 +112,7 @@ class Run:
             self.point = move.point
             finding = self._find()
             if self._settling and self._resettled(self._settling, finding):
-                again = self.problem.evaluate(self.point.theta)
-                moves = chain([Move(again, 0)], self._moves(again))
-                finding = Finding(finding.gap)
+                moves, finding = self._again(), Finding(finding.gap)
             if self._spare_step and finding.verdict and finding.verdict.status is Status.CONVERGED:
                 self._spare_step = False
                 if finding.gap > _ALL_DIGITS:
@@ -122,6 +120,11 @@ class Run:
             yield self._iterate(finding)
         if self.passes >= self._budget:  # The last search found nothing before the budget ran out.
             yield self._iterate(self._find())
+
+    def _again(self) -> Iterator[Move]:
+        """Go on from the same theta, now that the objective has changed."""
+        yield Move(point := self.problem.evaluate(self.point.theta), 0)
+        yield from self._moves(point)
 
     def _find(self, last: bool = False) -> Finding:
         if self._passed and self._passed[0] is self.point:
@@ -139,7 +142,8 @@ class Run:
 
     def _resettled(self, settling: Settling, finding: Finding) -> bool:
         """Move to the next delta, once the fit is closer than delta is to its own end."""
-        if finding.verdict is None and finding.gap > (settling.change / 30) ** 2:
+        near = settling.change * self.problem.loss.delta / 30
+        if finding.verdict is None and not finding.gap * self.point.loss <= near * near:
             return False
         delta = settling.next_delta(self.problem, self.point.theta)
         if delta is None:

@@ -37,8 +37,12 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
     """Theta itself is such a direction if every row lies on its right side."""
     statistics = problem.statistics
     if isinstance(problem.loss, Poisson):
-        if statistics.totals.any():
-            return None
+        if statistics.totals.any():  # Only an infinite predictor fits a zero count exactly.
+            zeros = statistics.target.nonzero[0] < statistics.weight - statistics.lightest / 2
+            exact = point.loss * problem.weight < _SLACK * statistics.lightest * min(
+                1, statistics.target.mean[0]
+            )
+            return point.theta * problem.free if zeros and exact and not problem.penalised else None
         if problem.free[0]:
             return -np.eye(*point.theta.shape)
     # A row on the wrong side has a loss of at least log 2.
@@ -89,7 +93,9 @@ def _settled_gains(here: Curvature, basis: Array, block: Block) -> Iterator[Arra
         settled = loss.settled(chunk.X.times(here.theta, here.centre), chunk.y, SETTLED)
         rows = np.flatnonzero(settled.any(axis=1) & (chunk.w > 0))
         own = chunk.take(rows)
-        changes = np.hsplit(own.X.times(np.vstack(basis), here.centre), len(basis))
+        changes = np.hsplit(
+            own.X.times(basis.reshape(-1, basis.shape[-1]), here.centre), len(basis)
+        )
         yield np.column_stack([loss.gains(change, own.y)[settled[rows]] for change in changes])
 
 

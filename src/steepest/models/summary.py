@@ -22,7 +22,11 @@ from .statistics import measure
 _LEVEL = 0.95
 # A longer table shows its first rows. The arrays hold them all.
 _SHOWN_ROWS = 200
-_LABELS = {"r_squared": "R²", "rmse": "root mean squared error"}
+_LABELS = {
+    "r_squared": "R²",
+    "rmse": "root mean squared error",
+    "deviance_explained": "deviance explained",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +71,7 @@ class Summary:
 
     def _remarks(self) -> list[str]:
         measures = [
-            f"{_LABELS.get(name, name.replace('_', ' '))} {value:{',' if name == 'rows' else '.6g'}}"
+            f"{value:,} rows" if name == "rows" else f"{_LABELS.get(name, name)} {value:.6g}"
             for name, value in self.quality.items()
         ]
         hidden = len(self.names) - _SHOWN_ROWS

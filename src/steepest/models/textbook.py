@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,6 +13,7 @@ from ..descent.result import Array
 from ..descent.rules import Plain, Stepper
 from ..descent.schedules import Rate, rate_at
 from ..kernels import epochs
+from ..kernels.dense import Values
 from .method import Move
 from .problem import Point, Problem
 
@@ -50,7 +52,7 @@ class Epochs:
         table = problem.source.table
         rows = table.X.by_rows()
         self._sparse = issparse(rows)
-        self._data = (
+        self._data: tuple[Any, Array, Array] = (
             Matrix.of_csr(rows).sparse if self._sparse else rows,
             table.y.astype(np.float64, copy=False),
             table.w,
@@ -76,7 +78,7 @@ class Epochs:
                     point = problem.evaluate(problem.from_user(user))
                 yield Move(point, stepper.steps - before, rate_at(self.rate, stepper.steps - 1))
 
-    def _steps(self, user: Array, order: Array) -> None:
+    def _steps(self, user: Array, order: Values) -> None:
         """Whole batches in runs of bounded length, and then the rows that are left over."""
         source, done = self.problem.source, 0
         while done < len(order):
@@ -98,7 +100,7 @@ class Epochs:
         return np.array([rate_at(self.rate, step) for step in steps])
 
     def _call(
-        self, user: Array, order: Array, batch: int, rates: Array, decay: float, lazy: bool
+        self, user: Array, order: Values, batch: int, rates: Array, decay: float, lazy: bool
     ) -> None:
         problem, stepper, loss = self.problem, self.stepper, self.problem.loss
         mean_weight = problem.weight / problem.source.rows
@@ -114,4 +116,4 @@ class Epochs:
         else:
             state = (stepper.steps, stepper.settings, user, stepper.a, stepper.b)
             scratch = (np.zeros(user.shape), np.empty(len(user)))
-            epochs.rule_steps(type(stepper.rule), self._sparse)(*shared, *state, *scratch)
+            epochs.rule_steps(stepper.rule.update, self._sparse)(*shared, *state, *scratch)

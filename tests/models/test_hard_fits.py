@@ -1,0 +1,82 @@
+"""Problems at the edges of each solver."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import kkt_violation, table
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+import steepest as st
+
+
+@pytest.mark.parametrize("outlier", [1e9, 1e17, -1e30])
+def test_huber_does_not_care_how_gross_an_outlier_is(outlier):
+    X, y = table("squared", rows=100, width=2)
+    mild, gross = (
+        st.GDRegressor(loss="huber").fit(X, np.append(y[:-1], value))
+        for value in (100 * np.sign(outlier), outlier)
+    )
+    assert_allclose(gross.predict(X), mild.predict(X), atol=2e-3)
+
+
+def test_huber_where_most_rows_fit_exactly():
+    X, noise = table("squared", rows=100, width=2, raw=False)
+    y = X @ [1, 2] + noise * (np.arange(100) % 4 == 0)
+    assert_allclose(st.GDRegressor(loss="huber").fit(X, y).coef_, [1, 2], atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 5, 50])
+def test_a_huber_stream_recovers_from_an_early_outlier(rows):
+    X, y = table("squared", rows=2000, width=2)
+    y[2], model = 1e6, st.GDRegressor(loss="huber")
+    for first in range(0, 2000, rows):
+        model.partial_fit(X[first : first + rows], y[first : first + rows])
+    assert_allclose(model.predict(X), st.GDRegressor(loss="huber").fit(X, y).predict(X), atol=0.2)
+
+
+@pytest.mark.parametrize("width", [50, 5000])
+def test_more_columns_than_rows_gives_the_exact_fit_of_least_norm(width):
+    X, y = table("squared", rows=30, width=width)
+    model, spread = st.GDRegressor().fit(X, y), X.std(axis=0)
+    least = np.linalg.pinv((X - X.mean(axis=0)) / spread, 1e-10) @ (y - y.mean())
+    assert_allclose(model.coef_ * spread, least, atol=1e-9)
+
+
+def test_a_zero_count_among_few_rows_has_no_optimum():
+    with pytest.warns(st.ConvergenceWarning, match="no finite optimum"):
+        st.GDRegressor(loss="poisson").fit(*table("poisson", rows=40, width=2000))
+
+
+def test_lasso_on_powers_and_on_few_rows():
+    x = np.random.default_rng(0).uniform(0, 3, 300)
+    for X, y in (
+        (x[:, None] ** np.arange(1, 9), np.sin(3 * x)),
+        table("squared", 50, 500, raw=False),
+    ):
+        model = st.GDRegressor(alpha=1e-5, l1_ratio=1).fit(X, y)
+        assert model.n_iter_ < 15
+        assert kkt_violation("squared", model, X, y, 1e-5) < 1e-2
+
+
+def test_lasso_with_thousands_of_coefficients_in_play():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((20_000, 6000), density=0.002, rng=rng, format="csr")
+    y = X @ rng.normal(size=6000) + rng.normal(size=20_000)
+    model = st.GDRegressor(alpha=1e-4, l1_ratio=1).fit(X, y)
+    assert 3000 < np.count_nonzero(model.coef_) < 5800
+    assert kkt_violation("squared", model, X, y, 1e-4) < 1e-3
+
+
+@pytest.mark.parametrize("density", [1, 0.05])
+def test_softmax_too_large_for_its_hessian(density):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 350)) * (rng.random((5000, 350)) < density)
+    chances = softmax(X @ rng.normal(0, 0.15 / density**0.5, (350, 12)), axis=1)
+    y = (chances.cumsum(axis=1) < rng.random((5000, 1))).sum(axis=1)
+    X = X if density == 1 else sparse.csr_array(X)
+    model = st.GDClassifier(alpha=1 / 5000).fit(X, y)
+    peer = LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y)
+    assert model.n_iter_ < 100
+    assert_allclose(model.coef_, peer.coef_, atol=1e-4)

@@ -80,3 +80,40 @@ def test_softmax_too_large_for_its_hessian(density):
     peer = LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y)
     assert model.n_iter_ < 100
     assert_allclose(model.coef_, peer.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize(("first", "scale", "rows"), [(1e6, 1, 1), (0, 1000, 10)])
+def test_a_huber_stream_with_a_set_delta(first, scale, rows):
+    X, y = table("squared", rows=2000, width=2)
+    y, model = scale * np.append(first, y[1:]), st.GDRegressor(loss="huber", huber_delta=1.35)
+    for start in range(0, 2000, rows):
+        model.partial_fit(X[start : start + rows], y[start : start + rows])
+    whole = st.GDRegressor(loss="huber", huber_delta=1.35).fit(X, y)
+    assert np.abs(model.predict(X) - whole.predict(X)).mean() < 0.05 * scale
+
+
+def test_huber_delta_ignores_an_offset_in_the_target():
+    X, y = table("huber")
+    near, far = (st.GDRegressor(loss="huber").fit(X, y + level) for level in (0, 1.7e12))
+    assert far.huber_delta_ == pytest.approx(near.huber_delta_, rel=1e-2)
+
+
+@pytest.mark.parametrize("far", [200, 5000])
+def test_poisson_comes_back_from_a_start_that_overflows(far):
+    X, y = table("poisson", rows=1000, raw=False)
+    X[700] = far * np.sign(st.GDRegressor(loss="poisson").fit(X, y).coef_)
+    cold = st.GDRegressor(loss="poisson").fit(X, y)
+    warm = st.GDRegressor(loss="poisson", warm_start=True).fit(X[:600], y[:600]).fit(X, y)
+    model = (
+        st.GDRegressor(loss="poisson").partial_fit(X[:600], y[:600]).partial_fit(X[600:], y[600:])
+    )
+    assert warm.result_.loss == pytest.approx(cold.result_.loss)
+    assert model.result_.loss == pytest.approx(cold.result_.loss, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["momentum", "nesterov", "adagrad", "rmsprop", "adam"])
+def test_our_rate_is_safe_on_large_counts(method):
+    X, y = table("poisson", raw=False)
+    result = st.GDRegressor(loss="poisson", method=method).fit(X, 1000 * y).result_
+    assert result.loss < result.loss_history[0] / 5

@@ -141,3 +141,9 @@ def test_repeated_and_constant_columns_give_the_least_norm():
 def test_bad_settings_are_refused_by_name(settings, cause):
     with pytest.raises(ValueError, match=cause):
         st.gradient_descent(x, y, **settings)
+
+
+@pytest.mark.parametrize("line", [(4, 3), (5, 0), (0, 0)])
+def test_plain_steps_on_an_exact_line_converge(line):
+    result = st.gradient_descent(x, line[0] + line[1] * x, 0.1, max_iter=2000, random_state=42)
+    assert_allclose(result.theta[:, 0], line, atol=1e-11)

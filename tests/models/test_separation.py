@@ -82,3 +82,13 @@ def test_a_level_that_one_step_throws_far_out_is_still_found():
     y = np.arange(20_000) < 25
     model = st.GDClassifier(alpha=0).fit(np.c_[np.arange(20_000) < 5], y)
     assert model.result_.status == "unbounded"
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+@pytest.mark.parametrize("levels", [50, 5000])
+def test_the_dropped_level_may_be_the_one(loss, levels):
+    codes = np.repeat(np.arange(levels), 10)
+    y = (np.arange(len(codes)) % 2) * (codes > 0)
+    result = model_for(loss).fit(pd.DataFrame({"g": pd.Categorical(codes)}), y).result_
+    assert result.status == "unbounded"
+    assert "by 'g[0]', so" in result.message

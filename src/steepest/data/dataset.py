@@ -125,8 +125,9 @@ def _settle(reader: Reader, surveys: list[Survey]) -> Reader:
         if classes is None:
             check_classes(classes := np.array(sorted(totals)), rows)
         weights = np.array([totals[label] for label in classes.tolist()], dtype=np.float64)
-        factors = class_factors(reader.class_weight, classes, weights)
-        reader = replace(reader, classes=classes, factors=factors)
+        if reader.factors is None:
+            reader = replace(reader, factors=class_factors(reader.class_weight, classes, weights))
+        reader = replace(reader, classes=classes)
     return reader
 
 

@@ -68,6 +68,8 @@ def as_frame(X: Any) -> Any:
 
 def read_array(X: Any) -> Features:
     """Contiguous floats and canonical CSR are not copied. Values are checked in the first pass."""
+    if type(X) is dict:
+        raise ValueError("X is a dict. Make a data frame of it first.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if not (
@@ -145,6 +147,8 @@ def _column(series: Any, coded: bool) -> Values | Coded:
     if dtype.is_numeric() or dtype == nw.Boolean:
         if not coded:
             return np.asarray((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy())
+    elif len(series) and series.null_count() == len(series):
+        raise not_finite(0, series.name, np.nan)
     elif dtype not in (nw.String, nw.Categorical, nw.Enum):
         raise _unusable(series.name, dtype)
     import polars as pl

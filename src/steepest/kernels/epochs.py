@@ -12,11 +12,23 @@ from ..descent.rules import Plain
 from .compiler import Kernel, Out, helper
 from .dense import Values
 from .losses import row_slopes
-from .rows import COMPRESSED, add, dot, drift, drift_one, fetch, fetch_stored, fetch_value
+from .rows import (
+    COMPRESSED,
+    SINGLE,
+    add,
+    collect,
+    dot,
+    drift,
+    drift_one,
+    fetch,
+    fetch_page,
+    fetch_stored,
+    fetch_value,
+)
 from .sparse import Compressed, row_dot, stored
 
 # Rows asked for before they are needed: enough to cover the delay of main memory.
-_AHEAD = 8
+_AHEAD = 6
 
 update = helper(Plain.update)  # Each rule's version of the kernel has its own.
 
@@ -46,29 +58,34 @@ def _rule_steps(
         for p in range(step * batch, (step + 1) * batch):
             i, later = order[p], order[min(p + _AHEAD, len(order) - 1)]
             fetch(X, later)
+            fetch_page(X, order[min(p + 4 * _AHEAD, len(order) - 1)])
             fetch_value(y, later)
             fetch_value(w, later)
             for k in range(len(eta)):
                 eta[k] = theta[k, 0] + dot(X, i, theta[k, 1:])
             row_slopes(eta, y[i], code, delta)
             for k in range(len(eta)):
-                factor = gain * w[i] * eta[k] if w[i] > 0 else 0.0
-                gradient[k, 0] += factor
-                add(X, i, factor, gradient[k, 1:])
-        rate = rates[step]
+                eta[k] = gain * w[i] * eta[k] if w[i] > 0 else 0.0
+                gradient[k, 0] += eta[k]
+                add(X, i, eta[k], gradient[k, 1:])
+        rate, t = rates[step], done + step + 1
         for k in range(len(eta)):
-            own, sums, first, second = theta[k], gradient[k], a[k], b[k]
+            g, gradient[k, 0] = gradient[k, 0] * free[0], 0.0
+            direction, a[k, 0], b[k, 0] = update(g, a[k, 0], b[k, 0], t, settings)
+            theta[k, 0] -= rate * direction
+            # The slopes go apart, so that each vector is stored just as the next row loads it.
+            own, sums, first, second = theta[k, 1:], gradient[k, 1:], a[k, 1:], b[k, 1:]
+            factor = eta[k]
             for j in range(len(own)):
-                g, sums[j] = (sums[j] + l2[j] * own[j]) * free[j], 0.0
-                direction, first[j], second[j] = update(
-                    g, first[j], second[j], done + step + 1, settings
-                )
+                g = (collect(X, i, factor, sums, j) + l2[j + 1] * own[j]) * free[j + 1]
+                direction, first[j], second[j] = update(g, first[j], second[j], t, settings)
                 own[j] -= rate * direction
 
 
 @cache
-def rule_steps(update: Callable[..., Any], compressed: bool) -> Callable[..., None]:
-    return Kernel(_rule_steps, update=helper(update), **(COMPRESSED if compressed else {}))
+def rule_steps(update: Callable[..., Any], compressed: bool, single: bool) -> Callable[..., None]:
+    parts = COMPRESSED if compressed else SINGLE if single else {}
+    return Kernel(_rule_steps, update=helper(update), **parts)
 
 
 @helper

@@ -53,6 +53,11 @@ def weighted_slopes(eta: Out, y: Array, w: Array, code: int, delta: float) -> fl
             loss, slope = _poisson(eta[i] if w[i] > 0 else 0.0, y[i])
             total += w[i] * loss
             eta[i] = w[i] * slope
+    elif delta == math.inf:
+        for i in range(len(eta)):
+            residual = eta[i] - y[i]
+            eta[i] = w[i] * residual
+            total += eta[i] * residual / 2
     else:
         for i in range(len(eta)):
             loss, slope = _huber(eta[i], y[i], delta)

@@ -32,6 +32,23 @@ def add(X: Any, i: int, factor: float, vector: Out) -> None:
 
 
 @helper
+def collect(X: Any, i: int, factor: float, sums: Out, j: int) -> Any:
+    """Take one column's entry out of what `add` has summed. Row i was the last to be added."""
+    total, sums[j] = sums[j], 0.0
+    return total
+
+
+@helper
+def _add_later(X: Any, i: int, factor: float, vector: Out) -> None:
+    pass
+
+
+@helper
+def _collect_from_row(X: Any, i: int, factor: float, sums: Out, j: int) -> Any:
+    return factor * X[i, j]
+
+
+@helper
 def drift(X: Any, i: int, step: int, pull: Array, shrink: Array, current: Out, vector: Out) -> None:
     """Bring the row's columns up to `step`, each step being `vector -= pull + shrink * vector`."""
     if current[0] < step:
@@ -56,6 +73,17 @@ def fetch(X: Any, i: int) -> None:
 
 
 @helper
+def fetch_page(X: Any, i: int) -> None:
+    """Ask for a row's first line, so that its address is translated before the rest are."""
+    prefetch(np.int64(X.ctypes.data) + i * X.shape[1] * X.itemsize)
+
+
+@helper
+def _fetch_start(X: Compressed, i: int) -> None:
+    fetch_value(X[2], i)
+
+
+@helper
 def fetch_value(values: Values, i: int) -> None:
     prefetch(np.int64(values.ctypes.data) + i * values.itemsize)
 
@@ -75,10 +103,13 @@ def fetch_stored(X: Compressed, i: int) -> None:
     prefetch_bytes(np.int64(columns.ctypes.data), min(columns.nbytes + 63, _FETCHED_BYTES))
 
 
+#: The parts for steps on one dense row, whose gradient need never be stored.
+SINGLE = {"add": _add_later, "collect": _collect_from_row}
 #: The parts that turn a kernel on dense rows into one on compressed rows.
 COMPRESSED = {
     "dot": sparse.row_dot,
     "add": sparse.row_add,
     "drift": _drift_stored,
     "fetch": fetch_stored,
+    "fetch_page": _fetch_start,
 }

@@ -6,6 +6,7 @@ Coordinate descent crawls on correlated columns. This takes no longer there than
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from ..descent.result import Array
@@ -52,7 +53,7 @@ class Model(NamedTuple):
             signs[entering], entrants = -np.sign(slope[entering]), len(entering)
         return x
 
-    def _toward(self, signs: Array) -> tuple[Array, Array]:
+    def _toward(self, signs: Array) -> tuple[Array, NDArray[np.bool_]]:
         """Go toward the minimum for these signs. Returns the end, and which signs still stand."""
         hessian, l1, x, slope = self
         step = -slope

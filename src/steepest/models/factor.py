@@ -17,6 +17,8 @@ from .problem import EPSILON
 _TRUSTED = 1e-10
 # Each round reaches down by _TRUSTED, and the square of rounding is 1e-32.
 _ROUNDS = 8
+# The largest eigenvalue is found quickly unless others are close, and then any of them will do.
+_LANCZOS_STEPS = 8
 # A direction is flat if it moves the rows by no more than a few roundings of their values,
 _OF_VALUES = (8 * EPSILON) ** 2
 # or by less than sums over the rows can resolve. A stored matrix resolves only half the digits.
@@ -93,7 +95,7 @@ def largest_eigenvalue(times: Callable[[Array], Array], shape: tuple[int, ...]) 
     basis = [np.random.default_rng(0).uniform(0.5, 1.5, shape).ravel()]
     images: list[Array] = []
     value = 0.0
-    for _ in range(30):
+    for _ in range(_LANCZOS_STEPS):
         basis[-1] = basis[-1] / np.linalg.norm(basis[-1])
         images.append(times(basis[-1].reshape(shape)).ravel())
         span = np.array(basis)

@@ -108,7 +108,7 @@ class Settings:
         terms = replace(self.terms, offset=_offset(self.given.get("offset_column"), layout))
         listing, rng = Listing.of(layout, terms), random_source(self.given["random_state"])
         settles = isinstance(loss, Huber) and loss.quadratic
-        plan = Plan(self.loop, self.method, rng, layout.labels, listing.shown, settles=settles)
+        plan = Plan(self.loop, self.method, rng, listing.shown, settles=settles)
         return layout, loss, terms, listing, plan
 
 

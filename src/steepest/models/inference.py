@@ -92,7 +92,7 @@ def standard_errors(fit: Fit, problem: Problem, point: Point, counts: Counts) ->
     if isinstance(loss, Huber):
         metric = Dense(replace(problem, loss=Loss()), point)
     if metric.flat.size:
-        return f"they are not unique. {collinearity(metric, fit.layout.labels)}".removesuffix(".")
+        return f"they are not unique. {collinearity(metric)}".removesuffix(".")
     # Whole-number weights count rows. Others say how precise each row is.
     rows, fitted = counts.rows if counts.fractional else weight, len(metric.free)
     variance, freedom = 1.0, np.inf

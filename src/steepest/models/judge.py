@@ -1,14 +1,12 @@
 """The optimality test. Every method, however it steps, is judged here."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.layout import listed
-from ..data.matrix import Index
 from ..data.source import Block
 from ..descent.loop import Verdict
 from ..descent.result import Array, Status
@@ -24,8 +22,10 @@ _LOCAL = 0.3
 _STALE = 1.5
 # Predictors beyond this many reaches are in the loss's straight tails, where only ratios matter.
 _TAIL = 50
-# A column takes part in a direction if it has this share of the largest standardised entry.
-_PART = 0.05
+# Plain steps stop moving theta while the loss is still this many times that of rounding.
+_STUCK = 1e4
+# A wide fit with no optimum ends at this gain or after this many passes: the rest is then fitted.
+_DOOMED_GAIN, _DOOMED_PASSES = 1e-9, 200
 # Below this gap, a long step crosses only a flat, and it may be made of rounding alone.
 _FUTILE = 1e-15
 
@@ -39,11 +39,10 @@ class Finding(NamedTuple):
 class Judge:
     """Bounds or estimates `(objective - optimum) / objective`."""
 
-    def __init__(
-        self, preconditioner: Preconditioner, tol: float, labels: Callable[[Index], list[str]]
-    ) -> None:
+    def __init__(self, preconditioner: Preconditioner, tol: float, plain: bool = False) -> None:
+        """`plain` says that the steps are not preconditioned."""
         self.preconditioner, self.problem = preconditioner, preconditioner.problem
-        self.tol, self._labels = tol, labels
+        self.tol, self._exact = tol, _STUCK if plain else 1.0
         self._may_escape = separation.may_escape(self.problem)
         # A gross outlier can dwarf the rest of Huber's objective, so `tol` holds its step too.
         self._local = _LOCAL if self.problem.loss.escapes else min(_LOCAL, 100 * math.sqrt(tol))
@@ -74,9 +73,12 @@ class Judge:
             return rough
         gap, metric = self._gap(point), preconditioner.at(point)
         # The conservative gap of a wide model never closes while a column runs off.
-        wide = self._may_escape and not isinstance(metric, Dense)
-        if wide and (last or rough.verdict) and self._lone_escape is not None:
-            return Finding(gap, verdict=self._unbounded(self._lone_escape))
+        if self._may_escape and not isinstance(metric, Dense) and self._lone_escape is not None:
+            preconditioner.stay()
+            done = rough.gap <= max(self.tol, _DOOMED_GAIN) or problem.tally.passes > _DOOMED_PASSES
+            return Finding(
+                gap, verdict=self._unbounded(self._lone_escape) if done or last else None
+            )
         if problem.loss.quadratic:
             is_bound = (metric.exact or problem.penalised) and not problem.sparsifies
             return self._verdict(point, Finding(gap, is_bound))
@@ -117,14 +119,14 @@ class Judge:
         reason = f"The relative gap to the optimum is {qualifier} {gap:.1e}."
         reason = reason if gap else "The optimum is reached, to rounding."
         if isinstance(metric, Dense) and metric.flat.size:
-            reason += f" {collinearity(metric, self._labels)}"
+            reason += f" {collinearity(metric)}"
         return finding._replace(verdict=Verdict(Status.CONVERGED, reason))
 
     def _gap(self, point: Point) -> float:
         problem, preconditioner = self.problem, self.preconditioner
         _, gain, excess = preconditioner.newton(point)
         floor = self.floor(point)
-        if gain <= floor * (1 if excess < math.inf else 1e-3) or point.loss <= floor:
+        if gain <= floor * (1 if excess < math.inf else 1e-3) or point.loss <= self._exact * floor:
             return 0.0
         excess *= (1 - floor / gain) / preconditioner.share if gain > floor else 1
         if not problem.loss.quadratic:
@@ -142,11 +144,10 @@ class Judge:
         return abs(slack) + overshoot * point.loss
 
     def _unbounded(self, direction: Array) -> Verdict:
-        direction = direction - np.median(direction, axis=0) * (len(direction) > 1)
-        sizes = np.abs(direction).max(axis=0) * self.problem.magnitude
-        sizes[0] *= 1e-6  # The intercept follows any column. It matters only if it moves alone.
-        names = self._labels(np.flatnonzero(sizes[1:] > _PART * sizes.max()))
-        classifies = self.problem.loss.classifies
+        names, classifies = (
+            separation.culprits(self.problem, direction),
+            self.problem.loss.classifies,
+        )
         if not names:
             cause = "a class has no weight" if classifies else "every count is zero"
             return Verdict(Status.UNBOUNDED, f"There is no finite optimum: {cause}.")
@@ -162,11 +163,11 @@ class Judge:
         )
 
 
-def collinearity(metric: Dense, labels: Callable[[Index], list[str]]) -> str:
+def collinearity(metric: Dense) -> str:
     """A sentence that names the columns along which a metric is flat."""
     flat = metric.flat * metric.spread[:, None]
     sizes = np.abs(metric.shaped(flat / np.abs(flat).max(axis=0).clip(1e-300))).max(axis=(0, 1))
-    names = listed(labels(np.flatnonzero(sizes[1:] > 1e-6)))
+    names = listed(metric.problem.layout.labels(np.flatnonzero(sizes[1:] > 1e-6)))
     return f"Columns {names} are collinear, so other coefficients fit as well as these."
 
 

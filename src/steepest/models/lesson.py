@@ -116,7 +116,7 @@ def run_lesson(
         if how.rule is not None:  # The textbook moves a constant column's coefficient too.
             problem = replace(problem, free=np.isin(np.arange(user.size), listing.shown))
         every_step |= source.stored <= _CHEAP_VALUES
-        plan = Plan(loop, how, rng, layout.labels, listing.shown, True, every_step, factor)
+        plan = Plan(loop, how, rng, listing.shown, True, every_step, factor)
         run, point = prepare(problem, plan, problem.from_user(user))
         result = run.result(point, ["intercept", *listing.names])
     if not column:

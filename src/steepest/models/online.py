@@ -5,7 +5,6 @@ that quadratic. For the squared loss this is exact, whatever the order of the ro
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -21,23 +20,22 @@ from ..descent.result import Array
 from ..descent.rules import LBFGS, Rule, Stepper
 from . import batch
 from .judge import Judge
-from .losses import Loss
+from .losses import Huber, Loss
 from .method import Diverged, Method, Move
 from .metrics import Metric, column_curvature, hessian
 from .preconditioner import LARGEST, SMALL, Preconditioner
 from .problem import Past, Point, Problem, Terms, units
 from .rates import Rates
-from .robust_scale import PER_MEDIAN, least_delta, residuals
-from .run import Plan, Run
+from .robust_scale import least_delta, residuals
+from .run import Plan, Run, drawn_in
+from .running_scale import Noise
 from .statistics import Statistics
 from .textbook import Epochs, batch_steps
 
 # What one chunk leaves undone is carried to the next, so it needs few passes.
 _PASSES = 30
 _GAIN = 1e-12
-# Residuals are counted in bins of their leading bits, each about 1% wide.
-_DROPPED_BITS = 46
-# Until there are this many rows for each coefficient, residuals say little of the noise.
+# A first chunk with this many rows for each coefficient can show the noise by its own fit.
 _ROWS_FOR_SCALE = 5
 
 
@@ -49,8 +47,7 @@ class Stream:
     centre: Array
     past: Past
     loss: Loss
-    residuals: Counter[int]
-    widest: float = 0.0  # Huber's largest delta since the past was last discounted.
+    noise: Noise | None = None  # For the Huber loss.
     stepper: Stepper | None = None
     rate: float | None = None  # For a named rule that was left to choose it.
     rng: np.random.RandomState | None = None
@@ -65,11 +62,11 @@ class Stream:
         if curvature is None or len(curvature) > SMALL:
             firmness = metric.firmness / len(theta) if metric else 1.0
             curvature = np.tile(firmness * problem.spread**2, len(theta))
-        weight, seen = problem.weight, Counter[int]()
-        if problem.loss.delta < math.inf:
-            seen = _counted(np.array([problem.loss.delta / PER_MEDIAN]), np.array([weight]))
+        weight, noise = problem.weight, None
+        if metric and problem.loss.delta < math.inf:
+            noise = Noise.implied(problem.loss.delta, metric.firmness, weight)
         past = Past(Point(theta, weight * loss, weight * (gradient - pull)), weight * curvature)
-        return cls(problem.statistics, problem.centre, past, problem.loss, seen)
+        return cls(problem.statistics, problem.centre, past, problem.loss, noise)
 
     def widened(self, places: Index, width: int) -> "Stream":
         """With columns for new levels, which no earlier row had. `places` are those of the old."""
@@ -116,31 +113,31 @@ def learn(
         blank[:, 0] *= not loss.escapes or bool(own.totals.all())
         theta = blank if plan.method.rule is None else problem.from_user(blank)
         past = Past(Point(theta, 0.0, 0 * theta), np.zeros(theta.size))
-        stream = Stream(own, problem.centre, past, loss, Counter())
-    if plan.settles:
+        stream = Stream(own, problem.centre, past, loss)
+    if isinstance(loss, Huber):
         stream = _rescaled(stream, replace(problem, weight=own.weight), plan)
         problem = replace(problem, loss=stream.loss)
     stream = replace(stream, statistics=statistics)
     if plan.method.rule is None:
-        stream, move = _absorb(stream, problem, layout, plan)
+        stream, move = _absorb(stream, problem)
     else:
         stream, move = _epoch(stream, replace(problem, weight=own.weight), plan.method, plan.rng)
     return stream, problem, move
 
 
-def _absorb(stream: Stream, problem: Problem, layout: Layout, plan: Plan) -> tuple[Stream, Move]:
+def _absorb(stream: Stream, problem: Problem) -> tuple[Stream, Move]:
     past, statistics = stream.past, problem.statistics
     if past.hessian.ndim == 1 and len(past.hessian) <= (LARGEST if problem.filled else SMALL):
         past = Past(past.point, np.diag(past.hessian))
     l2 = problem.l2
     if problem.loss.escapes:
         # One row's worth of prior keeps the first few rows, which are separable, from running off.
-        scale = np.append(0.5, units(statistics.columns, layout)) * problem.free
+        scale = np.append(0.5, units(statistics.columns, problem.layout)) * problem.free
         l2 = np.maximum(l2, scale**2 / statistics.rows)
     problem = replace(problem, past=past, l2=l2)
     preconditioner, steps = Preconditioner(problem), 0
-    point = problem.evaluate(_pinned(problem, past.point.theta))
-    moves = batch.descend(Judge(preconditioner, 0, plan.labels), point, _PASSES)
+    point = drawn_in(problem, problem.evaluate(_pinned(problem, past.point.theta)))
+    moves = batch.descend(Judge(preconditioner, 0), point, _PASSES)
     while moved := next(moves, None):
         point, steps = moved, steps + 1
         if preconditioner.newton(point).gain <= _GAIN * point.loss:
@@ -148,13 +145,14 @@ def _absorb(stream: Stream, problem: Problem, layout: Layout, plan: Plan) -> tup
     theta = point.theta
     if problem.loss.quadratic and (flat := preconditioner.at(point).flat_part(theta)).any():
         theta = theta - flat
+    # Which rows lie within Huber's delta is chance. So each gets the mean curvature of all.
+    rows = problem if problem.loss.escapes else replace(problem, loss=Loss())
     if past.hessian.ndim == 2:
-        curvature = hessian(problem, theta)
+        curvature = hessian(replace(rows, past=None), theta)
     else:
-        curvature = past.hessian.copy()
-        for k, line in enumerate(curvature.reshape(theta.shape)):
-            mean, about_mean = column_curvature(problem, theta, k)
-            line += problem.weight * (about_mean + about_mean[0] * mean**2)
+        pairs = (column_curvature(rows, theta, k) for k in range(len(theta)))
+        curvature = problem.weight * np.concatenate([own + own[0] * mean**2 for mean, own in pairs])
+    curvature = past.hessian + (stream.noise.inside if stream.noise else 1) * curvature
     move = Move(point._replace(theta=theta), steps)
     return replace(stream, past=Past(problem.summed_loss(theta), curvature)), move
 
@@ -193,34 +191,21 @@ def _epoch(
 
 
 def _rescaled(stream: Stream, chunk: Problem, plan: Plan) -> Stream:
-    """Huber's delta, from the median of all residuals so far, each taken before it was fitted."""
+    """Follow the size of the residuals, each taken before its row is fitted."""
     assert isinstance(chunk.source, InMemory)
-    theta, enough = stream.past.point.theta, _ROWS_FOR_SCALE * len(chunk.free)
-    if not stream.residuals and chunk.source.rows >= enough:
+    theta, size = stream.past.point.theta, len(chunk.free)
+    if not stream.noise and chunk.source.rows >= _ROWS_FOR_SCALE * size:
         run = Run(chunk, replace(plan, method=Method(), loop=Loop(1000, 1e-6)))
         run.result(chunk.evaluate(_pinned(chunk, theta)), ())
         theta = run.point.theta
-    elif chunk.statistics.rows - chunk.source.rows < len(chunk.free):
+    elif chunk.statistics.rows - chunk.source.rows < size:
         return stream
-    seen = stream.residuals.copy()
-    for sizes, w in residuals(chunk.centre, theta, chunk.source.table):
-        seen.update(_counted(sizes, w))
-    if chunk.statistics.rows < enough:
-        return replace(stream, residuals=seen)
-    bins = np.array(sorted(seen))
-    below = np.cumsum([seen[key] for key in bins.tolist()])
-    middle = (2 * bins[[np.searchsorted(below, below[-1] / 2)]] + 1) << (_DROPPED_BITS - 1)
-    delta = max(PER_MEDIAN * float(middle.view(np.float64)[0]), least_delta(chunk))
-    stream = replace(stream, residuals=seen, loss=replace(chunk.loss, delta=delta))
-    if delta > stream.widest / 2:
-        return replace(stream, widest=max(delta, stream.widest))
-    # Under a much wider delta, outliers were taken for ordinary rows. Those rows must fade.
-    kept, ((theta, loss, gradient), curvature) = (delta / stream.widest) ** 2, stream.past
-    past = Past(Point(theta, kept * loss, kept * gradient), kept * curvature)
-    seen = Counter({key: kept * weight for key, weight in seen.items()})
-    return replace(stream, past=past, residuals=seen, widest=delta)
-
-
-def _counted(sizes: Array, w: Array) -> Counter[int]:
-    bins, places = np.unique(sizes.view(np.int64) >> _DROPPED_BITS, return_inverse=True)
-    return Counter(dict(zip(bins.tolist(), np.bincount(places, w).tolist(), strict=True)))
+    before = stream.noise or Noise()
+    noise = before.with_more(residuals(chunk.centre, theta, chunk.source.table))
+    noise, kept = noise.faded()
+    delta = max(noise.delta, least_delta(chunk)) if plan.settles else chunk.loss.delta
+    noise = noise.under(delta)
+    (theta, loss, gradient), curvature = stream.past
+    curvature = curvature * (kept * noise.inside / before.inside)
+    past = Past(Point(theta, kept * loss, kept * gradient), curvature)
+    return replace(stream, past=past, noise=noise, loss=replace(chunk.loss, delta=delta))

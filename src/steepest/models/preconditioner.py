@@ -147,6 +147,10 @@ class Preconditioner:
         self.refresh(point)
         return True
 
+    def stay(self) -> None:
+        """Buy no better metric from now on."""
+        del self._rungs[1:]
+
     def is_stale(self, point: Point) -> bool:
         return not self.problem.loss.quadratic and self.at(point).theta is not point.theta
 

@@ -89,6 +89,7 @@ class Problem:
     """
 
     source: Source
+    layout: Layout
     loss: Loss
     statistics: Statistics
     weight: float
@@ -129,6 +130,7 @@ class Problem:
         scale = np.append(0.0, free * (units(columns, layout) if terms.standardize else 1))
         return cls(
             source=source,
+            layout=layout,
             loss=loss,
             statistics=statistics,
             weight=weight,
@@ -187,8 +189,10 @@ class Problem:
         theta, _, gradient = point
         if not self.sparsifies:
             return gradient
-        pull = np.where(theta == 0, np.clip(-gradient, -self.l1, self.l1), self.l1 * np.sign(theta))
-        return np.asarray(gradient + pull)
+        pull: Array = np.where(
+            theta == 0, np.clip(-gradient, -self.l1, self.l1), self.l1 * np.sign(theta)
+        )
+        return gradient + pull
 
     def curvature(self, theta: Array) -> Curvature:
         return Curvature(self.loss, self.centre, theta, self.filled)
@@ -215,6 +219,8 @@ class Problem:
         """The part of `rounding` that a fit may plead. Huge coefficients that cancel may not."""
         target = self.statistics.target
         level, spread = (0.0, 1.0) if self.loss.escapes else (target.mean[0], target.variance[0])
+        if not (level or spread):  # A target of zeros gives rounding no size to be measured by.
+            return EPSILON**2
         return min(self.rounding(theta), float((64 * EPSILON * level) ** 2 + _EXCUSED * spread))
 
     def to_user(self, theta: Array) -> Array:

@@ -13,13 +13,14 @@ from ..descent.loop import Regime
 from ..descent.result import Array
 from ..descent.rules import Rule
 from .factor import largest_eigenvalue
-from .losses import Loss
+from .losses import Loss, Poisson
 from .metrics import Newton
 from .passes import Curvature
 from .problem import Problem
 
 # A rule that normalises its steps is given this share of the distance to go, for each step.
 _STRIDE = 0.03
+_REACHES = 3.0
 _AUTOMATIC = "leave method and learning_rate at 'auto'"
 
 
@@ -65,10 +66,14 @@ class Rates:
             # Every coefficient moves that far, so the steepest must not undo all the gain.
             steep = 3 * math.sqrt(2 * gain * self.factor / self._largest_curvature)
             distance = min(float(np.abs(problem.to_user(step)).max()), steep) or 1.0
+            if problem.loss.escapes:  # Far from the optimum, its Newton step means little.
+                distance = min(distance, _REACHES / float(np.linalg.norm(problem.magnitude)))
             noise = math.sqrt(self.batch / problem.source.rows) if self.batch else 1.0
             return _STRIDE * distance * noise / float(direction)
         if self.batch is None:
-            return 1 / self._largest_curvature
+            # Momentum would carry a Poisson fit far up its exponential.
+            damping = float(direction) if isinstance(problem.loss, Poisson) else 1.0
+            return 1 / self._largest_curvature / damping
         steepest_row = problem.source.map_reduce(partial(_steepest_row, problem.loss), max)
         steepest_row *= self.factor * problem.source.rows / problem.weight
         return 1 / (self._largest_curvature + steepest_row / self.batch) / float(direction)

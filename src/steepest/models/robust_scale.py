@@ -10,11 +10,13 @@ from ..data.source import Block
 from ..descent.result import Array
 from .problem import Problem
 
-#: 1.345 keeps 95% of the efficiency of least squares. The divisor is the median of |normal|.
-PER_MEDIAN = 1.345 / 0.6744897501960817
+#: The median size of a standard normal number.
+NORMAL_MEDIAN = 0.6744897501960817
+#: 1.345 deviations keep 95% of the efficiency of least squares.
+PER_MEDIAN = 1.345 / NORMAL_MEDIAN
 _BINS = 4096
 # Where most rows fit exactly, the median tends to zero. Delta stops at this share of y's size.
-_LEAST_SHARE = 1e-11
+_LEAST_SHARE = 1e-14
 # After this many rounds it is the fits' own inexactness that moves delta, so less is asked of it.
 _PATIENT_ROUNDS = 60
 

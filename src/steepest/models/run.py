@@ -44,7 +44,6 @@ class Plan:
     loop: Loop
     method: Method
     rng: Callable[[], np.random.RandomState]
-    labels: Callable[[Index], list[str]]
     shown: Index
     counts_steps: bool = False
     every_step: bool = False
@@ -80,7 +79,9 @@ class Run:
         if self._rows is not None and self._rows.loss != problem.loss:
             self._rows = replace(self._rows, loss=problem.loss)
         self.problem, self.preconditioner = problem, Preconditioner(problem, self._rows)
-        self._judge = Judge(self.preconditioner, self.plan.loop.tol, self.plan.labels)
+        self._judge = Judge(
+            self.preconditioner, self.plan.loop.tol, self.plan.method.rule is not None
+        )
 
     @property
     def passes(self) -> int:
@@ -89,8 +90,8 @@ class Run:
     def result(self, start: Point, names: Sequence[str]) -> GradientDescentResult:
         if not (math.isfinite(start.loss) and np.isfinite(start.gradient).all()):
             raise ValueError(
-                "The loss is not finite at the start. If there is an offset, it must be on the "
-                "scale of the predictor: the logarithm of an exposure, not the exposure."
+                "The loss is not finite at the start. Its values are too large, or else an offset "
+                "is an exposure and not the logarithm of one."
             )
         self._first_pass = self.problem.tally.passes
         rule, target = self.plan.method.rule, self.problem.statistics.target
@@ -172,8 +173,10 @@ class Run:
         if isinstance(rule, Rule):
             newton = self.preconditioner.newton(point)
             size, factor = None if self._whole else self._batch, plan.factor or self._batch
-            self._rates = Rates(problem, rule, size, factor, lambda: newton)
-            rate = plan.method.rate or self._rates.good
+            rates = Rates(problem, rule, size, factor, lambda: newton)
+            rate = plan.method.rate or rates.good
+            # Advice need not be exact, and on all rows it could cost more than the run.
+            self._rates = replace(rates, problem=self._rows) if self._rows else rates
             self.stepper = Stepper(rule, point.theta.shape)
             if self._whole:
                 yield from batch_steps(problem, point, self.stepper, rate, self._factor)
@@ -214,11 +217,24 @@ def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Poi
     if rows is None or theta is not None or not automatic:
         run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
         start = problem.evaluate(_cold(problem, method) if theta is None else theta)
+        if theta is not None and method.rule is None:
+            start = drawn_in(problem, start)
     else:
         run, start = _from_sample(problem, rows, plan)
     if method.rule is None and math.isfinite(start.loss) and not plan.counts_steps:
         start = least_norm(run, start)
     return run, start
+
+
+def drawn_in(problem: Problem, point: Point) -> Point:
+    """Shrink a start that is worse than none: Newton's steps come down an exponential slowly."""
+    if not problem.loss.escapes or point.loss <= (blank := problem.evaluate(problem.constant)).loss:
+        return point
+    for share in 0.25 ** np.arange(1, 8):
+        nearer = problem.evaluate(blank.theta + share * (point.theta - blank.theta))
+        if nearer.loss < blank.loss:
+            return nearer
+    return blank
 
 
 def least_norm(run: Run, point: Point) -> Point:

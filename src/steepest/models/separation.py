@@ -16,7 +16,7 @@ from ..descent.result import Array
 from .losses import Loss, Poisson
 from .metrics import Dense
 from .passes import Curvature
-from .problem import Point, Problem
+from .problem import Point, Problem, units
 
 #: A row whose loss is below this has settled.
 SETTLED = 1e-7
@@ -24,6 +24,8 @@ SETTLED = 1e-7
 _SLACK = 1e-9
 _ROWS_PER_ROUND = 500
 _MOST_ROUNDS = 20
+# A column takes part in a direction if it has this share of the largest standardised entry.
+_PART = 0.05
 
 
 def may_escape(problem: Problem) -> bool:
@@ -118,19 +120,36 @@ def _most_hurt(here: Curvature, basis: Array, weights: Array, block: Block) -> A
 def lone_escape(problem: Problem) -> Array | None:
     """For data too wide for that search: columns that some class, or every count, lacks."""
     loss, mean = problem.loss, problem.statistics.columns.mean
-    direction = np.zeros(problem.constant.shape)
+    direction, movable = np.zeros(problem.constant.shape), problem.free[1:].copy()
+    for span in problem.layout.spans.values():
+        movable[span] = True  # A dropped level moves when all the others move together.
     if problem.penalised:
         direction[:, 0] = -1.0 * (problem.statistics.totals == 0)
     else:
         for label in range(len(problem.statistics.totals)):
             found = problem.source.map_reduce(partial(_among, label if loss.classifies else None))
-            lacking = np.sign(mean) * (found.nonzero == 0) * problem.free[1:]
+            lacking = np.sign(mean) * (found.nonzero == 0) * movable
             if loss.classifies and loss.outputs == 1 and label == 0:
                 direction[0, 1:] += lacking
             else:
                 direction[label % loss.outputs, 1:] -= lacking
         direction = problem.from_user(direction)
     return direction if _proves(problem, direction) else None
+
+
+def culprits(problem: Problem, direction: Array) -> list[str]:
+    """The columns that stand out in a direction, against the usual class and the usual level."""
+    columns = problem.statistics.columns
+    direction = direction - np.median(direction, axis=0) * (len(direction) > 1)
+    slopes = direction[:, 1:] * units(columns, problem.layout)
+    for span in problem.layout.spans.values():
+        usual = np.quantile(
+            slopes[:, span], 0.5, 1, method="inverted_cdf", weights=columns.mean[span]
+        )
+        slopes[:, span] -= usual[:, None]
+    sizes = np.abs(slopes).max(axis=0)
+    least = max(_PART * sizes.max(), _SLACK * np.abs(direction[:, 0]).max())
+    return problem.layout.labels(np.flatnonzero(sizes > least))
 
 
 def _among(label: int | None, block: Block) -> Moments:

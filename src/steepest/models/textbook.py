@@ -116,4 +116,6 @@ class Epochs:
         else:
             state = (stepper.steps, stepper.settings, user, stepper.a, stepper.b)
             scratch = (np.zeros(user.shape), np.empty(len(user)))
-            epochs.rule_steps(stepper.rule.update, self._sparse)(*shared, *state, *scratch)
+            epochs.rule_steps(stepper.rule.update, self._sparse, batch == 1 and not self._sparse)(
+                *shared, *state, *scratch
+            )

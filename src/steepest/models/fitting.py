@@ -22,7 +22,8 @@ from .method import Diverged, Method, random_source
 from .online import Stream, learn
 from .problem import Problem, Terms
 from .progress import progress
-from .run import Plan, prepare
+from .run import Plan
+from .start import prepare
 from .statistics import measure
 
 

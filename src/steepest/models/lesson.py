@@ -20,7 +20,8 @@ from .coefficients import Listing
 from .losses import Loss
 from .method import GradientDescentVariant, Method, random_source
 from .problem import Problem, Terms
-from .run import Plan, prepare
+from .run import Plan
+from .start import prepare
 from .statistics import measure
 
 # Each loss over the models' own, half the mean of r². None stands for the number of rows.

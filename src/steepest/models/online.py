@@ -27,8 +27,9 @@ from .preconditioner import LARGEST, SMALL, Preconditioner
 from .problem import Past, Point, Problem, Terms, units
 from .rates import Rates
 from .robust_scale import least_delta, residuals
-from .run import Plan, Run, drawn_in
+from .run import Plan, Run
 from .running_scale import Noise
+from .start import drawn_in
 from .statistics import Statistics
 from .textbook import Epochs, batch_steps
 

@@ -1,4 +1,4 @@
-"""One descent of a problem: choose the start and the method, and judge each point for the loop."""
+"""One descent of a problem: run the method, and judge each point for the loop."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,20 +9,18 @@ import numpy as np
 
 from ..data.matrix import Index
 from ..descent.loop import Iterate, Loop, Regime
-from ..descent.result import Array, GradientDescentResult, Status, Step
+from ..descent.result import GradientDescentResult, Status, Step
 from ..descent.rules import LBFGS, Rule, Stepper
-from . import batch, sample, variance_reduction
+from . import batch, variance_reduction
 from .judge import Finding, Judge
 from .method import Method, Move
-from .preconditioner import Preconditioner, starts_diagonal
+from .preconditioner import Preconditioner
 from .problem import Point, Problem
 from .rates import Rates
 from .robust_scale import Settling
 from .textbook import Epochs, batch_steps
 
-# A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
-_SAMPLE_TOL = 0.1
-_SAMPLE_PASSES = 60
+# A gap of 1e-10 promises five digits. In a small table, one more step for the rest costs nothing.
 _SMALL_VALUES = 100_000
 _ALL_DIGITS = 1e-26
 
@@ -61,7 +59,6 @@ class Run:
     def __init__(self, problem: Problem, plan: Plan, rows: Problem | None = None) -> None:
         """`rows` is the problem on a sample, for the metric."""
         self.plan, self._rows = plan, rows
-        self.stepper: Stepper | None = None
         self._settling = Settling(plan.loop.tol) if plan.settles else None
         self._batch = plan.method.rows_per_step(problem.source.rows)
         self._whole = self._batch == problem.source.rows
@@ -69,7 +66,6 @@ class Run:
         self._rates: Rates | None = None
         self._rate: float | None = None
         self._steps = self._first_pass = 0
-        # A gap of 1e-10 promises five digits. In a small table, the rest cost next to nothing.
         small = problem.source.stored <= _SMALL_VALUES and not (plan.counts_steps or plan.rough)
         self._spare_step = small and self._whole and plan.method.rule is None
         self._passed: tuple[Point, Finding] | None = None
@@ -177,16 +173,16 @@ class Run:
             rate = plan.method.rate or rates.good
             # Advice need not be exact, and on all rows it could cost more than the run.
             self._rates = replace(rates, problem=self._rows) if self._rows else rates
-            self.stepper = Stepper(rule, point.theta.shape)
+            stepper = Stepper(rule, point.theta.shape)
             if self._whole:
-                yield from batch_steps(problem, point, self.stepper, rate, self._factor)
-            epochs = Epochs(problem, self.stepper, rate, self._batch, plan.factor)
+                yield from batch_steps(problem, point, stepper, rate, self._factor)
+            epochs = Epochs(problem, stepper, rate, self._batch, plan.factor)
             yield from epochs.run(point, plan.rng(), plan.every_step, most_steps)
             return
         if isinstance(rule, LBFGS):
             yield from map(Move, batch.lbfgs(self._judge, point, budget, rule.memory))
             return
-        if plan.counts_steps and point is not (point := least_norm(self, point)):
+        if plan.counts_steps and point is not (point := self.least_norm(point)):
             yield Move(point)  # The lesson's start is shown as it was given.
         if self._whole:
             yield from map(Move, batch.descend(self._judge, point, budget))
@@ -194,84 +190,13 @@ class Run:
             settings = (self._batch, plan.rng(), plan.every_step, most_steps)
             yield from variance_reduction.descend(self._judge, point, *settings)
 
+    def least_norm(self, point: Point) -> Point:
+        """Clear the part of a start that no step would change, as it changes no prediction."""
+        problem = self.problem
+        theta = np.where(problem.free, point.theta, problem.constant)
+        if (theta[:, 1:] != problem.constant[:, 1:]).any():
+            theta -= self.preconditioner.at(point).flat_part(theta)
+        return point if np.array_equal(theta, point.theta) else problem.evaluate(theta)
+
     def _advise(self, regime: Regime) -> str:
-        assert self._rates is not None or self._rate is None
         return self._rates.advise(self._rate or math.inf, regime) if self._rates else ""
-
-
-def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Point]:
-    """A run, and its start: `theta`, or else the best that is cheap to find."""
-    method, rows = plan.method, None
-    automatic = (
-        method.rule is None and method.rows_per_step(problem.source.rows) == problem.source.rows
-    )
-    if plan.settles and not automatic:
-        finder = replace(plan, method=Method(), loop=Loop(1000, min(plan.loop.tol, 1e-10)))
-        run, start = prepare(problem, finder, None)
-        run.result(start, ())
-        problem, plan = replace(problem, loss=run.problem.loss), replace(plan, settles=False)
-    if not starts_diagonal(problem):
-        rows = sample.draw(problem, plan.rng)
-    if rows and rows.source.rows == problem.source.rows:  # A small table, now in memory.
-        problem, rows = rows, None
-    if rows is None or theta is not None or not automatic:
-        run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
-        start = problem.evaluate(_cold(problem, method) if theta is None else theta)
-        if theta is not None and method.rule is None:
-            start = drawn_in(problem, start)
-    else:
-        run, start = _from_sample(problem, rows, plan)
-    if method.rule is None and math.isfinite(start.loss) and not plan.counts_steps:
-        start = least_norm(run, start)
-    return run, start
-
-
-def drawn_in(problem: Problem, point: Point) -> Point:
-    """Shrink a start that is worse than none: Newton's steps come down an exponential slowly."""
-    if not problem.loss.escapes or point.loss <= (blank := problem.evaluate(problem.constant)).loss:
-        return point
-    for share in 0.25 ** np.arange(1, 8):
-        nearer = problem.evaluate(blank.theta + share * (point.theta - blank.theta))
-        if nearer.loss < blank.loss:
-            return nearer
-    return blank
-
-
-def least_norm(run: Run, point: Point) -> Point:
-    """Clear the part of a start that no step would change, as it changes no prediction."""
-    problem = run.problem
-    theta = np.where(problem.free, point.theta, problem.constant)
-    if (theta[:, 1:] != problem.constant[:, 1:]).any():
-        theta -= run.preconditioner.at(point).flat_part(theta)
-    return point if np.array_equal(theta, point.theta) else problem.evaluate(theta)
-
-
-def _cold(problem: Problem, method: Method) -> Array:
-    """The best constant for our own methods, and zero for the textbook's."""
-    if method.rule is None:
-        return problem.constant
-    return problem.from_user(problem.constant * (np.arange(len(problem.free)) > 0))
-
-
-def _from_sample(problem: Problem, rows: Problem, plan: Plan) -> tuple[Run, Point]:
-    """Start from a rough fit of the sample, which may itself start from a smaller one."""
-    rough = replace(
-        plan,
-        loop=Loop(_SAMPLE_PASSES, _SAMPLE_TOL * problem.constant.size / rows.source.rows),
-        rough=True,
-        watch=None,
-    )
-    blank, exact = rows.evaluate(problem.constant), rows.loss.quadratic and not rows.sparsifies
-    fewer = None if exact or plan.rough else sample.draw_fewer(rows, plan.rng)
-    first, start = _from_sample(rows, fewer, rough) if fewer else (Run(rows, rough), blank)
-    usable = math.isfinite(blank.loss) and first.result(start, ()).status is not Status.UNBOUNDED
-    if usable and plan.settles:
-        problem = replace(problem, loss=first.problem.loss)
-    run = Run(problem, plan, rows if sample.is_fair(rows) else None)
-    start = problem.evaluate(first.point.theta if usable else problem.constant)
-    if usable and not start.loss <= blank.loss:  # Rows that the sample missed may spoil its fit.
-        other = problem.evaluate(problem.constant)
-        return run, start if start.loss <= other.loss else other
-    if usable and problem.loss.quadratic:
-        run.preconditioner.inherit(first.preconditioner)
-    return run, start

@@ -12,6 +12,8 @@ from scipy.optimize import rosen, rosen_der
 
 import steepest as st
 
+from .table import row
+
 DIGITS = 4
 NIST_TARGET = 24
 CALLS_TARGET = 1.3
@@ -21,10 +23,6 @@ def run(quick: bool = False) -> list[dict]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return [*nist(), *(rosenbrock(n) for n in ((2, 100) if quick else (2, 100, 1000)))]
-
-
-def row(*cells):
-    return dict(zip(("work", "ours", "peer", "ratio", "target", "met"), cells, strict=True))
 
 
 def nist_runs(folder):

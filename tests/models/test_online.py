@@ -101,3 +101,10 @@ def test_a_refused_chunk_changes_nothing(chunk, cause):
 def test_the_first_chunk_needs_classes():
     with pytest.raises(ValueError, match="needs classes"):
         st.GDClassifier().partial_fit(*table("logistic"))
+
+
+def test_a_stream_sorted_by_class_is_pointed_out():
+    X, y = table("logistic")
+    order = np.argsort(y)
+    with pytest.warns(UserWarning, match="sorted by class"):
+        stream(st.GDClassifier(), X[order], y[order], 50, classes=[0, 1])

@@ -16,7 +16,7 @@ from ..data.layout import Layout
 from ..data.matrix import Index, Moments
 from ..data.source import InMemory
 from ..descent.loop import BLOW_UP, Loop, Regime
-from ..descent.result import Array
+from ..descent.result import Array, warn
 from ..descent.rules import LBFGS, Rule, Stepper
 from . import batch
 from .judge import Judge
@@ -107,6 +107,11 @@ def learn(
     """Take in a chunk. The stream that was given is left as it was."""
     if isinstance(plan.method.rule, LBFGS):
         raise ValueError("method='lbfgs' needs all rows at once. Use fit, or another method.")
+    if stream and loss.classifies and _seems_sorted(stream.statistics, own):
+        warn(
+            "The rows seem to be sorted by class, and partial_fit then favours the latest. "
+            "Shuffle them, or give them all to fit, as st.scan(files) if they are many."
+        )
     statistics = stream.statistics + own if stream else own
     problem = Problem.of(source, loss, terms, layout, statistics, stream.centre if stream else None)
     if stream is None:
@@ -124,6 +129,13 @@ def learn(
     else:
         stream, move = _epoch(stream, replace(problem, weight=own.weight), plan.method, plan.rng)
     return stream, problem, move
+
+
+def _seems_sorted(earlier: Statistics, chunk: Statistics) -> bool:
+    """Whether a chunk is all of one class, which shuffled rows would give once in a billion."""
+    share = float(earlier.totals[chunk.totals.argmax()]) / earlier.weight
+    likeliest = share + 3 / math.sqrt(earlier.rows)
+    return np.count_nonzero(chunk.totals) == 1 and min(likeliest, 1) ** chunk.rows < 1e-9
 
 
 def _absorb(stream: Stream, problem: Problem) -> tuple[Stream, Move]:

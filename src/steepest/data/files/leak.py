@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ...descent.result import Array
+from ..threads import own_threads
 from .table import Scan
 
 SAMPLE_ROWS = 4_000
@@ -41,7 +42,8 @@ def find_leak(scan: Scan, sample: pl.DataFrame, target: str, features: list[str]
     if not (np.isfinite(scale).all() and 0 < spread < np.inf):
         return []
     scale[np.ptp(X, axis=0) == 0] = np.inf
-    slopes = np.linalg.lstsq((X - x_mean) / scale, y - y_mean)[0]
+    with own_threads(1):  # On so few rows, waking BLAS's threads takes longer than the work.
+        slopes = np.linalg.lstsq((X - x_mean) / scale, y - y_mean)[0]
 
     def is_exact(frame: pl.DataFrame) -> bool:
         fitted = (_design(frame, names) - x_mean) / scale @ slopes + y_mean

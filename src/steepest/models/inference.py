@@ -112,5 +112,4 @@ def standard_errors(fit: Fit, problem: Problem, point: Point, counts: Counts) ->
         return "these coefficients are not the optimum for these rows"
     roots = metric.shaped(metric.whiten) * np.sqrt(variance / weight)
     roots[..., 0] -= roots[..., 1:] @ problem.centre
-    roots[..., ~problem.free] = np.nan
     return Errors(roots, freedom)

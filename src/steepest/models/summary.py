@@ -143,13 +143,14 @@ def summarise(
 
     def reported(theta: Array) -> Array:
         theta = theta[..., 1:, :] - theta[..., :1, :] if contrasts else theta
-        return theta[..., shown].reshape(*theta.shape[:-2], -1)
+        return theta[..., shown].reshape(*theta.shape[:-2], theta.shape[-2] * len(shown))
 
     if contrasts and fit.classes is not None:
         notes.append(f"Each class is compared with the first, {fit.classes.tolist()[0]!r}.")
     coef, uncertainty = reported(user), {}
     if isinstance(errors, Errors):
         stderr = np.linalg.norm(reported(errors.roots), axis=0)
+        stderr[stderr == 0] = np.nan  # A coefficient that was not fitted.
         with np.errstate(divide="ignore", invalid="ignore"):
             pvalue = 2 * stdtr(errors.freedom, -np.abs(coef / stderr))
         margin = stdtrit(errors.freedom, (1 + _LEVEL) / 2) * stderr

@@ -46,6 +46,7 @@ ARRAYS = {
     "lil": sparse.lil_array,
     "unsorted csr": unsorted_csr,
     "pandas": pd.DataFrame,
+    "pandas view": lambda X: pd.DataFrame(X, copy=False),
     "nullable pandas": lambda X: pd.DataFrame(X).convert_dtypes(),
     "polars": pl.DataFrame,
     "arrow": lambda X: pl.DataFrame(X).to_arrow(),
@@ -143,7 +144,7 @@ def peak_of_fit(model, X, y):
     return peak
 
 
-@pytest.mark.parametrize("storage", ["float32", "fortran", "read-only", "pandas"])
+@pytest.mark.parametrize("storage", ["float32", "fortran", "read-only", "pandas", "pandas view"])
 def test_floats_are_not_copied(storage):
     X, y = table("logistic", 300_000, 30)
     assert peak_of_fit(st.GDClassifier(), ARRAYS[storage](X), y) < X.nbytes / 4

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
@@ -115,9 +116,21 @@ def read_frame(frame: Any, columns: list[Any], as_categories: set[int]) -> Featu
             categories[position] = column
         else:
             numbers.append(column)
-    matrix = Matrix(Columns.of(numbers) if numbers else np.empty((len(frame), 0)))
+    matrix = Matrix(_side_by_side(numbers) if numbers else np.empty((len(frame), 0)))
     named = all(isinstance(name, str) for name in columns)
     return Features(matrix, tuple(columns) if named else None, categories)
+
+
+def _side_by_side(columns: list[Values]) -> Values | Columns:
+    """A pandas frame may be a view of an array that lies row by row. It is read as that array."""
+    first, size = columns[0], columns[0].itemsize
+    expected = first.dtype, (size * len(columns),), first.ctypes.data
+    found = ((c.dtype, c.strides, c.ctypes.data - j * size) for j, c in enumerate(columns))
+    if first.dtype in _FLOATS and first.flags.aligned and all(one == expected for one in found):
+        return as_strided(
+            first, (len(first), len(columns)), (*first.strides, size), writeable=False
+        )
+    return Columns.of(columns)
 
 
 def _pandas_column(series: Any, coded: bool) -> Values | Coded:

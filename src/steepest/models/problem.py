@@ -200,7 +200,7 @@ class Problem:
     @cached_property
     def magnitude(self) -> Array:
         """The size of each column's values, to which their rounding is proportional."""
-        return np.hypot(self.spread, np.append(0.0, self.centre))
+        return np.asarray(np.hypot(self.spread, np.append(0.0, self.centre)))
 
     @cached_property
     def _summed_size(self) -> Array:

@@ -252,3 +252,7 @@ def test_random_tables_in_random_dialects(
     dialect = {"delimiter": delimiter, "lineterminator": lineterminator, "quoting": quoting}
     content = text([*title, list(table), *body], **dialect).decode().encode(encoding)
     assert values(pack(content), encoding=encoding.removesuffix("-sig")) == table
+
+
+def test_a_title_above_a_table_whose_other_columns_are_empty():
+    assert values(b"A title\n\na,b\n0.5,\n1.5,\n") == {"a": [0.5, 1.5], "b": [None, None]}

@@ -54,8 +54,10 @@ def find_start(rows: list[Row], options: Options, file: str, unit: str) -> Row:
         broad = 2 * breadth(index) > len(telling)
         return broad and bool(values) and all(map(looks_like_number, values))
 
-    def merit(index: int) -> tuple[int, bool]:
-        return breadth(index), not is_remark(grid[index])
+    def merit(index: int) -> tuple[int, bool, bool]:
+        # Where only the first column has values, only a header reaches beyond it.
+        beyond = filled == [0] and not all(map(looks_missing, grid[index][1:]))
+        return breadth(index), not is_remark(grid[index]), beyond
 
     data = next(filter(is_data, range(len(grid))), len(grid))
     # Of equals the first wins. If that is wrong, the real names are refused as stray words.

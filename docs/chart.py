@@ -13,23 +13,27 @@ TIME = r"([\d.]+) (m?s)"
 
 
 def races():
-    """Each row's name, and the seconds that we and the fastest peer took."""
+    """Each row's name and ratio, and the seconds that we and the fastest peer took."""
     text = (DOCS / "performance.md").read_text("utf-8")
-    for name, *times in re.findall(
-        rf"^\| ([^|]+) \| {TIME}, \d+ pass[^|]+\| [^|]+, {TIME} \|", text, re.M
+    for name, *times, ratio in re.findall(
+        rf"^\| ([^|]+) \| {TIME}, \d+ pass[^|]+\| [^|]+, {TIME} \| ([\d.]+)x", text, re.M
     ):
-        yield name, *(float(times[k]) / (1000 if times[k + 1] == "ms" else 1) for k in (0, 2))
+        yield (
+            name,
+            ratio,
+            *(float(times[k]) / (1000 if times[k + 1] == "ms" else 1) for k in (0, 2)),
+        )
 
 
 if __name__ == "__main__":
-    names, ours, theirs = zip(*races(), strict=True)
+    names, ratios, ours, theirs = zip(*races(), strict=True)
     figure = Figure((8, 4.2), layout="constrained")
     ax, rows = figure.add_subplot(), np.arange(len(names))
     ax.hlines(rows, ours, theirs, color="#c9d1d9", linewidth=2, zorder=0)
     ax.scatter(ours, rows, color=BLUE, label="steepest")
     ax.scatter(theirs, rows, color=MUTED, marker="s", label="fastest peer")
-    for row, fast, slow in zip(rows, ours, theirs, strict=True):
-        ax.text((fast * slow) ** 0.5, row - 0.12, f"{slow / fast:.1f}×", ha="center")
+    for row, ratio, fast, slow in zip(rows, ratios, ours, theirs, strict=True):
+        ax.text((fast * slow) ** 0.5, row - 0.12, f"{ratio}×", ha="center")
     ax.set(
         xscale="log",
         xlabel="Seconds for the whole fit, to a gap of 1e-6",

@@ -117,3 +117,15 @@ def test_our_rate_is_safe_on_large_counts(method):
     X, y = table("poisson", raw=False)
     result = st.GDRegressor(loss="poisson", method=method).fit(X, 1000 * y).result_
     assert result.loss < result.loss_history[0] / 5
+
+
+def test_stochastic_steps_without_an_intercept_on_large_offsets():
+    X, y = table("squared", raw=False)
+    model = st.GDRegressor(fit_intercept=False, variant="mini_batch").fit(X + 1e7, y)
+    assert_allclose(model.coef_, np.linalg.lstsq(X + 1e7, y)[0], atol=1e-4)
+
+
+def test_a_row_without_weight_may_hold_anything_finite():
+    X, y = table("squared")
+    X[0], w = 1e200, np.arange(len(y)) > 0
+    assert_allclose(st.GDRegressor().fit(X, y, w).coef_, st.GDRegressor().fit(X[1:], y[1:]).coef_)

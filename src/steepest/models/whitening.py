@@ -70,7 +70,14 @@ def _joint_basis(problem: Problem, theta: Array, output: int) -> tuple[Array, Ar
     free, l2 = problem.free, problem.l2[problem.free]
     sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
     whole = gram[np.ix_(free, free)] + np.diag(l2)
-    found = factor(whole, None, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
+
+    def times(columns: Array) -> Array:
+        vectors = np.zeros((columns.shape[1], *theta.shape))
+        vectors[:, output, free] = columns.T
+        bent = problem.source.map_reduce(partial(problem.curvature(theta).times, vectors))
+        return np.asarray(bent[:, output, free].T / problem.weight + l2[:, None] * columns)
+
+    found = factor(whole, times, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
     whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
     if found.flat.size:
         whiten = whiten - part_along(found.flat, whiten, problem.spread[free])

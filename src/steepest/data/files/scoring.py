@@ -86,10 +86,9 @@ def from_survey(survey: Survey, needs: Needs) -> Scoring:
     columns, named = needs.columns, needs.named
     wanted, own = [name for name, _ in columns], _match(survey.names, survey.options.header, needs)
     notes = [*survey.notes]
-    if any(survey.names.match(name) != found for name, found in zip(wanted, own, strict=True)):
-        notes.append("Columns were matched by position, so they must stand as they did in the fit.")
+    renamed = [survey.names.match(name) for name in wanted] != own
     converters: list[Callable[[pl.Series, int], pl.Series]] = []
-    if not survey.options.header or not (named or set(wanted) <= set(own)):
+    if renamed or not survey.options.header or not (named or set(wanted) <= set(own)):
         notes.append("Columns were matched by position, so they must stand as they did in the fit.")
     for name, (_, levels) in zip(own, columns, strict=True):
         evidence = survey.evidence[name]

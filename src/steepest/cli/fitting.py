@@ -124,7 +124,8 @@ def _cluster(address: str, scan: Any) -> Any:
         from ..data.dask import on_cluster
     except ModuleNotFoundError as error:
         raise ValueError(
-            f"--scheduler needs Dask: pip install 'steepest[dask]' ({error})."
+            f"--scheduler needs steepest[dask]. In the project's folder, run: pip install '.[dask]'"
+            f" ({error})."
         ) from None
     return on_cluster(address, scan)
 

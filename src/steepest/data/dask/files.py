@@ -23,7 +23,9 @@ def on_cluster(address: str, scan: Scan) -> Iterator[Pieces]:
         from distributed import Client, KilledWorker
         from distributed.client import FutureCancelledError
     except ModuleNotFoundError:
-        raise ValueError("--scheduler needs Dask: pip install 'steepest[dask]'.") from None
+        raise ValueError(
+            "--scheduler needs steepest[dask]. In the project's folder, run: pip install '.[dask]'"
+        ) from None
     try:
         client = Client(address, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:

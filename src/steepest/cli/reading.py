@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from ..data.atomic import writable
+
 
 def _reading(help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Reading", **settings)
@@ -36,15 +38,12 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
     with suppress(OSError):
         taken.append(os.fstat(0))  # The shell may have opened an input for us.
     for path in filter(None, outputs):
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {path}: its folder does not exist.")
-        if path.exists() and not path.is_file():
-            raise ValueError(f"Cannot write {path}: it is a folder or a device, not a file.")
+        target = writable(path)
         if path.exists() and any(os.path.samestat(path.stat(), status) for status in taken):
             raise ValueError(f"Cannot write {path}: it is one of the inputs. Choose another name.")
-        if path.resolve() in written:
+        if target in written:
             raise ValueError(f"Two outputs are both named {path}. Give each its own name.")
-        written.add(path.resolve())
+        written.add(target)
 
 
 @contextmanager

@@ -8,14 +8,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path with the same name, and move it over `path` if all goes well."""
+def writable(path: str | os.PathLike[str]) -> Path:
+    """Where a path leads, if a file can be put there."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot write {path}: it is a folder or a device, not a file.")
+    return target
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path with the same name, and move it over `path` if all goes well."""
+    target = writable(path)
     with TemporaryDirectory(dir=target.parent, prefix=".steepest-") as folder:
         draft = Path(folder, target.name)
         yield draft

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -27,6 +28,8 @@ from .target import (
 
 T = TypeVar("T")
 Named = tuple[str | None, str | None]
+
+NO_ROWS = "X has no rows: found 0 sample(s), while a minimum of 1 is required."
 
 
 class Parsed(NamedTuple):
@@ -111,7 +114,7 @@ def _settle(reader: Reader, surveys: list[Survey]) -> Reader:
     """Fix the columns, levels and classes that the surveys found."""
     surveys = [survey for survey in surveys if survey.rows]
     if not surveys:
-        raise ValueError("X has no rows: found 0 sample(s), while a minimum of 1 is required.")
+        raise ValueError(NO_ROWS)
     rows = sum(survey.rows for survey in surveys)
     if reader.layout is None:
         layout = sum((survey.layout for survey in surveys[1:]), surveys[0].layout)
@@ -172,11 +175,8 @@ class InPieces(Source):
     def __init__(self, pieces: Pieces, reader: Reader, named: Named, threads: int) -> None:
         self.pieces, self.threads, self.memory = pieces, threads, pieces.memory
         self._named = named
-        surveys: list[Survey] = []
-        for survey in pieces.map(partial(_survey_piece, reader, self._named), threads):
-            if isinstance(survey, BadRow):
-                raise survey.moved(sum(earlier.rows for earlier in surveys))
-            surveys.append(survey)
+        task = partial(_survey_piece, reader, named)
+        surveys = over_pieces(pieces, task, threads, attrgetter("rows"))
         self.reader = _settle(reader, surveys)
         assert self.reader.layout is not None
         self._starts = np.array([0, *accumulate(survey.rows for survey in surveys)])
@@ -195,11 +195,27 @@ def parse_piece(reader: Reader, named: Named, piece: Any) -> Parsed:
     return reader.parse(piece, *named)
 
 
-def _survey_piece(reader: Reader, named: Named, _: int, piece: Any) -> Survey | BadRow:
+def over_pieces(
+    pieces: Pieces, task: Callable[[Any], T], threads: int, rows: Callable[[T], int]
+) -> list[T]:
+    """The task's result for each piece. A bad row is numbered from the start of the table."""
+    results: list[T] = []
+    for result in pieces.map(partial(_or_bad_row, task), threads):
+        if isinstance(result, BadRow):
+            raise result.moved(sum(map(rows, results)))
+        results.append(result)
+    return results
+
+
+def _or_bad_row(task: Callable[[Any], T], _: int, piece: Any) -> T | BadRow:
     try:
-        return _survey(reader, parse_piece(reader, named, piece))
+        return task(piece)
     except BadRow as fault:
         return fault  # Only the caller knows how many rows came before.
+
+
+def _survey_piece(reader: Reader, named: Named, piece: Any) -> Survey:
+    return _survey(reader, parse_piece(reader, named, piece))
 
 
 def _run_on_piece(

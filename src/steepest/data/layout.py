@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .features import Features, as_frame, read_array, read_frame
+from .features import Features, as_frame, not_finite, read_array, read_frame
 from .matrix import Index, Matrix
 
 MOST_LEVELS = 1_000_000
@@ -76,6 +76,12 @@ class Layout:
                     f"Column {self.name(position)!r} is an identifier: it has {len(levels):,} "
                     f"different values in {rows:,} rows, so it cannot predict a new row. Drop it."
                 )
+
+    def refuse_not_finite(self, X: Matrix, start: int) -> None:
+        """Name the first NaN or infinity among rows that begin at `start`, if there is one."""
+        if bad := X.first_not_finite():
+            row, column, value = bad
+            raise not_finite(start + row, self.name(int(self.positions[column])), value)
 
     def name(self, position: int) -> str:
         return self.names[position] if self.names else f"x{position}"

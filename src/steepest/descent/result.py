@@ -6,6 +6,7 @@ import warnings
 from dataclasses import dataclass
 from enum import StrEnum
 from types import FrameType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,6 +91,21 @@ class GradientDescentResult:
             f"{self.status} after {count(self.iterations, 'step')}, loss {self.loss:.8g}\n"
             f"{point}\n{self.message}"
         )
+
+
+def without_path(
+    theta: Array, loss: float, iterations: int, **ending: Any
+) -> GradientDescentResult:
+    """A result whose histories hold its last point alone."""
+    return GradientDescentResult(
+        theta=theta,
+        loss=loss,
+        iterations=iterations,
+        loss_history=np.array([loss]),
+        theta_history=theta[None].copy(),
+        history_steps=np.array([iterations]),
+        **ending,
+    )
 
 
 def count(number: int, noun: str) -> str:

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.dataset import Named, Reader, as_pieces, column_names, is_dask, parse_piece
-from ..data.features import BadRow
+from ..data.dataset import Named, Reader, as_pieces, column_names, is_dask, over_pieces, parse_piece
 from ..data.matrix import Matrix, Moments
 from ..data.pieces import Pieces
 from ..data.target import Labels
 from ..data.threads import own_threads
 from ..descent.result import warn
 from ..kernels.dense import Values
-from .coefficients import Prediction, Predictor
+from .coefficients import Predictor
 
 
 def predict(predictor: Predictor, kind: str, X: Any, n_jobs: int | None) -> Any:
@@ -26,11 +25,7 @@ def predict(predictor: Predictor, kind: str, X: Any, n_jobs: int | None) -> Any:
     with own_threads(n_jobs) as threads:
         if not isinstance(X, Pieces):
             return _predict_and_warn(predictor, kind, X)
-        parts: list[Prediction] = []
-        for part in X.map(partial(_predict_piece, predictor, kind), threads):
-            if isinstance(part, BadRow):
-                raise part.moved(sum(len(earlier.values) for earlier in parts))
-            parts.append(part)
+        parts = over_pieces(X, partial(predictor, kind), threads, lambda part: len(part.values))
     _warn(note for part in parts for note in part.notes)
     return np.concatenate([part.values for part in parts])
 
@@ -39,13 +34,6 @@ def _predict_and_warn(predictor: Predictor, kind: str, X: Any) -> Values:
     values, notes = predictor(kind, X)
     _warn(notes)
     return values
-
-
-def _predict_piece(predictor: Predictor, kind: str, _: int, piece: Any) -> Prediction | BadRow:
-    try:
-        return predictor(kind, piece)
-    except BadRow as fault:
-        return fault  # Only the caller knows how many rows came before.
 
 
 def _warn(notes: Iterable[str]) -> None:

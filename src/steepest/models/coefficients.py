@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..data.features import Features, not_finite
+from ..data.features import Features
 from ..data.layout import Layout, listed
 from ..data.matrix import Index
 from ..data.source import Block
@@ -94,9 +94,8 @@ class Predictor:
                 eta[chunk.start : chunk.start + len(chunk)] = own = chunk.X.quick_times(
                     self.theta, origin
                 )
-            if not np.isfinite(own).all() and (bad := chunk.X.first_not_finite()):
-                name = self.layout.name(int(self.layout.positions[bad[1]]))
-                raise not_finite(chunk.start + bad[0], name, bad[2])
+            if not np.isfinite(own).all():
+                self.layout.refuse_not_finite(chunk.X, chunk.start)
         notes = []
         for position, rows, levels in unseen:
             span = self.layout.spans[position]

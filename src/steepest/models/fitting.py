@@ -1,19 +1,18 @@
 """From an estimator's settings and a user's data to a fit. Nothing here changes the estimator."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from ..data.dataset import Reader, as_pieces, open_source
+from ..data.dataset import NO_ROWS, Reader, as_pieces, open_source
 from ..data.layout import Layout, listed
 from ..data.source import InMemory
 from ..data.target import check_classes, class_factors, read_labels
 from ..data.threads import own_threads
 from ..descent.loop import Loop
-from ..descent.result import Array, GradientDescentResult, Status, count
+from ..descent.result import Array, GradientDescentResult, Status, count, without_path
 from ..descent.settings import number, one_of
 from ..kernels.dense import Values
 from .coefficients import Listing
@@ -36,7 +35,7 @@ class Fit:
         stream: What `partial_fit` goes on from. A model file does not hold it.
     """
 
-    layout: Layout
+    listing: Listing
     classes: Values | None
     factors: Array | None  # Each class's weight.
     loss: Loss
@@ -48,9 +47,9 @@ class Fit:
     target: str | None
     stream: Stream | None = None
 
-    @cached_property
-    def listing(self) -> Listing:
-        return Listing.of(self.layout, self.terms)
+    @property
+    def layout(self) -> Layout:
+        return self.listing.layout
 
     def theta(self, shown: Array) -> Array:
         """Spread the user's intercepts and coefficients over all the matrix columns."""
@@ -135,7 +134,7 @@ def fit(settings: Settings, X: Any, y: Any, weights: Any, warm: tuple[Fit, Array
     if result.status is Status.DIVERGED:
         raise Diverged(result.message)
     stream = Stream.after(run.problem, run.point, run.preconditioner.metric)
-    return _fitted(reader, run.problem, terms, result, run.passes, y, stream)
+    return _fitted(reader, listing, run.problem, terms, result, run.passes, y, stream)
 
 
 def partial_fit(
@@ -155,7 +154,7 @@ def partial_fit(
     reader = _chunk_reader(settings, earlier, classes)
     parsed = replace(reader, exact=True).parse(X, y, weights)
     if not len(parsed.features.numbers):
-        raise ValueError("X has no rows: found 0 sample(s), while a minimum of 1 is required.")
+        raise ValueError(NO_ROWS)
     layout = Layout.of(parsed.features)
     if earlier and stream:
         layout = earlier.layout + layout
@@ -180,7 +179,7 @@ def partial_fit(
         )
     theta = problem.to_user(point.theta).take(listing.shown, 1).ravel()
     steps += earlier.result.iterations if earlier else 0
-    result = GradientDescentResult(
+    result = without_path(
         theta=theta,
         names=tuple(listing.theta_names(reader.classes)),
         loss=point.loss,
@@ -190,11 +189,8 @@ def partial_fit(
         gap_is_bound=False,
         iterations=steps,
         learning_rate=rate,
-        loss_history=np.array([point.loss]),
-        theta_history=theta[None].copy(),
-        history_steps=np.array([steps]),
     )
-    return _fitted(reader, problem, terms, result, 1, y, stream)
+    return _fitted(reader, listing, problem, terms, result, 1, y, stream)
 
 
 def _chunk_reader(settings: Settings, earlier: Fit | None, classes: Any) -> Reader:
@@ -218,6 +214,7 @@ def _chunk_reader(settings: Settings, earlier: Fit | None, classes: Any) -> Read
 
 def _fitted(
     reader: Reader,
+    listing: Listing,
     problem: Problem,
     terms: Terms,
     result: GradientDescentResult,
@@ -225,10 +222,9 @@ def _fitted(
     y: Any,
     stream: Stream,
 ) -> Fit:
-    assert reader.layout is not None
     target = y if isinstance(y, str) else getattr(y, "name", None)
     return Fit(
-        layout=reader.layout,
+        listing=listing,
         classes=reader.classes,
         factors=reader.factors,
         loss=problem.loss,
@@ -244,12 +240,12 @@ def _fitted(
 
 def _same_model(earlier: Fit, reader: Reader, loss: Loss, terms: Terms) -> bool:
     """Whether an earlier fit's coefficients mean the same here, and are a place to start from."""
-    before, now = earlier.terms, terms
+    before = earlier.terms
     return (
         (earlier.layout, type(earlier.loss)) == (reader.layout, type(loss))
         and np.array_equal(np.asarray(earlier.classes), np.asarray(reader.classes))
-        and (before.fit_intercept, before.offset) == (now.fit_intercept, now.offset)
-        and before.dropped(earlier.layout) == now.dropped(earlier.layout)
+        and (before.fit_intercept, before.offset) == (terms.fit_intercept, terms.offset)
+        and before.dropped(earlier.layout) == terms.dropped(earlier.layout)
         and earlier.result.status is not Status.UNBOUNDED
     )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.layout import Layout
 from ..descent import schedules
-from ..descent.result import Array, GradientDescentResult, Status
+from ..descent.result import Array, Status, without_path
 from ..descent.rules import METHODS
 from ..descent.settings import number, whole_number
 from .coefficients import Listing
@@ -184,7 +184,7 @@ def _fit(document: dict[str, Any]) -> Fit:
     gap, rate = (
         None if ending[key] is None else float(ending[key]) for key in ("gap", "learning_rate")
     )
-    result = GradientDescentResult(
+    result = without_path(
         theta=theta,
         names=tuple(listing.theta_names(classes)),
         loss=float(ending["loss"]),
@@ -194,10 +194,7 @@ def _fit(document: dict[str, Any]) -> Fit:
         gap_is_bound=bool(ending["gap_is_bound"]),
         iterations=steps,
         learning_rate=rate,
-        loss_history=np.array([float(ending["loss"])]),
-        theta_history=theta[None].copy(),
-        history_steps=np.array([steps]),
     )
     target = None if document["target"] is None else str(document["target"])
     passes = whole_number("passes", ending["passes"])
-    return Fit(layout, classes, factors, loss, terms, alpha, shares, result, passes, target)
+    return Fit(listing, classes, factors, loss, terms, alpha, shares, result, passes, target)

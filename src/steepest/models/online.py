@@ -29,7 +29,7 @@ from .rates import Rates
 from .robust_scale import least_delta, residuals
 from .run import Plan, Run
 from .running_scale import Noise
-from .start import drawn_in
+from .start import cold, drawn_in
 from .statistics import Statistics
 from .textbook import Epochs, batch_steps
 
@@ -115,9 +115,9 @@ def learn(
     statistics = stream.statistics + own if stream else own
     problem = Problem.of(source, loss, terms, layout, statistics, stream.centre if stream else None)
     if stream is None:
-        blank = problem.constant * (plan.method.rule is None or np.arange(len(problem.free)) > 0)
-        blank[:, 0] *= not loss.escapes or bool(own.totals.all())
-        theta = blank if plan.method.rule is None else problem.from_user(blank)
+        theta = cold(problem, plan.method).copy()
+        if plan.method.rule is None and loss.escapes and not own.totals.all():
+            theta[:, 0] = 0  # The best constant for a class or count not yet seen is infinite.
         past = Past(Point(theta, 0.0, 0 * theta), np.zeros(theta.size))
         stream = Stream(own, problem.centre, past, loss)
     if isinstance(loss, Huber):
@@ -149,7 +149,7 @@ def _absorb(stream: Stream, problem: Problem) -> tuple[Stream, Move]:
         l2 = np.maximum(l2, scale**2 / statistics.rows)
     problem = replace(problem, past=past, l2=l2)
     preconditioner, steps = Preconditioner(problem), 0
-    point = drawn_in(problem, problem.evaluate(_pinned(problem, past.point.theta)))
+    point = drawn_in(problem, problem.evaluate(problem.pinned(past.point.theta)))
     moves = batch.descend(Judge(preconditioner, 0), point, _PASSES)
     while moved := next(moves, None):
         point, steps = moved, steps + 1
@@ -170,17 +170,13 @@ def _absorb(stream: Stream, problem: Problem) -> tuple[Stream, Move]:
     return replace(stream, past=Past(problem.summed_loss(theta), curvature)), move
 
 
-def _pinned(problem: Problem, theta: Array) -> Array:
-    return np.where(problem.free, theta, problem.constant)
-
-
 def _epoch(
     stream: Stream, problem: Problem, method: Method, rng: Callable[[], np.random.RandomState]
 ) -> tuple[Stream, Move]:
     """One textbook pass over the chunk, which carries on the rule's state and the step count."""
     rule, rows, size = method.rule, problem.source.rows, method.rows_per_step(problem.source.rows)
     assert isinstance(rule, Rule)
-    point = problem.evaluate(_pinned(problem, stream.past.point.theta))
+    point = problem.evaluate(problem.pinned(stream.past.point.theta))
     stepper, chosen = Stepper(rule, point.theta.shape), None
     if stream.stepper and stream.stepper.rule == rule:
         stepper, chosen = deepcopy(stream.stepper), stream.rate
@@ -209,7 +205,7 @@ def _rescaled(stream: Stream, chunk: Problem, plan: Plan) -> Stream:
     theta, size = stream.past.point.theta, len(chunk.free)
     if not stream.noise and chunk.source.rows >= _ROWS_FOR_SCALE * size:
         run = Run(chunk, replace(plan, method=Method(), loop=Loop(1000, 1e-6)))
-        run.result(chunk.evaluate(_pinned(chunk, theta)), ())
+        run.result(chunk.evaluate(chunk.pinned(theta)), ())
         theta = run.point.theta
     elif chunk.statistics.rows - chunk.source.rows < size:
         return stream

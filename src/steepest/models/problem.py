@@ -163,6 +163,10 @@ class Problem:
         full = source.stored > _FULL * source.rows * source.width
         return full or bool((off_centre & self.free[1:][far]).any())
 
+    def pinned(self, theta: Array) -> Array:
+        """Theta with every coefficient that is not free at its set value."""
+        return np.where(self.free, theta, self.constant)
+
     def summed_loss(self, theta: Array) -> Point:
         """The rows' part of the objective, times the weight."""
         self.tally.passes += 1

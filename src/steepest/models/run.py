@@ -150,9 +150,9 @@ class Run:
         return True
 
     def _iterate(self, finding: Finding) -> Iterate:
-        problem, (theta, loss, gradient), shown = self.problem, self.point, self.plan.shown
+        problem, (theta, loss, _), shown = self.problem, self.point, self.plan.shown
         with np.errstate(over="ignore", invalid="ignore"):
-            slope = problem.gradient_to_user(problem.slope(Point(theta, loss, gradient)))
+            slope = problem.gradient_to_user(problem.slope(self.point))
             user, slope = problem.to_user(theta).take(shown, 1), self._factor * slope.take(shown, 1)
         step = Step(self._steps, user.ravel(), self._factor * loss, slope.ravel())
         passes = None if self.plan.counts_steps else self.passes
@@ -193,7 +193,7 @@ class Run:
     def least_norm(self, point: Point) -> Point:
         """Clear the part of a start that no step would change, as it changes no prediction."""
         problem = self.problem
-        theta = np.where(problem.free, point.theta, problem.constant)
+        theta = problem.pinned(point.theta)
         if (theta[:, 1:] != problem.constant[:, 1:]).any():
             theta -= self.preconditioner.at(point).flat_part(theta)
         return point if np.array_equal(theta, point.theta) else problem.evaluate(theta)

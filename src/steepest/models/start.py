@@ -35,7 +35,7 @@ def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Poi
         problem, rows = rows, None
     if rows is None or theta is not None or not automatic:
         run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
-        start = problem.evaluate(_cold(problem, method) if theta is None else theta)
+        start = problem.evaluate(cold(problem, method) if theta is None else theta)
         if theta is not None and method.rule is None:
             start = drawn_in(problem, start)
     else:
@@ -56,7 +56,7 @@ def drawn_in(problem: Problem, point: Point) -> Point:
     return blank
 
 
-def _cold(problem: Problem, method: Method) -> Array:
+def cold(problem: Problem, method: Method) -> Array:
     """The best constant for our own methods, and zero for the textbook's."""
     if method.rule is None:
         return problem.constant

@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from ..data.features import BadRow, not_finite
+from ..data.features import BadRow
 from ..data.layout import Layout
 from ..data.matrix import Matrix, Moments
 from ..data.source import Block, Source
@@ -75,8 +75,7 @@ def _of_chunk(loss: Loss, layout: Layout, chunk: Block) -> Statistics:
     weighed = lightest < math.inf
     columns = X.moments(w) if weighed else Moments.empty(X.width)
     # A value that is not finite spoils its column's sum, so clean rows are never searched.
-    if not (weighed and np.isfinite(columns.mean).all()) and (bad := X.first_not_finite()):
-        row, column, value = bad
-        raise not_finite(chunk.start + row, layout.name(int(layout.positions[column])), value)
+    if not (weighed and np.isfinite(columns.mean).all()):
+        layout.refuse_not_finite(X, chunk.start)
     target = Matrix(y[:, None]).moments(w) if weighed and not loss.classifies else Moments.empty(1)
     return Statistics(len(chunk), columns, target, loss.totals(y, w), lightest)

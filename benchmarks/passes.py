@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.linear_model import SGDRegressor
 
 import steepest as st
-from steepest.data.dataset import Reader, open_source
+from steepest.data.encoding import Encoder, open_source
 from steepest.data.threads import own_threads
-from steepest.models.losses import Logistic
-from steepest.models.passes import loss_gradient
+from steepest.objective.losses import Logistic
+from steepest.objective.sums import loss_gradient
 
 from . import problems
 from .fits import estimator
@@ -40,7 +40,7 @@ def run(quick=False):
 
 def pass_time(X, y):
     with own_threads(None) as threads:
-        source, _ = open_source(Reader("", True), X, y, None, threads)
+        source, _ = open_source(Encoder("", True), X, y, None, threads)
         task = partial(
             loss_gradient, Logistic(), X[0].astype(float), np.full((1, 1 + X.shape[1]), 1e-4)
         )

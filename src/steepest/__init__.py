@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from .calculus import directional_derivative as directional_derivative
     from .calculus import gradient as gradient
     from .calculus import partial_derivative as partial_derivative
-    from .data.files import read_table as read_table
-    from .data.files import scan as scan
     from .descent.result import GradientDescentResult as GradientDescentResult
     from .descent.result import Status as Status
     from .descent.result import Step as Step
@@ -33,6 +31,8 @@ if TYPE_CHECKING:
     from .descent.schedules import Cosine as Cosine
     from .descent.schedules import Exponential as Exponential
     from .descent.schedules import InverseTime as InverseTime
+    from .files.api import read_table as read_table
+    from .files.api import scan as scan
     from .functions import descend as descend
     from .functions import maximize as maximize
     from .functions import minimize as minimize
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from .models.estimators import load as load
     from .models.lesson import create_sample_data as create_sample_data
     from .models.lesson import gradient_descent as gradient_descent
-    from .models.method import GradientDescentVariant as GradientDescentVariant
     from .plots import animate as animate
     from .plots import compare_learning_rates as compare_learning_rates
     from .plots import compare_methods as compare_methods
@@ -53,6 +52,7 @@ if TYPE_CHECKING:
     from .plots import plot_loss as plot_loss
     from .plots import plot_optimization_path as plot_optimization_path
     from .plots import plot_results as plot_results
+    from .solver.method import GradientDescentVariant as GradientDescentVariant
 else:
     _NAMES = {
         "sklearn.exceptions": "ConvergenceWarning",
@@ -62,10 +62,10 @@ else:
         ".calculus": "Formula derivative partial_derivative gradient directional_derivative"
         " check_gradient",
         ".functions": "minimize maximize descend scipy_method",
-        ".data.files": "read_table scan",
+        ".files.api": "read_table scan",
         ".models.estimators": "GDRegressor GDClassifier load",
         ".models.lesson": "gradient_descent create_sample_data",
-        ".models.method": "GradientDescentVariant",
+        ".solver.method": "GradientDescentVariant",
         ".plots": "plot_results plot_optimization_path compare_variants plot_loss plot_descent"
         " compare_learning_rates compare_methods plot_gradient_field plot_directional_derivative"
         " animate",

@@ -27,9 +27,11 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_info
 
 import steepest as st
-from steepest.data.dask import files, on_cluster, passes, pieces_of
+from steepest.data.dask import passes, pieces_of
 from steepest.data.dask.checksum import checksum
-from steepest.data.dataset import InPieces
+from steepest.data.encoding import InPieces
+from steepest.files import cluster
+from steepest.files.cluster import on_cluster
 
 SCALES = np.array([1e-2, 1.0, 30.0, 1e3, 1.0])
 
@@ -482,7 +484,7 @@ def test_a_cluster_that_cannot_be_used(cluster_client, command, tmp_path, monkey
         return " ".join(err.split())
 
     parts = write_parts(tmp_path, "parquet")
-    monkeypatch.setattr(files, "_PATIENCE", 1)
+    monkeypatch.setattr(cluster, "_PATIENCE", 1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         assert "No Dask scheduler answers" in refusal(f"127.0.0.1:{silent.getsockname()[1]}")

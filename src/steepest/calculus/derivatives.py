@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..descent.result import Array, warn
-from ..descent.settings import whole_number
-from .differences import EPS, Batch, Derivative, differentiate, weights
+from ..base.arrays import EPSILON, Array
+from ..base.checks import whole_number
+from ..base.messages import warn
+from .differences import Batch, Derivative, differentiate, weights
 from .function import as_formula
 from .layout import real_array
 from .names import listing
@@ -84,10 +85,10 @@ def complete(exact: Array, f: Batch, x: Array, value: Array, n: int = 1) -> Deri
     """Exact derivatives where they are known, and numeric ones where `exact` is NaN."""
     known = ~np.isnan(exact)
     if known.all() or not n:
-        return Derivative(exact.copy(), EPS * abs(exact))
+        return Derivative(exact.copy(), EPSILON * abs(exact))
     numeric = differentiate(f, np.where(known, np.nan, x), value, n)
     return Derivative(
-        np.where(known, exact, numeric.value), np.where(known, EPS * abs(exact), numeric.error)
+        np.where(known, exact, numeric.value), np.where(known, EPSILON * abs(exact), numeric.error)
     )
 
 

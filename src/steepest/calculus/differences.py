@@ -15,14 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..descent.result import Array
-from .layout import Mask
+from ..base.arrays import EPSILON, Array, Mask
 
 #: Many functions of one variable at once: entry i of the answer is function i at entry i of the
 #: question. It is NaN outside the domain, and a NaN in the question needs no answer.
 Batch = Callable[[Array], Array]
 
-EPS = float(np.finfo(float).eps)
 _RATIO = 2.13  # Between rungs. Under a whole ratio, a fast wave can pass for a slow one.
 _FIRST_STEP = 0.23
 _LAST_STEP_AT_ZERO = 1e-40
@@ -125,7 +123,7 @@ def _widened(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...]) -
         # Rounding, as to float32, can hide a step that is small beside x.
         lost = ((best.change == 0) | ~best.sound) & (top < _ROUGH * abs(x))
         cramped = (best.step > top / _RATIO ** (n + 8)) & (best.error > _SHARP * abs(best.value))
-        cramped &= (best.change > 0) & (best.sound | (best.scatter < 10 * EPS * abs(value)))
+        cramped &= (best.change > 0) & (best.sound | (best.scatter < 10 * EPSILON * abs(value)))
         if not (lost | cramped).any():
             break
         top = top * _WIDER
@@ -168,7 +166,7 @@ def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], to
             rises = np.concatenate(window)
             estimate, *highest = rows[:, 1:] @ rises
             change = abs(rises[: 2 * len(sides)]).max(axis=0)
-            rounding = EPS * (abs(value) + change)
+            rounding = EPSILON * (abs(value) + change)
             # Two differences can both be small by chance, so the rung above has a say.
             above, seen = seen, np.maximum(np.abs(highest).max(axis=0), rounding / 2)
             scatter = np.fmax(seen, above / _RATIO)
@@ -178,7 +176,7 @@ def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], to
             usable = np.isfinite(rung.value + rung.error)
             # Values that scatter at a small step were no more exact at a larger one.
             best = best._replace(scatter=np.fmax(best.scatter, np.where(usable, seen, 0)))
-            better = (rung.error < best.error / 2) & (best.roughness > 10 * EPS)
+            better = (rung.error < best.error / 2) & (best.roughness > 10 * EPSILON)
             credible = (rung.roughness < 10 * best.roughness) | (best.roughness > _JAGGED)
             chosen = usable & (np.isnan(best.value) | credible & (better | rung.contradicts(best)))
             best, idle = best.unless(chosen, rung), np.where(chosen, 0, idle + usable)

@@ -11,7 +11,7 @@ from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
-from ..descent.settings import whole_number
+from ..base.checks import whole_number
 from .layout import real_array
 from .names import canonical, listing, natural_order, position
 from .operations import OPERATIONS, SYNONYMS, Expr, call, corners, differentiate, symbols_of

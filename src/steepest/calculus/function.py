@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .layout import Layout, real_array
 
 if TYPE_CHECKING:

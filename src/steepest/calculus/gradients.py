@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .derivatives import complete, tried, warn_of_gaps
 from .differences import Derivative, differentiate
 from .function import Function, as_formula

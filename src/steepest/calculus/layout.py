@@ -7,13 +7,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .names import listing, position
 
 Shape = tuple[int, ...]
-Mask = NDArray[np.bool_]
 
 
 def real_array(what: str, value: Any) -> Array:

@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import demo, diff, explore, fit, minimize, predict
+from . import demo, diff, explore, minimize
 from .console import BAD_INPUT, note, say
+from .fit import command as fit
+from .predict import command as predict
 
 _TERMINATED = 128 + signal.SIGTERM  # As a shell reports it.
 

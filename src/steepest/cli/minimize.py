@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ..descent.result import GradientDescentResult, count
+from ..base.messages import count
+from ..descent.result import GradientDescentResult
 from .console import exit_for, note, say, say_json
 from .values import LEADING_MINUS, limits, only_formula, point
 

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from ..kernels.dense import Values
+from ..base.arrays import Values
 from .matrix import Columns, Matrix
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))

@@ -8,16 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack, vstack
 
-from ..descent.result import Array
+from ..base.arrays import Array, Index, Values
 from ..kernels import columns as by_column
 from ..kernels import dense, sparse
-from ..kernels.dense import Values
 from ..kernels.sparse import Compressed
-
-Index = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ..descent.result import Array
-from ..kernels.dense import Values
-from .matrix import Columns, Index, Matrix
+from ..base.arrays import Array, Index, Values
+from .matrix import Columns, Matrix
 from .threads import ordered_map
 
 T = TypeVar("T")

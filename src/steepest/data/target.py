@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..descent.result import Array
-from ..descent.settings import number
-from ..kernels.dense import Values
+from ..base.arrays import Array, Values
+from ..base.checks import number
+from ..base.messages import listed
 from .features import BadRow
-from .layout import listed
 
 MOST_CLASSES = 10_000
 

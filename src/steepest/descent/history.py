@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .result import Array, Step
+from ..base.arrays import Array
+from .result import Step
 
 _BYTES = 4_000_000
 _MOST_ENTRIES = 20_001  # More than a figure can show, and each costs a Python object.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .result import Array
+from ..base.arrays import Array
 
 
 class Memory:

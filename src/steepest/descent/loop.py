@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base.checks import number, one_of, whole_number
+from ..base.messages import count
 from .history import History
-from .result import GradientDescentResult, Status, Step, count
-from .settings import number, one_of, whole_number
+from .result import GradientDescentResult, Status, Step
 
 # A loss this many times its own scale above the start is not coming back.
 BLOW_UP = 1e8

@@ -1,19 +1,15 @@
 """What a descent reports: each step on the way, and one result at the end."""
 
-import os
-import sys
-import warnings
 from dataclasses import dataclass
 from enum import StrEnum
-from types import FrameType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from ..base.arrays import Array
+from ..base.messages import count, warn
 
-_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SHOWN_PARAMETERS = 6
 
 
@@ -106,21 +102,6 @@ def without_path(
         history_steps=np.array([iterations]),
         **ending,
     )
-
-
-def count(number: int, noun: str) -> str:
-    """Write '1 step' or '2,000 passes'."""
-    plural = "es" if noun.endswith("s") else "s"
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the user's line, however deep in the package the cause was found."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 def warn_if_failed(result: GradientDescentResult) -> None:

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .result import Array
+from ..base.arrays import Array
+from ..base.checks import number, one_of, whole_number
 from .schedules import Rate
-from .settings import number, one_of, whole_number
 
 
 @dataclass(frozen=True)

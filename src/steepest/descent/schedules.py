@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .settings import number, whole_number
+from ..base.checks import number, whole_number
 
 Schedule = Callable[[int], float]
 Rate = float | Schedule

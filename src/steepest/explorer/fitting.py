@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from ..plots.bowl import Bowl
 from ..plots.variants import rows_read, run_variants, shared_rate
 from .question import Question
@@ -17,7 +17,7 @@ _BOX, _START = [-2.0, 8.0, -1.5, 6.0], [-1.0, 0.5]
 
 @cache
 def _sample() -> tuple[Array, Array, Bowl]:
-    from ..models.lesson import create_sample_data  # Late, because it loads the compiler.
+    from ..models.lesson import create_sample_data
 
     x, y = create_sample_data()
     return x, y.ravel(), Bowl.of(x, y.ravel())

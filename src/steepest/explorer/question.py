@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from flask import g
 
+from ..base.arrays import Array
+from ..base.checks import number, one_of, whole_number
 from ..calculus.formula import Formula
 from ..calculus.names import listing
-from ..descent.result import Array, Step
+from ..descent.result import Step
 from ..descent.rules import METHODS, Method
-from ..descent.settings import number, one_of, whole_number
 from ..plots.view import check_ranges
 
 MOST_CHARACTERS = 300

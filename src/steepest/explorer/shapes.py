@@ -7,7 +7,8 @@ import numpy as np
 from contourpy import contour_generator
 from matplotlib.colors import to_hex
 
-from ..descent.result import Array, GradientDescentResult
+from ..base.arrays import Array
+from ..descent.result import GradientDescentResult
 from ..plots.levels import contour_levels, label_spots
 from ..plots.loss import ending
 from ..plots.marks import number_text

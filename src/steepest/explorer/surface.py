@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..base.arrays import Array
 from ..calculus.formula import Formula
 from ..descent.loop import Regime, regime
-from ..descent.result import Array, Status, Step
+from ..descent.result import Status, Step
 from ..descent.rules import LBFGS, METHODS, Method
 from ..functions.surfaces import SURFACES
 from ..plots.landscape import Landscape

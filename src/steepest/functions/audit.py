@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..base.arrays import Array
 from ..calculus.derivatives import tried
 from ..calculus.gradients import disagreement, slope_along
 from ..descent.loop import Verdict
-from ..descent.result import Array, Status
+from ..descent.result import Status
 from .objective import Objective
 
 # Checks are made these shares of a size away from the path, which may sit on a kink or a bound.

@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from ..calculus.differences import EPS
+from ..base.arrays import EPSILON
 from ..descent.lbfgs import Memory
 from ..descent.loop import Verdict
 from ..descent.result import Status
@@ -94,7 +94,7 @@ def _many(
         interval *= 3
         if not examined and (free := objective.room(point.x) > 0).any():
             with np.errstate(all="ignore"):
-                measured = equilibrate(objective, point, EPS * abs(point.value))
+                measured = equilibrate(objective, point, EPSILON * abs(point.value))
                 ratio = measured[free] / scale[free]
             if ratio.max() > _LOPSIDED * ratio.min() > 0:
                 scale = np.where(free, measured, scale * np.median(ratio))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .objective import Objective
 from .probes import CLEAR, Line, Probe
 from .quasi_newton import Metric

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .probes import CLEAR, Probe, Ray
 
 #: Doubling a move multiplies the rise by 4 where f is smooth, by 2 at a kink and by 1 at a jump.

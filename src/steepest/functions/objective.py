@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..base.arrays import EPSILON, Array, Mask
 from ..calculus.derivatives import tried
-from ..calculus.differences import EPS
 from ..calculus.function import Function
-from ..calculus.layout import Layout, Mask, real_array
-from ..descent.result import Array
+from ..calculus.layout import Layout, real_array
 
 # The relative step at which a central difference balances truncation against rounding.
-_DIFFERENCE = EPS ** (1 / 3)
+_DIFFERENCE = EPSILON ** (1 / 3)
 # A difference of values has about four digits once it is this many times their rounding.
 _RESOLVED = 1e4
 _MOST_RESIZES = 6
@@ -185,7 +184,7 @@ class Objective:
                 step /= 100
                 continue
             slope = rise_a / a * (b / (b - a)) - rise_b / b * (a / (b - a))
-            resolved = abs(rise_a) + abs(rise_b) > _RESOLVED * EPS * abs(value)
+            resolved = abs(rise_a) + abs(rise_b) > _RESOLVED * EPSILON * abs(value)
             if resolved or self.steps is not None or 100 * step > max(abs(x[i]), self.typical[i]):
                 break
             step *= 30

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base.arrays import Array
 from ..descent.loop import Verdict
-from ..descent.result import Array, Status
+from ..descent.result import Status
 from .curvature import Model, are_few, dense_model
 from .kinks import SMOOTH, balanced, growth
 from .objective import Objective, Point

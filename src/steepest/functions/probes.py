@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..calculus.differences import EPS
-from ..descent.result import Array
+from ..base.arrays import EPSILON, Array
 from .objective import Objective, Point
 
 #: A change of this many times the noise is certainly real.
@@ -114,7 +113,7 @@ class Probe:
             if ((step >= widest) | (step == 0)).all():
                 break
             step = np.minimum(10 * step, widest)
-        floor = max(EPS * abs(self.point.value) / 2, 1e-320)
+        floor = max(EPSILON * abs(self.point.value) / 2, 1e-320)
         if scatter and scatter > CLEAR * floor:
             spread = float(np.ptp([self.rise(signs * step * t) for t in 3 * _NOISE_OFFSETS[3:]]))
             scatter = spread if spread < scatter / CLEAR else scatter
@@ -146,7 +145,7 @@ class Probe:
             step = (self.x + t * direction) - self.x if moving.sum() == 1 else t * direction
             a, b, c, d = (self.rise(k * step) for k in (-2, -1, 1, 2))
             second, third, fourth = b + c, (d - a) / 2 - (c - b), a + d - 4 * (b + c)
-            blur = CLEAR * (self.noise + EPS * (abs(a) + abs(d)))
+            blur = CLEAR * (self.noise + EPSILON * (abs(a) + abs(d)))
             line = Line(step, (c - b) / 2 - third / 6, second - fourth / 12)
             if not max(abs(third), abs(fourth)) <= _QUADRATIC * abs(second) + blur:
                 wide, wanted = t, t / 100

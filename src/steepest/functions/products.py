@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..calculus.differences import EPS
-from ..calculus.layout import Mask
-from ..descent.result import Array
+from ..base.arrays import EPSILON, Array, Mask
 from .curvature import Model, measure_axes
 from .objective import Objective, Point
 from .probes import CLEAR, Probe
@@ -120,7 +118,7 @@ def _by_matrix(product: Metric, pull: Array, free: Mask) -> _Solved | None:
     basis = np.zeros((len(vectors), free.size))
     basis[:, free] = vectors.T
     # The true matrix is symmetric, so its asymmetry shows how small a curvature can be believed.
-    stiffness = np.maximum(abs(curvatures), max(abs(hessian - hessian.T).max(), 50 * EPS))
+    stiffness = np.maximum(abs(curvatures), max(abs(hessian - hessian.T).max(), 50 * EPSILON))
 
     def inverse(vector: Array) -> Array:
         return np.asarray((basis @ vector / stiffness) @ basis + vector * ~free)

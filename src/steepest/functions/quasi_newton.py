@@ -6,11 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ..calculus.differences import EPS
-from ..calculus.layout import Mask
+from ..base.arrays import EPSILON, Array, Mask
 from ..descent.lbfgs import Memory
 from ..descent.line_search import Trial, wolfe_search
-from ..descent.result import Array
 from .objective import Objective, Point
 
 #: A first guess at inverse curvature times a vector. Only its shape matters, not its size.
@@ -51,7 +49,7 @@ def quasi_newton(
             slope = float(direction @ point.gradient)
         trial = None
         # Differences are no more exact than the values, but a true gradient sees past rounding.
-        rounding = max(noise, 2 * EPS * abs(point.value))
+        rounding = max(noise, 2 * EPSILON * abs(point.value))
         if 0 < reach < math.inf and -math.inf < slope < 0:
             trial = wolfe_search(
                 partial(_probe, objective, point, direction),

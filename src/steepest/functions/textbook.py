@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..calculus.differences import EPS
+from ..base.arrays import EPSILON, Array
 from ..descent.lbfgs import Memory
 from ..descent.loop import Regime
-from ..descent.result import Array, Status
+from ..descent.result import Status
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..descent.schedules import Rate, rate_at
 from .automatic import Visit
@@ -49,7 +49,7 @@ class RuleDescent:
     def _at_own_rate(self) -> Iterator[Point]:
         """The rate is halved if a step climbs above the start, or if the path only hovers."""
         point, stepper = self.start, Stepper(self.rule, self.start.x.shape)
-        ceiling, lowest, rises = point.value + 4 * EPS * abs(point.value), point.value, 0
+        ceiling, lowest, rises = point.value + 4 * EPSILON * abs(point.value), point.value, 0
         while True:
             for _ in range(_MOST_HALVINGS):
                 if (following := self._step(stepper, point)).value <= ceiling:
@@ -130,4 +130,4 @@ def _settling(examiner: Examiner, before: Point, point: Point) -> bool:
     with np.errstate(all="ignore"):
         step = gradient * (abs(move).max() / abs(point.gradient - before.gradient).max())
         near = examiner.within_tolerance(point.x, step)
-        return bool(near or abs(step @ gradient) <= EPS * abs(point.value))
+        return bool(near or abs(step @ gradient) <= EPSILON * abs(point.value))

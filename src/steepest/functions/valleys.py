@@ -6,10 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from ..calculus.differences import EPS
-from ..calculus.layout import Mask
+from ..base.arrays import EPSILON, Array, Mask
 from ..descent.lbfgs import Memory
-from ..descent.result import Array
 from .curvature import Model, are_few, dense_model
 from .objective import Objective, Point
 from .probes import AIM, CLEAR, End, Probe, Ray
@@ -116,7 +114,7 @@ def endless_valley(probe: Probe, model: Model, pairs: Sequence[tuple[Ray, Ray]])
     endless = growth[i] > (_RUN_OFF if ahead.value <= level else _LOST) and farther[i] != x[i]
     if endless:  # In a valley of equal minima, the floor is as low where the variable began.
         first = objective.clip(np.sign(x) * objective.first_size)[i]
-        level += EPS**1.5 * abs(objective.first_point().value)
+        level += EPSILON**1.5 * abs(objective.first_point().value)
         endless = not _floor(objective.pinned(i, first), objective.start, level).value <= level
     return np.asarray((growth > _RUN_OFF) & endless)
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..calculus.layout import Mask
+from ..base.arrays import Array, Mask
 from ..calculus.names import listing
 from ..descent.loop import Verdict
-from ..descent.result import Array, Status
+from ..descent.result import Status
 from .objective import Objective, Point
 
 # Past this many times its starting size, a variable is not coming back; squares still fit a float.

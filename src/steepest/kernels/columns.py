@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..descent.result import Array
+from ..base.arrays import Array, Values
 from .compiler import Kernel, Out, helper
-from .dense import Values, four_factors
+from .dense import four_factors
 from .losses import weighted_slopes
 from .machine import centred, pointer, prefetch_bytes
 

@@ -1,16 +1,11 @@
 """Passes over dense rows. Values are centred and summed in float64, whatever their type."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from ..descent.result import Array
+from ..base.arrays import Array, Values
 from .compiler import Kernel, Out, helper
 from .losses import weighted_slopes
 from .machine import centred, prefetch_bytes
-
-Values = NDArray[Any]
 
 # A tile is read from memory once, and then again from the first-level cache.
 _TILE_BYTES = 12_000

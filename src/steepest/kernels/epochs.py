@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array, Values
 from ..descent.rules import Plain
 from .compiler import Kernel, Out, helper
-from .dense import Values
 from .losses import row_slopes
 from .rows import (
     COMPRESSED,

@@ -2,7 +2,7 @@
 
 import math
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .compiler import Kernel, Out, helper, ordered_helper
 from .elementary import exp, exp_and_excess, log, log1p
 

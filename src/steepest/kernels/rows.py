@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array, Values
 from . import sparse
 from .compiler import Out, helper
-from .dense import Values
 from .machine import prefetch, prefetch_bytes
 from .sparse import Compressed
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .compiler import Kernel, Out, helper
 from .machine import centred
 

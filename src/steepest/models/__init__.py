@@ -1,1 +1,1 @@
-"""Linear, logistic and Poisson models: the objective, its solvers and the estimators."""
+"""What a user holds: the estimators, their settings and their stored forms."""

@@ -8,21 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
-from ..data.dataset import Reader, open_source
+from ..base.arrays import Array
+from ..base.checks import number, one_of, whole_number
+from ..data.encoding import Encoder, open_source
 from ..data.features import as_frame
 from ..data.threads import own_threads
 from ..descent import rules
 from ..descent.loop import Loop
-from ..descent.result import Array, GradientDescentResult, Step, warn_if_failed
+from ..descent.result import GradientDescentResult, Step, warn_if_failed
 from ..descent.schedules import Rate
-from ..descent.settings import number, one_of, whole_number
-from .coefficients import Listing
-from .losses import Loss
-from .method import GradientDescentVariant, Method, random_source
-from .problem import Problem, Terms
-from .run import Plan
-from .start import prepare
-from .statistics import measure
+from ..objective.losses import Loss
+from ..objective.problem import Problem, Terms
+from ..objective.statistics import measure
+from ..solver.method import GradientDescentVariant, Method, random_source
+from ..solver.run import Plan
+from ..solver.solve import prepare
+from .fitted import Listing
 
 # Each loss over the models' own, half the mean of r². None stands for the number of rows.
 _FACTORS = {"mse": 2.0, "half_sse": None}
@@ -107,11 +108,11 @@ def run_lesson(
     column = np.shape(y)[1:] == (1,)
     y = np.asanyarray(y)[:, 0] if column else y
     with own_threads(None) as threads:
-        source, reader = open_source(Reader("gradient_descent", False), x, y, None, threads)
-        layout, terms = reader.layout, Terms()
-        assert layout is not None
-        problem = Problem.of(source, Loss(), terms, layout, measure(source, Loss(), layout))
-        listing = Listing.of(layout, terms)
+        source, encoder = open_source(Encoder("gradient_descent", False), x, y, None, threads)
+        schema, terms = encoder.schema, Terms()
+        assert schema is not None
+        problem = Problem.of(source, Loss(), terms, schema, measure(source, Loss(), schema))
+        listing = Listing.of(schema, terms)
         user = np.zeros(problem.constant.shape)
         user[0, listing.shown] = _start(start, len(listing.shown), rng)
         if how.rule is not None:  # The textbook moves a constant column's coefficient too.

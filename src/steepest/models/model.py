@@ -6,15 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..base.arrays import Array
 from ..data.atomic import replacing
 from ..descent import rules
-from ..descent.result import Array, warn_if_failed
+from ..descent.result import warn_if_failed
 from ..descent.schedules import Rate
-from . import applying, fitting, model_file
-from .coefficients import Predictor
-from .fitting import Fit, Settings
-from .losses import Huber
-from .summary import Summary, summarise
+from ..objective.losses import Huber
+from . import model_file, prediction
+from .fit import fit_chunk, fit_model
+from .fitted import Fit
+from .inference.summary import Summary, summarise
+from .prediction import Predictor
+from .settings import Settings
 
 
 class Model:
@@ -39,13 +42,13 @@ class Model:
         warm = (
             (self._fit, self._theta()) if self.warm_start and self.__sklearn_is_fitted__() else None
         )
-        fit = fitting.fit(settings, X, y, sample_weight, warm)
+        fit = fit_model(settings, X, y, sample_weight, warm)
         warn_if_failed(fit.result)
         return self._adopt(fit)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         earlier = self._fit if self.__sklearn_is_fitted__() else None
-        fit = fitting.partial_fit(self._settings(), earlier, X, y, sample_weight, classes)
+        fit = fit_chunk(self._settings(), earlier, X, y, sample_weight, classes)
         return self if fit is None or fit is earlier else self._adopt(fit)
 
     def predict(self, X: Any) -> Any:
@@ -54,7 +57,7 @@ class Model:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for the regressor, and accuracy for the classifier."""
-        return applying.score(self._predictor(), X, y, sample_weight, self.n_jobs)
+        return prediction.score(self._predictor(), X, y, sample_weight, self.n_jobs)
 
     def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Summary:
         """The table of coefficients. Given the fit's data, it adds standard errors and quality."""
@@ -80,7 +83,7 @@ class Model:
 
     def _adopt(self, fit: Fit) -> Self:
         shown = fit.result.theta.reshape(fit.loss.outputs, -1)
-        regresses, names = fit.classes is None, fit.layout.names
+        regresses, names = fit.classes is None, fit.schema.names
         found = {
             "_fit": fit,
             "coef_": shown[0, 1:].copy() if regresses else shown[:, 1:].copy(),
@@ -89,9 +92,9 @@ class Model:
             "alpha_": fit.alpha,
             "n_iter_": fit.passes,
             "result_": fit.result,
-            "layout_": fit.layout,
+            "schema_": fit.schema,
             "target_name_": fit.target,
-            "n_features_in_": fit.layout.count,
+            "n_features_in_": fit.schema.count,
         }
         optional = {
             "feature_names_in_": names and np.array(names, dtype=object),
@@ -116,10 +119,10 @@ class Model:
 
     def _predictor(self) -> Predictor:
         theta, fit = self._theta(), self._fit
-        return Predictor(type(self).__name__, fit.layout, fit.loss, theta, fit.shares, fit.classes)
+        return Predictor(type(self).__name__, fit.schema, fit.loss, theta, fit.shares, fit.classes)
 
     def _apply(self, kind: str, X: Any) -> Any:
-        return applying.predict(self._predictor(), kind, X, self.n_jobs)
+        return prediction.predict(self._predictor(), kind, X, self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..data.layout import Layout
+from ..base.arrays import Array
+from ..base.checks import number, whole_number
+from ..data.schema import Schema
 from ..descent import schedules
-from ..descent.result import Array, Status, without_path
+from ..descent.result import Status, without_path
 from ..descent.rules import METHODS
-from ..descent.settings import number, whole_number
-from .coefficients import Listing
-from .fitting import Fit, Settings
-from .losses import REGRESSION_LOSSES, for_classes
-from .problem import Terms
+from ..objective.losses import REGRESSION_LOSSES, for_classes
+from ..objective.problem import Terms
+from .fitted import Fit, Listing
+from .settings import Settings
 
 FORMAT = "steepest model"
 VERSION = 1
@@ -28,11 +29,11 @@ _OBJECTS: dict[str, Any] = {kind.__name__: kind for kind in (*METHODS.values(), 
 
 def write(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str:
     """`shown` has a row of intercept and coefficients for each output."""
-    layout, result, terms = fit.layout, fit.result, fit.terms
-    columns: list[dict[str, Any]] = [{"name": name} for name, _ in layout.columns]
-    for position, span in layout.spans.items():
+    schema, result, terms = fit.schema, fit.result, fit.terms
+    columns: list[dict[str, Any]] = [{"name": name} for name, _ in schema.columns]
+    for position, span in schema.spans.items():
         columns[position] |= {
-            "levels": layout.levels[position],
+            "levels": schema.levels[position],
             "shares": fit.shares[span].tolist(),
         }
     document = {
@@ -47,12 +48,12 @@ def write(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str
             "l1_ratio": terms.l1_ratio,
             "standardize": terms.standardize,
             "fit_intercept": terms.fit_intercept,
-            "offset_column": None if terms.offset is None else int(layout.positions[terms.offset]),
+            "offset_column": None if terms.offset is None else int(schema.positions[terms.offset]),
             "class_weights": None if fit.factors is None else fit.factors.tolist(),
         },
         "target": fit.target,
         "classes": None if fit.classes is None else _labels(fit.classes),
-        "named_columns": layout.names is not None,
+        "named_columns": schema.names is not None,
         "columns": columns,
         "coefficient_names": fit.listing.names,
         "intercept": shown[:, 0].tolist(),
@@ -147,9 +148,9 @@ def _fit(document: dict[str, Any]) -> Fit:
     columns, objective, ending = document["columns"], document["objective"], document["result"]
     names = _texts([column["name"] for column in columns], "columns")
     levels = {j: _texts(c["levels"], "levels") for j, c in enumerate(columns) if "levels" in c}
-    layout = Layout(len(names), names if document["named_columns"] else None, levels)
-    shares = np.zeros(layout.width)
-    for position, span in layout.spans.items():
+    schema = Schema(len(names), names if document["named_columns"] else None, levels)
+    shares = np.zeros(schema.width)
+    for position, span in schema.spans.items():
         shares[span] = _numbers(columns[position]["shares"], shares[span].shape, "shares")
     classes = factors = None
     if document["classes"] is None:
@@ -170,9 +171,9 @@ def _fit(document: dict[str, Any]) -> Fit:
         number("l1_ratio", objective["l1_ratio"], zero=True),
         bool(objective["standardize"]),
         bool(objective["fit_intercept"]),
-        None if offset is None else layout.positions.tolist().index(offset),
+        None if offset is None else schema.positions.tolist().index(offset),
     )
-    listing = Listing.of(layout, terms)
+    listing = Listing.of(schema, terms)
     if listing.names != document["coefficient_names"]:
         raise ValueError("coefficient_names do not match the columns")
     intercept = _numbers(document["intercept"], (loss.outputs,), "intercept")

@@ -10,9 +10,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..base.checks import number, whole_number
 from ..data.atomic import replacing
 from ..descent.result import GradientDescentResult
-from ..descent.settings import number, whole_number
 from .descent import draw_ground, trace, view_of
 from .landscape import Landscape
 from .loss import ending, result_of

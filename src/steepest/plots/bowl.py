@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..descent.result import Array, GradientDescentResult
+from ..base.arrays import Array
+from ..descent.result import GradientDescentResult
 from .levels import contour_levels
 
 _CELLS = 241

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ..descent.result import Array, GradientDescentResult
+from ..base.arrays import Array
+from ..descent.result import GradientDescentResult
 from .landscape import Landscape
 from .levels import contour_levels
 from .loss import ending, result_of

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from matplotlib.figure import Figure
 
-from ..descent.result import Array, GradientDescentResult
+from ..base.arrays import Array
+from ..descent.result import GradientDescentResult
 from ..descent.rules import Method, Momentum
 from ..functions import minimize
 from .descent import plot_descent

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from ..base.arrays import Array
+from ..base.messages import count
 from ..calculus.function import as_formula
 from ..calculus.names import listing, position
-from ..descent.result import Array, GradientDescentResult, Status, count
+from ..descent.result import GradientDescentResult, Status
 from ..functions.objective import Objective
 
 # Points along a curve, and along each side of a map. A formula takes them all in one call.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..descent.result import Array
+from ..base.arrays import Array
 
 _LEVELS = 13
 # Distances on a map count as shares of its width, and height counts double: a label is about

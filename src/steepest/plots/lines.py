@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..base.arrays import Array
+from ..base.checks import one_of
 from ..calculus.names import position
-from ..descent.result import Array, GradientDescentResult, Status
-from ..descent.settings import one_of
+from ..descent.result import GradientDescentResult, Status
 from .bowl import Bowl
 from .descent import MAP_SIZE
 from .loss import draw_losses, ending, result_of

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from ..descent.result import Array, GradientDescentResult, Status, count
+from ..base.arrays import Array
+from ..base.messages import count
+from ..descent.result import GradientDescentResult, Status
 from .style import SERIES, colour_of, dress, legend, literal, panels
 
 #: More points than this merge into a line, so they get no markers.

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .levels import contour_levels, label_spots
 from .loss import MOST_MARKERS
 from .style import AMBER, CONTOUR, GROUND, INK, MUTED, literal

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..base.checks import number, one_of, whole_number
 from ..descent.loop import Regime
 from ..descent.result import GradientDescentResult, Status
 from ..descent.rules import LBFGS, METHODS, RULES, Method, Rule
-from ..descent.settings import number, one_of, whole_number
 from .descent import draw_ground, draw_run, view_of
 from .landscape import Landscape
 from .loss import draw_losses, stay_near_start

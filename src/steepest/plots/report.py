@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .loss import plot_loss
 from .style import BLUE, COLOURS, FAINT, INK, MUTED, dress, legend, literal, new_figure
 

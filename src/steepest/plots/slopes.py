@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..descent.result import Array
+from ..base.arrays import Array
 from .descent import MAP_SIZE
 from .landscape import Landscape
 from .marks import HALO, draw_arrow, draw_contours, mark, number_text

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..base.arrays import Array
 from ..descent.loop import Regime
-from ..descent.result import Array, GradientDescentResult, Status, Step
+from ..descent.result import GradientDescentResult, Status, Step
 from ..descent.rules import Method
 from ..functions.run import run
 from .landscape import Landscape

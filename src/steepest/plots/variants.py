@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..descent.result import Array, GradientDescentResult, Status
-from ..descent.settings import whole_number
+from ..base.arrays import Array
+from ..base.checks import whole_number
+from ..descent.result import GradientDescentResult, Status
 from .bowl import Bowl
 from .lines import draw_ways, numeric_table
 from .loss import draw_losses, stay_near_start
@@ -78,7 +79,7 @@ def run_variants(
     x: Array, y: Array, rate: Any, batch_size: int, *, random_state: int = 42, **settings: Any
 ) -> Mapping[str, GradientDescentResult]:
     """Each variant's run from the same start. None of them warns."""
-    from ..models.lesson import run_lesson  # Late, because it loads the compiler.
+    from ..models.lesson import run_lesson
 
     seed = whole_number("random_state", random_state, least=0)
     return {

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..descent.result import Array, GradientDescentResult, Status
+from ..base.arrays import Array
+from ..descent.result import GradientDescentResult, Status
 
 #: A function of one array for each shown variable. It is NaN where it is undefined.
 Heights = Callable[..., Array]

@@ -16,7 +16,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
-from ...kernels.dense import Values
+from ...base.arrays import Values
 from ..features import BadRow
 from ..pieces import Pieces
 from ..target import read_vector

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ..files.memory import available
+from ..memory import available
 from ..pieces import Pieces
 from ..threads import own_threads
 

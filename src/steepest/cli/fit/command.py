@@ -1,0 +1,129 @@
+"""`steepest fit`: its options. The work is in `run`, which is slow to import."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import reading
+
+
+def _in(panel: str, help: str, **settings: Any) -> Any:
+    return typer.Option(help=help, rich_help_panel=panel, **settings)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(fit)
+
+
+def fit(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(help="Text, Parquet, Excel or LIBSVM files, a glob, or - for a pipe."),
+    ] = None,
+    target: Annotated[str | None, _in("Columns", "The column to predict.")] = None,
+    features: Annotated[
+        list[str] | None, _in("Columns", "The only columns to fit on, like age,income or 2-5.")
+    ] = None,
+    drop: Annotated[list[str] | None, _in("Columns", "Columns to leave out.")] = None,
+    categorical: Annotated[list[str] | None, _in("Columns", "Columns that hold codes.")] = None,
+    weights: Annotated[str | None, _in("Columns", "The column of row weights.")] = None,
+    offset: Annotated[
+        str | None, _in("Columns", "A column added to the predictor as it is, like log exposure.")
+    ] = None,
+    example: Annotated[
+        str | None, typer.Option(help="diabetes or breast-cancer, in place of a file.")
+    ] = None,
+    loss: Annotated[
+        str | None,
+        _in("Model", "squared, huber, poisson, logistic or softmax.", show_default="by the target"),
+    ] = None,
+    alpha: Annotated[
+        str | None,
+        _in("Model", "The penalty's strength, or auto.", show_default="0; auto for classes"),
+    ] = None,
+    l1_ratio: Annotated[float, _in("Model", "The penalty's share of L1: 1 is the lasso.")] = 0.0,
+    standardize: Annotated[
+        bool | None,
+        _in("Model", "Penalise standardised coefficients.", show_default="when alpha is auto"),
+    ] = None,
+    intercept: Annotated[bool, _in("Model", "Fit an intercept.")] = True,
+    variant: Annotated[str, _in("Descent", "batch, stochastic or mini_batch.")] = "batch",
+    batch_size: Annotated[int | None, _in("Descent", "Rows in a mini-batch.")] = None,
+    method: Annotated[
+        str, _in("Descent", "auto, gd, momentum, nesterov, adagrad, rmsprop, adam or lbfgs.")
+    ] = "auto",
+    learning_rate: Annotated[str, _in("Descent", "A number, or auto.")] = "auto",
+    max_iter: Annotated[int, _in("Descent", "The most passes over the rows.")] = 1000,
+    tol: Annotated[float, _in("Descent", "The relative gap that counts as converged.")] = 1e-10,
+    seed: Annotated[int, _in("Descent", "Fixes the sampling and the held-out rows.", min=0)] = 0,
+    scheduler: Annotated[
+        str | None, _in("Descent", "The address of a running Dask cluster to fit on.")
+    ] = None,
+    holdout: Annotated[
+        float | None, _in("Output", "A share of the rows to test on, and not to fit.")
+    ] = None,
+    save: Annotated[Path | None, _in("Output", "Write the model, for steepest predict.")] = None,
+    report: Annotated[Path | None, _in("Output", "Write a page of HTML.")] = None,
+    plot: Annotated[Path | None, _in("Output", "Write a figure: .png, .svg or .pdf.")] = None,
+    json: reading.Json = False,
+    no_header: reading.NoHeader = False,
+    header_row: reading.HeaderRow = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = "utf-8",
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    missing: reading.Missing = None,
+    memory: reading.Memory = None,
+) -> None:
+    """Fit a model to a table. Columns go by name, or by number from 1."""
+    from ...files.options import Options
+    from . import run
+    from .rows import Request
+
+    options = Options(
+        columns=features,
+        drop=drop or (),
+        categorical=categorical or (),
+        header=not no_header,
+        header_row=header_row,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        missing=missing,
+    )
+    settings = {
+        "l1_ratio": l1_ratio,
+        "standardize": "auto" if standardize is None else standardize,
+        "fit_intercept": intercept,
+        "variant": variant.replace("-", "_"),
+        "batch_size": batch_size,
+        "method": method,
+        "learning_rate": _number_or_auto("--learning-rate", learning_rate),
+        "max_iter": max_iter,
+        "tol": tol,
+        "random_state": seed,
+    }
+    if alpha is not None:
+        settings["alpha"] = _number_or_auto("--alpha", alpha)
+    if holdout is not None and not 0 < holdout < 1:
+        raise ValueError(f"--holdout takes a share between 0 and 1, like 0.2, not {holdout:g}.")
+    if bool(files) == (example is not None):
+        raise ValueError("Give a file and --target, or else try --example diabetes.")
+    run.run(
+        files or [run.example(example)],
+        options,
+        Request(target or (example and "target"), weights, offset, loss, holdout or 0, seed),
+        settings,
+        run.Outputs(json, save, report, plot),
+        memory,
+        scheduler,
+    )
+
+
+def _number_or_auto(option: str, text: str) -> float | str:
+    try:
+        return text if text == "auto" else float(text)
+    except ValueError:
+        raise ValueError(f"{option} takes a number or auto, not {text!r}.") from None

@@ -1,0 +1,235 @@
+"""The work of `steepest fit`."""
+
+import gc
+import io
+import sys
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import typer
+
+from ...base.checks import one_of
+from ...data.atomic import replacing
+from ...data.memory import budget
+from ...files.formats.libsvm import is_libsvm, read_libsvm
+from ...files.formats.sources import Files, Location
+from ...files.options import Options
+from ...files.survey import Survey, SurveyPlan
+from ..console import NOT_CONVERGED, exit_for, note, say, say_json
+from ..reading import check_outputs, progress
+from .rows import Request, RowBatch, Training, from_sparse, from_survey
+
+_SLOW_TO_READ = 50_000_000  # Bytes. Below it, a mistake is reported before the models could load.
+_DRAWN_ROWS = 20_000  # Enough for steady bins of calibration, and quick to draw.
+
+
+class Outputs(NamedTuple):
+    """What to print and write."""
+
+    json: bool
+    save: Path | None
+    report: Path | None
+    plot: Path | None
+
+
+def example(name: str | None) -> Location:
+    """One of scikit-learn's tables in raw units, as a file."""
+    from sklearn.datasets import load_breast_cancer, load_diabetes
+
+    one_of("example", name, ("diabetes", "breast-cancer"))
+    data = load_diabetes(scaled=False) if name == "diabetes" else load_breast_cancer()
+    stream = io.BytesIO()
+    frame = pl.DataFrame(data.data, list(map(str, data.feature_names)), orient="row")
+    frame.with_columns(target=data.target).write_parquet(stream)
+    stream.seek(0)
+    stream.name = f"The {name} example"
+    return stream
+
+
+def run(
+    sources: list[Any],
+    options: Options,
+    request: Request,
+    settings: dict[str, Any],
+    outputs: Outputs,
+    memory: str | None,
+    scheduler: str | None,
+) -> None:
+    """Read, fit, write and print."""
+    if outputs.plot:
+        from ...plots.saving import check_figure_path
+
+        check_figure_path(outputs.plot)
+    with ExitStack() as stack:
+        files = stack.enter_context(closing(Files(sources)))
+        check_outputs(outputs[1:], (file.path for file in files.files))
+        if sum(file.path.stat().st_size for file in files.files) > _SLOW_TO_READ:
+            stack.enter_context(ThreadPoolExecutor(1)).submit(_import_models)
+        training = _read(files, options, request, budget(memory), load=scheduler is None)
+        for line in training.notes:
+            note(line)
+        model = _estimator(training, request, settings)
+        X, y, weights = training.arguments
+        if scheduler is not None:
+            X = stack.enter_context(_cluster(scheduler, X))
+        with _in_terms_of_files(training, outputs.json):
+            model.fit(X, y, sample_weight=weights)
+            summary = model.summary(X, y, sample_weight=weights)
+        scores = None
+        if request.holdout:
+            from . import holdout
+
+            scores = holdout.score(model, training)
+        _write(outputs, files, model, summary, training, scores)
+    if outputs.json:
+        say_json(_document(model, summary, training, scores))
+    else:
+        say(str(summary))
+        if scores:
+            say("\n" + "\n".join(f"{a:<28}{b:>12}{c:>12}" for a, b, c in holdout.table(scores)))
+    exit_for(model.result_)
+
+
+def _import_models() -> None:
+    """This takes as long as reading 200 MB of text, so another core does it meanwhile."""
+    # Imports make many objects and no garbage. Searching them, now and at exit, is slow.
+    gc.disable()
+    try:
+        import_module("steepest.models.model")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _read(files: Files, options: Options, request: Request, memory: int, load: bool) -> Training:
+    if is_libsvm(files.files[0]):
+        if not load:
+            raise ValueError("--scheduler takes Parquet or text tables, not LIBSVM files.")
+        return from_sparse(read_libsvm(files.files, options), request)
+    with progress("Reading") as advance:
+        plan = SurveyPlan(memory, None if load else 0, request.columns, progress=advance)
+        survey = Survey(files, options, plan)
+    return from_survey(survey, request, load)
+
+
+def _cluster(address: str, scan: Any) -> Any:
+    try:
+        from ...files.cluster import on_cluster
+    except ModuleNotFoundError as error:
+        raise ValueError(
+            f"--scheduler needs steepest[dask]. In the project's folder, run: pip install '.[dask]'"
+            f" ({error})."
+        ) from None
+    return on_cluster(address, scan)
+
+
+def _estimator(training: Training, request: Request, settings: dict[str, Any]) -> Any:
+    from ...models.model import Classifier, Regressor
+
+    settings = {**settings, "verbose": sys.stderr.isatty()}
+    if settings["l1_ratio"] and settings.get("alpha", training.classify) == 0:
+        raise ValueError("--l1-ratio needs a penalty. Give --alpha a number above 0.")
+    if not training.classify:
+        return Regressor(loss=request.loss or "squared", offset_column=training.offset, **settings)
+    if training.offset:
+        raise ValueError("--offset is for a target of quantities or counts, not of classes.")
+    return Classifier(**settings)
+
+
+@contextmanager
+def _in_terms_of_files(training: Training, json: bool) -> Iterator[None]:
+    """Turn what an estimator says to a programmer into what a command says."""
+    from ...data.features import BadRow
+    from ...solver.method import Diverged
+
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        try:
+            yield
+        except BadRow as fault:
+            template, row = fault.args
+            raise ValueError(template.replace("ROW", training.place(row), 1)) from None
+        except Diverged as error:
+            note(f"Error: {error}")
+            if json:
+                say_json({"status": "diverged", "message": str(error)})
+            raise typer.Exit(NOT_CONVERGED) from None
+    for warning in caught:
+        # The summary says how the descent ended. The class itself is slow to import.
+        if warning.category.__name__ != "ConvergenceWarning":
+            note(f"Note: {warning.message}")
+
+
+def _write(
+    outputs: Outputs, files: Files, model: Any, summary: Any, training: Training, scores: Any
+) -> None:
+    """No file is replaced until all are ready."""
+    with ExitStack() as stack:
+        save, page, plot = (path and stack.enter_context(replacing(path)) for path in outputs[1:])
+        if save:
+            save.write_text(training.habits.added_to(model.to_json()), encoding="utf-8")
+        if page or plot:
+            from ...plots import report
+            from ...plots.saving import save_figure
+            from . import holdout
+
+            figure = report.fit_figure(model, *_drawn(model, training, bool(scores)), bool(scores))
+            if plot:
+                save_figure(figure, plot)
+            if page:
+                names = [file.name for file in files.files]
+                tested = holdout.table(scores) if scores else []
+                text = report.page(training.target, names, training.notes, summary, tested, figure)
+                page.write_text(text, encoding="utf-8")
+
+
+def _drawn(model: Any, training: Training, held: bool) -> tuple[Any, Any, Any]:
+    """The actual values, the predicted ones and the weights, for rows spread over the table."""
+    from . import holdout
+
+    step = -(-training.facts["rows_held_out" if held else "rows_used"] // _DRAWN_ROWS)
+    predict, parts = holdout.predictor(model), []
+    for batch in training.batches(held):
+        batch = RowBatch(*(part[::step] for part in batch))
+        actual = holdout.indicators(model, batch.y) if training.classify else batch.y
+        parts.append((actual, predict(batch), batch.weights))
+    actual, predicted, weights = map(np.concatenate, zip(*parts, strict=True))
+    return actual, predicted, weights
+
+
+def _document(model: Any, summary: Any, training: Training, scores: Any) -> dict[str, Any]:
+    result, classes = model.result_, getattr(model, "classes_", np.empty(0)).tolist()
+    intercepts = np.atleast_1d(model.intercept_).tolist()
+    rows = np.atleast_2d(model.coef_).tolist()
+    slopes = [dict(zip(model.coef_names_, row, strict=True)) for row in rows]
+
+    def by_class(values: list[Any]) -> Any:
+        return dict(zip(map(str, classes), values, strict=True)) if len(classes) > 2 else values[0]
+
+    columns = {key: getattr(summary, key) for key in ("coef", "stderr", "pvalue", "conf_int")}
+    table = {key: None if column is None else column.tolist() for key, column in columns.items()}
+    return {
+        "status": result.status.value,
+        "message": result.message,
+        "iterations": result.iterations,
+        "passes": model.n_iter_,
+        "loss": result.loss,
+        "gap": result.gap,
+        "target": training.target,
+        "model": ("softmax" if len(classes) > 2 else "logistic") if classes else model.loss,
+        "alpha": model.alpha_,
+        "classes": classes or None,
+        "intercept": by_class(intercepts),
+        "coefficients": by_class(slopes),
+        "summary": {"names": summary.names, **table},
+        "quality": summary.quality,
+        "holdout": scores,
+        **training.facts,
+        "notes": [*training.notes, *summary.notes],
+    }

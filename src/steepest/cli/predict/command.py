@@ -1,0 +1,47 @@
+"""`steepest predict`: a saved model's predictions beside the rows of a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import reading
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(predict)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A model that steepest fit --save wrote.")],
+    files: Annotated[list[str], typer.Argument(help="Files, a glob, or - for a pipe.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Write .csv, .tsv, .parquet or .xlsx.", rich_help_panel="Output"),
+    ] = None,
+    json: reading.Json = False,
+    no_header: reading.NoHeader = False,
+    header_row: reading.HeaderRow = None,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = "utf-8",
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    missing: reading.Missing = None,
+    memory: reading.Memory = None,
+) -> None:
+    """Add a model's predictions to every row of a table."""
+    from ...files.options import Options
+    from . import run
+
+    if json and out:
+        raise ValueError("--json prints the predictions and --out writes them. Choose one.")
+    options = Options(
+        header=not no_header,
+        header_row=header_row,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        missing=missing,
+    )
+    run.run(model, files, options, memory, out, json)

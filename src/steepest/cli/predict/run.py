@@ -1,0 +1,129 @@
+"""The work of `steepest predict`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ...base.messages import count
+from ...data.memory import budget
+from ...files.columns.names import quote
+from ...files.formats.libsvm import is_libsvm, libsvm_lines, read_libsvm
+from ...files.formats.output import Dialect, check_table_path, write_table, write_text
+from ...files.formats.sources import Files
+from ...files.options import Options
+from ...files.survey import Survey, SurveyPlan
+from ...models.habits import Habits, read_habits
+from ...models.model import load
+from ..console import note, plain, say_json
+from ..reading import check_outputs, progress
+from . import rows
+
+_MOST_GAPS = 5
+
+
+def run(
+    path: Path,
+    sources: list[str],
+    options: Options,
+    memory: str | None,
+    out: Path | None,
+    json: bool,
+) -> None:
+    """Read, predict and write a block at a time."""
+    model, habits = load(path), read_habits(path)
+    options = replace(options, missing=options.missing or habits.missing)
+    if out:
+        check_table_path(out)
+    with closing(Files(sources)) as files:
+        check_outputs([out], [path, *(file.path for file in files.files)])
+        table = _read(model, habits, files, options, budget(memory))
+        predictions = _Predictions(model, table)
+        if json:
+            say_json(predictions.document())
+        else:
+            # A file that was not UTF-8 came from a program that needs the mark to read it as such.
+            mark = bool(out) and (table.has_mark or options.encoding != Options.encoding)
+            dialect = Dialect(table.separator, table.decimal, mark)
+            header = [*table.header, *predictions.names]
+            if out:
+                with progress("Predicting") as predictions.progress:
+                    write_table(out, header, predictions, dialect)
+            else:
+                write_text(_print, header, predictions, dialect)
+    for line in (*table.notes, *predictions.account()):
+        note(line)
+
+
+def _read(model: Any, habits: Habits, files: Files, options: Options, memory: int) -> rows.Scoring:
+    schema = model.schema_
+    if not is_libsvm(files.files[0]):
+        with progress("Reading") as advance:
+            survey = Survey(files, options, SurveyPlan(memory, verbatim=True, progress=advance))
+        needs = rows.Needs(schema.columns, bool(schema.names), model.target_name_, habits.width)
+        return rows.from_survey(survey, needs)
+    if schema.names is not None:
+        raise ValueError(f"{files.files[0].name} is LIBSVM, but the model needs named columns.")
+    table = read_libsvm(files.files, options)
+    return rows.from_sparse(table, libsvm_lines(files.files), schema.count)
+
+
+def _print(text: str) -> None:
+    if sys.stdout.isatty():
+        sys.stdout.write("\t".join(map(plain, text.split("\t"))))
+    else:  # A pipe gets UTF-8 whatever the locale, like a file.
+        sys.stdout.buffer.write(text.encode())
+
+
+class _Predictions:
+    """The input's blocks, each with the new columns on its right."""
+
+    def __init__(self, model: Any, table: rows.Scoring) -> None:
+        self.model, self.table = model, table
+        self.classes = [str(label) for label in getattr(model, "classes_", ())]
+        names = ["prediction", *(f"probability[{label}]" for label in self.classes)]
+        while {*names} & {name.strip() for name in table.header}:
+            names = [f"new_{name}" for name in names]
+        self.names, self.rows, self.predicted = names, 0, 0
+        self.progress: Callable[[float], None] = lambda share: None
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for cells, X, usable in self.table.rows:
+            values = pl.DataFrame(dict(zip(self.names, self._values(X), strict=True)))
+            place = pl.select(pl.when(usable).then(usable.cum_sum() - 1)).to_series()
+            values = values.select(pl.all().gather(place))
+            self.rows += cells.height
+            self.predicted += values.to_series().count()
+            self.progress(self.rows / self.table.size)
+            yield cells.hstack(values)
+
+    def _values(self, X: Any) -> list[pl.Series]:
+        """A prediction that overflows is none."""
+        if not self.classes:
+            values = self.model.predict(X) if X.shape[0] else np.empty(0)
+            return [pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)]
+        shares = self.model.predict_proba(X) if X.shape[0] else np.empty((0, len(self.classes)))
+        labels = pl.Series(self.model.classes_.tolist()).gather(shares.argmax(1))
+        labels = pl.select(pl.when(pl.Series(shares.sum(1)).is_finite()).then(labels)).to_series()
+        return [labels, *(pl.Series(share, nan_to_null=True) for share in shares.T)]
+
+    def document(self) -> dict[str, Any]:
+        """The new columns alone, for programs."""
+        first, *shares = pl.concat(frame.select(self.names) for frame in self)
+        document = {"rows": self.rows, "rows_predicted": self.predicted}
+        probabilities = {c: s.to_list() for c, s in zip(self.classes, shares, strict=True)}
+        extra = {"probabilities": probabilities} if shares else {}
+        return {**document, "predictions": first.to_list(), **extra}
+
+    def account(self) -> Iterator[str]:
+        """How many rows were predicted, and what kept the others from it."""
+        yield f"Predicted {self.predicted:,} of {count(self.rows, 'row')}."
+        if lacking := self.rows - self.predicted:
+            yield f"Left {count(lacking, 'row')} empty, for a missing or unreadable value."
+        for name, (place, cell) in list(self.table.gaps.items())[:_MOST_GAPS]:
+            yield f"The first in {quote(name)}: {quote(cell) if cell else 'no value'} ({place})."

@@ -1,0 +1,69 @@
+"""`read_table` and `scan`."""
+
+import math
+from contextlib import closing
+from typing import Any
+
+import polars as pl
+
+from ..base.messages import warn
+from ..data.memory import budget
+from .columns.names import listing
+from .columns.readings import Reading
+from .formats.libsvm import SparseTable, is_libsvm, read_libsvm
+from .formats.sources import Files, Locations
+from .options import Options
+from .scan import Scan
+from .survey import Survey, SurveyPlan
+
+
+def read_table(source: Locations, **options: Any) -> pl.DataFrame | SparseTable:
+    """Read a table into a Polars frame, or a LIBSVM file into `(X, y)`.
+
+    Numbers come as Int64 or Float64, true and false as Boolean, categories as Enum, and
+    names and written dates as String. Missing cells are null. Empty rows, empty columns
+    without a name, an unnamed index and a closing row of totals are left out.
+
+    Args:
+        source: A path, a glob, a binary stream, a list of those, or "-" for standard input.
+        **options: columns, drop, categorical, header, header_row, sheet, encoding, separator,
+            decimal and missing; see `steepest.files.options.Options`.
+    """
+    settings = Options(**options)
+    with closing(Files(source)) as files:
+        if is_libsvm(files.files[0]):
+            return read_libsvm(files.files, settings)
+        survey = Survey(files, settings, SurveyPlan(budget(None), hold=math.inf))
+        return Scan(survey, _readings(survey)).collect()
+
+
+def scan(source: Locations, *, memory: int | str | None = None, **options: Any) -> Scan:
+    """Open files that need not fit in memory, for `model.fit(scan, "target")`.
+
+    It reads them once now, to settle types and levels by the rules of `read_table`. Columns of
+    dates are left out.
+
+    Args:
+        source: A path, a glob or a list of those. Columns are matched by name.
+        memory: The budget, in bytes or like "500MB". By default, half of the machine's memory
+            or of the container's limit.
+        **options: As for `read_table`.
+    """
+    settings, plan, files = Options(**options), SurveyPlan(budget(memory)), Files(source)
+    try:
+        if is_libsvm(files.files[0]):
+            raise ValueError(f"{files.files[0].name} is a LIBSVM file. Use read_table for it.")
+        survey = Survey(files, settings, plan)
+        readings = _readings(survey)
+        if dates := [reading.name for reading in readings if reading.kind == "date"]:
+            warn(f"Left out as dates, which a model cannot use: {listing(dates)}.")
+        return Scan(survey, [reading for reading in readings if reading.name not in dates])
+    except BaseException:
+        files.close()
+        raise
+
+
+def _readings(survey: Survey) -> list[Reading]:
+    for note in survey.totals:
+        warn(note)
+    return [survey.reading(name, keep_numbers=True) for name in survey.data_columns()[0]]

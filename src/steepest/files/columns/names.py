@@ -1,0 +1,143 @@
+"""Column names: tidying them, and finding the one that a user means."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ..options import ColumnChoice
+
+MAX_COLUMNS = 20_000  # Above a workbook's 16,384. Wider data belongs in a sparse matrix.
+_LONGEST_QUOTE = 60
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(uu)?id|^(index|rownames?|row ?(no|number)))$|[a-z]I[dD]$|^(#|N[or]\.?)$"
+)
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$|日期")
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
+
+
+def quote(text: str) -> str:
+    """A user's text as it stands in a message."""
+    text = text.translate(_INVISIBLE)
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
+
+
+def listing(texts: Iterable[str], most: int = 8) -> str:
+    """The first few of many names or cells, for a message."""
+    texts = list(texts)
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quote, texts[:most])) + more
+
+
+def tidy(name: str) -> str:
+    """Drop stray spaces, and store accents in one way."""
+    return " ".join(unicodedata.normalize("NFC", name.translate(_INVISIBLE)).split())
+
+
+def placeholder(position: int) -> str:
+    """The name of a column that has none."""
+    return f"column_{position + 1}"
+
+
+def is_placeholder(name: str) -> bool:
+    """Whether `placeholder` could have given this name."""
+    return re.fullmatch(r"column_\d+", name) is not None
+
+
+def column_names(header: Sequence[str], file: str) -> list[str]:
+    """One distinct name for each cell of a header."""
+    if len(header) > MAX_COLUMNS:
+        raise ValueError(f"{file} has {len(header):,} columns. The limit is {MAX_COLUMNS:,}.")
+    names = [tidy(cell) or placeholder(position) for position, cell in enumerate(header)]
+    for name, times in Counter(names).items():
+        if re.fullmatch(r"\*|\^.*\$", name):
+            raise ValueError(
+                f"{file} has a column {quote(name)}, which reads as a pattern. Rename it."
+            )
+        if times > 1:
+            first, second, *_ = (i + 1 for i, other in enumerate(names) if other == name)
+            raise ValueError(
+                f"{file} has a duplicate column name: columns {first} and {second} are both"
+                f" {quote(name)}. Rename one."
+            )
+    return names
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"(?<=\w)[ _.-]+(?=\w)", "", _folded(name))
+
+
+def is_named_like_id(name: str) -> bool:
+    """Whether a column of whole numbers may be an identifier. Its values alone cannot tell."""
+    return _ID_NAME.search(name) is not None
+
+
+def is_named_like_date(name: str) -> bool:
+    """The same for dates that a spreadsheet or a database wrote as numbers."""
+    return _DATE_NAME.search(name) is not None
+
+
+class Names:
+    """Finds a file's columns under any spelling that can mean only one of them."""
+
+    def __init__(self, names: Sequence[str], file: str) -> None:
+        self.names, self.file = list(names), file
+        self.positions = {name: position for position, name in enumerate(names)}
+        self._indexes = []
+        for spell in (tidy, _folded, _squeezed):
+            index: dict[str, list[str]] = {}
+            for name in names:
+                index.setdefault(spell(name), []).append(name)
+            self._indexes.append((spell, index))
+
+    def match(self, name: str) -> str | None:
+        """The column of that name, but for letter case and spacing."""
+        for spell, index in self._indexes:
+            if len(found := index.get(spell(name), [])) == 1:
+                return found[0]
+        return None
+
+    def find(self, wanted: str | int) -> str:
+        """The column of that name or number."""
+        if isinstance(wanted, str) and (name := self.match(wanted)) is not None:
+            return name
+        if not re.fullmatch(r"\s*-?[0-9]{1,9}\s*", str(wanted)):
+            raise ValueError(self.lacks(str(wanted)))
+        number = int(wanted)
+        if not 1 <= abs(number) <= len(self.names):
+            raise ValueError(
+                f"{self.file} has no column {number}. Its columns count from 1 to"
+                f" {len(self.names)}: {listing(self.names)}."
+            )
+        return self.names[number - 1 if number > 0 else number]
+
+    def find_all(self, wanted: ColumnChoice) -> list[str]:
+        """The columns in a list, whose entries may be like "age,income" or "2-5"."""
+        found: list[str] = []
+        for entry in [wanted] if isinstance(wanted, str | int) else wanted:
+            if not isinstance(entry, str) or self.match(entry) is not None:
+                found.append(self.find(entry))
+            elif "," in entry:
+                found += self.find_all([part for part in entry.split(",") if part.strip()])
+            elif span := re.fullmatch(r"\s*([0-9]+)-([0-9]+)\s*", entry):
+                first, last = sorted(self.positions[self.find(int(n))] for n in span.groups())
+                found += self.names[first : last + 1]
+            else:
+                found.append(self.find(entry))
+        return list(dict.fromkeys(found))
+
+    def lacks(self, name: str) -> str:
+        """Say that there is no such column, and which one comes nearest."""
+        folded = {_folded(other): other for other in self.names}
+        near = difflib.get_close_matches(_folded(name), folded, n=1)
+        near = near or [other for other in folded if _folded(name) in other]
+        if near:
+            return (
+                f"{self.file} has no column {quote(name)}. Did you mean {quote(folded[near[0]])}?"
+            )
+        return f"{self.file} has no column {quote(name)}. It has {listing(self.names, 12)}."

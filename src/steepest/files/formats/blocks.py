@@ -1,0 +1,95 @@
+"""A run of a file's rows, and what every format's reader offers."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import polars as pl
+
+from ..columns.names import column_names
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on disk, and what messages call it."""
+
+    path: Path
+    name: str
+
+    def starts_with(self, *magic: bytes) -> bool:
+        """A format shows in a file's first bytes, whatever its name."""
+        with self.path.open("rb") as stream:
+            return stream.read(8).startswith(magic)
+
+
+@dataclass(frozen=True)
+class CellBlock:
+    """Rows, with the place of each in its file.
+
+    Attributes:
+        lines: Each row's line or row number, from 1.
+        where: The start of a place in a message, like "sales.csv, line".
+        start: The number of rows before this block, over all files.
+        is_total: True for a closing row of totals, which is not data.
+        again: Reads any of its columns once more, if that needs no parsing.
+    """
+
+    frame: pl.DataFrame
+    lines: pl.Series
+    where: str
+    start: int = 0
+    is_total: bool = False
+    again: "Load | None" = None
+
+    def place(self, row: int) -> str:
+        """Where a row stands, for a message."""
+        return f"{self.where} {self.lines[row]}"
+
+    def filter(self, keep: pl.Series) -> "CellBlock":
+        """The rows where `keep` is true."""
+        if keep.all():
+            return self
+        return replace(self, frame=self.frame.filter(keep), lines=self.lines.filter(keep))
+
+
+Load = Callable[[list[str]], CellBlock]
+Hints = Mapping[str, type[pl.DataType]]
+
+
+@dataclass
+class Reader:
+    """An open file whose header has been read.
+
+    Attributes:
+        names: Its columns.
+        header: Their names as they are written.
+        separator: Between the cells of a text file.
+        has_mark: Whether a text file starts with a byte-order mark.
+        notes: What the user should know about how the table was found.
+        done: The share of the file that has been read.
+    """
+
+    file: File
+    names: list[str] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
+    separator: str | None = None
+    has_mark: bool = False
+    notes: list[str] = field(default_factory=list)
+    done: float = 0.0
+
+    def name_columns(self, header: list[str]) -> None:
+        """Set `header` and `names`."""
+        self.header, self.names = header, column_names(header, self.file.name)
+
+    def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[CellBlock]:
+        """Blocks of about `size` bytes, with `columns` at least.
+
+        `hints` names columns that are likely to be plain numbers, which are quicker read as such.
+        It may change between blocks.
+        """
+        raise NotImplementedError
+
+
+def numbered(first: int, rows: int) -> pl.Series:
+    """Consecutive line numbers."""
+    return pl.int_range(first, first + rows, dtype=pl.Int64, eager=True)

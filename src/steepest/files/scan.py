@@ -1,0 +1,132 @@
+"""Surveyed files as a table in pieces."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from threading import Semaphore
+from typing import Self, TypeVar
+
+import polars as pl
+
+from ..data.pieces import Pieces
+from ..data.threads import ordered_map
+from .columns.readings import Reading
+from .formats.blocks import CellBlock
+from .survey import Part, Survey
+
+T = TypeVar("T")
+BlockStep = Callable[[CellBlock], CellBlock]
+
+_COPIES = 4  # The memory that a thread may take, in blocks.
+
+
+@dataclass(frozen=True)
+class _Loader:
+    part: Part
+    readings: tuple[Reading, ...]
+    steps: tuple[BlockStep, ...]
+
+    def block(self) -> CellBlock:
+        block = self.part.load([reading.name for reading in self.readings])
+        cells = block.frame.to_dict()
+        values = {r.name: r.convert(cells[r.name], self.part.file) for r in self.readings}
+        block = replace(block, frame=pl.DataFrame(values), start=self.part.start)
+        for step in self.steps:
+            block = step(block)
+        return block
+
+    def __call__(self) -> pl.DataFrame:
+        return self.block().frame
+
+
+def _complete(block: CellBlock) -> CellBlock:
+    if not any(column.has_nulls() for column in block.frame):
+        return block
+    return block.filter(block.frame.select(pl.all_horizontal(pl.all().is_not_null())).to_series())
+
+
+class Scan(Pieces):
+    """Files that are read a block at a time. `scan` makes one.
+
+    Use it in a `with` statement to remove its temporary copy at once. Otherwise that goes when
+    the scan does.
+    """
+
+    def __init__(
+        self, survey: Survey, readings: Sequence[Reading], steps: Sequence[BlockStep] = ()
+    ) -> None:
+        self.survey, self.readings, self._steps = survey, tuple(readings), tuple(steps)
+        self.memory = survey.plan.memory
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns."""
+        return self.schema.names()
+
+    @property
+    def schema(self) -> pl.Schema:
+        """The columns and their types, which are the same in every block."""
+        return self._loaders()[0]().schema
+
+    def then(self, step: BlockStep) -> "Scan":
+        """The same files, with a picklable function applied to each block."""
+        return Scan(self.survey, self.readings, (*self._steps, step))
+
+    def drop_missing(self) -> "Scan":
+        """The same files without the rows that lack a value."""
+        return self.then(_complete)
+
+    def _loaders(self) -> list[_Loader]:
+        self.survey.files.check_unchanged()
+        parts = (part for part in self.survey.parts if not part.is_total)
+        return [_Loader(part, self.readings, self._steps) for part in parts]
+
+    def loaders(self) -> list[Callable[[], pl.DataFrame]]:
+        """One picklable function for each block, in order. They work while the scan is open."""
+        return list(self._loaders())
+
+    def map_blocks(self, task: Callable[[int, CellBlock], T], threads: int = 1) -> Iterator[T]:
+        """Like `map`, for a task that needs to know where each row stands."""
+
+        workers = self.survey.plan.memory // self.survey.block_size // _COPIES
+        computing = Semaphore(threads)
+
+        def run(item: tuple[int, _Loader]) -> T:
+            number, loader = item
+            try:
+                block = loader.block()
+            finally:  # A change also explains a failure better than the parser can.
+                self.survey.files.check_unchanged(loader.part.file)
+            with computing:
+                return task(number, block)
+
+        # One more thread than may compute, so that some block is always being read.
+        return ordered_map(run, enumerate(self._loaders()), min(threads + 1, workers))
+
+    def map(self, task: Callable[[int, pl.DataFrame], T], threads: int = 1) -> Iterator[T]:
+        return self.map_blocks(lambda number, block: task(number, block.frame), threads)
+
+    def place(self, row: int) -> str:
+        """Where a row stands in its file, given its number from 0 among the rows of this scan."""
+        for block in self.map_blocks(lambda _, block: block):
+            if row < len(block.lines):
+                return block.place(row)
+            row -= len(block.lines)
+        raise IndexError(row)
+
+    def collect(self) -> pl.DataFrame:
+        """All rows, in memory."""
+        return pl.concat(self.map(lambda _, frame: frame))
+
+    def close(self) -> None:
+        """Remove the temporary copy."""
+        self.survey.files.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        files, rows = len(self.survey.files.files), self.survey.rows
+        return f"Scan({rows:,} rows in {files:,} files, {dict(self.schema)})"

@@ -1,0 +1,164 @@
+"""From an estimator's settings and a user's data to a fit. Nothing here changes the estimator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.messages import count, listed
+from ..data.encoding import NO_ROWS, Encoder, as_pieces, open_source
+from ..data.schema import Schema
+from ..data.source import InMemory
+from ..data.target import check_classes, class_factors, read_labels
+from ..data.threads import own_threads
+from ..descent.result import GradientDescentResult, Status, without_path
+from ..objective.losses import Loss
+from ..objective.problem import Problem, Terms
+from ..objective.statistics import measure
+from ..solver.method import Diverged
+from ..solver.solve import prepare
+from ..solver.stream import Stream, learn
+from .fitted import Fit, Listing
+from .progress import progress
+from .settings import Settings
+
+
+def fit_model(
+    settings: Settings, X: Any, y: Any, weights: Any, warm: tuple[Fit, Array] | None
+) -> Fit:
+    """`warm` is an earlier fit with its theta, to start from if it is of the same model."""
+    if settings.method.batch and as_pieces(X, y, weights):
+        raise ValueError(
+            f"variant='{settings.given['variant']}' needs all rows in memory. Use variant='batch', "
+            "which reads files and Dask in a few passes, or give chunks to partial_fit."
+        )
+    with own_threads(settings.given["n_jobs"]) as threads:
+        source, encoder = open_source(settings.encoder(), X, y, weights, threads)
+        schema, loss, terms, listing, plan = settings.pose(encoder)
+        with progress(source, bool(settings.given["verbose"])) as watch:
+            problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
+            if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
+                raise ValueError("Only one class has any weight. A classifier needs at least two.")
+            start = None
+            if warm and _same_model(warm[0], encoder, loss, terms):
+                start = problem.from_user(warm[1])
+            run, point = prepare(problem, replace(plan, watch=watch), start)
+            result = run.result(point, listing.theta_names(encoder.classes))
+    if result.status is Status.DIVERGED:
+        raise Diverged(result.message)
+    stream = Stream.after(run.problem, run.point, run.preconditioner.metric)
+    return _fitted(encoder, listing, run.problem, terms, result, run.passes, y, stream)
+
+
+def fit_chunk(
+    settings: Settings, earlier: Fit | None, X: Any, y: Any, weights: Any, classes: Any
+) -> Fit | None:
+    """Returns `earlier` if the chunk has no weight."""
+    if as_pieces(X, y, weights):
+        raise ValueError(
+            "partial_fit takes one chunk that is in memory. Give files or Dask to fit."
+        )
+    stream = earlier.stream if earlier else None
+    if earlier and not stream:
+        raise ValueError(
+            "A model file does not hold the running statistics that partial_fit needs. "
+            "Pickle a model to go on training it, or use warm_start=True with fit."
+        )
+    encoder = _chunk_encoder(settings, earlier, classes)
+    parsed = replace(encoder, exact=True).parse(X, y, weights)
+    if not len(parsed.features.numbers):
+        raise ValueError(NO_ROWS)
+    schema = Schema.of(parsed.features)
+    if earlier and stream:
+        schema = earlier.schema + schema
+        if schema.width > earlier.schema.width:
+            stream = stream.widened(schema.places_of(earlier.schema), schema.width)
+    else:
+        schema.refuse_identifiers(len(parsed.features.numbers))
+    encoder = replace(encoder, schema=schema)
+    schema, loss, terms, listing, plan = settings.pose(encoder)
+    if earlier and (type(loss), terms.fit_intercept) != (
+        type(earlier.loss),
+        earlier.terms.fit_intercept,
+    ):
+        raise ValueError("loss and fit_intercept cannot change between calls of partial_fit.")
+    with own_threads(settings.given["n_jobs"]) as threads:
+        source = InMemory(encoder.block(parsed), threads)
+        own = measure(source, loss, schema)
+        if not own.weight:
+            return earlier
+        stream, problem, (point, steps, rate) = learn(
+            stream, source, own, schema, loss, terms, plan
+        )
+    theta = problem.to_user(point.theta).take(listing.shown, 1).ravel()
+    steps += earlier.result.iterations if earlier else 0
+    result = without_path(
+        theta=theta,
+        names=tuple(listing.theta_names(encoder.classes)),
+        loss=point.loss,
+        status=Status.PARTIAL,
+        message=f"partial_fit has seen {count(stream.statistics.rows, 'row')}.",
+        gap=None,
+        gap_is_bound=False,
+        iterations=steps,
+        learning_rate=rate,
+    )
+    return _fitted(encoder, listing, problem, terms, result, 1, y, stream)
+
+
+def _chunk_encoder(settings: Settings, earlier: Fit | None, classes: Any) -> Encoder:
+    encoder = earlier.encoder(settings.owner) if earlier else settings.encoder()
+    if settings.loss is not None:
+        return encoder
+    known = encoder.classes
+    if classes is not None:
+        classes = list(classes) if isinstance(classes, set | frozenset) else classes
+        check_classes(announced := read_labels(classes, len(classes)).classes, 100 * len(classes))
+        if known is not None and not np.array_equal(known, announced):
+            raise ValueError(
+                f"classes differs from the model's, which are {listed(known.tolist())}."
+            )
+        known = announced if known is None else known
+    if known is None:
+        raise ValueError("The first call of partial_fit needs classes, the list of all labels.")
+    factors = class_factors(settings.given["class_weight"], known, None)
+    return replace(encoder, classes=known, factors=factors)
+
+
+def _fitted(
+    encoder: Encoder,
+    listing: Listing,
+    problem: Problem,
+    terms: Terms,
+    result: GradientDescentResult,
+    passes: int,
+    y: Any,
+    stream: Stream,
+) -> Fit:
+    target = y if isinstance(y, str) else getattr(y, "name", None)
+    return Fit(
+        listing=listing,
+        classes=encoder.classes,
+        factors=encoder.factors,
+        loss=problem.loss,
+        terms=terms,
+        alpha=problem.alpha,
+        shares=problem.statistics.columns.mean,
+        result=result,
+        passes=max(passes, 1),
+        target=target if isinstance(target, str) and target and not hasattr(y, "chunks") else None,
+        stream=stream,
+    )
+
+
+def _same_model(earlier: Fit, encoder: Encoder, loss: Loss, terms: Terms) -> bool:
+    """Whether an earlier fit's coefficients mean the same here, and are a place to start from."""
+    before = earlier.terms
+    return (
+        (earlier.schema, type(earlier.loss)) == (encoder.schema, type(loss))
+        and np.array_equal(np.asarray(earlier.classes), np.asarray(encoder.classes))
+        and (before.fit_intercept, before.offset) == (terms.fit_intercept, terms.offset)
+        and before.dropped(earlier.schema) == terms.dropped(earlier.schema)
+        and earlier.result.status is not Status.UNBOUNDED
+    )

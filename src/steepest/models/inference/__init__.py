@@ -1,0 +1,1 @@
+"""What a fitted model says of itself: its summary, standard errors and scores."""

@@ -1,0 +1,1 @@
+"""What is minimised: a loss over some rows, plus a penalty."""

@@ -1,0 +1,255 @@
+"""The objective: a weighted mean loss over some rows, plus a penalty.
+
+Solvers work on `theta`, with a row for each output, which acts on `(1, x - centre)`. That differs
+from the user's coefficients only in the intercept, and it keeps large offsets from cancelling.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..base.arrays import EPSILON, Array, Mask
+from ..data.matrix import Moments
+from ..data.schema import Schema
+from ..data.source import Source
+from .losses import Loss
+from .statistics import Statistics
+from .sums import Curvature, loss_gradient
+
+# A column that is set in fewer rows than this is an indicator, as far as the penalty goes.
+_RARE = 0.1
+# Sparse rows are worked on as dense chunks if they are this full, which is then faster,
+_FULL = 0.25
+# or if a column's mean is this many spreads from zero: centring afterwards would cancel digits.
+_OFF_CENTRE = 30.0
+# Rounding excuses at most this share of the predictor's variance.
+_EXCUSED = 1e-12
+
+
+class Point(NamedTuple):
+    """The objective at theta. The gradient leaves out the L1 term, and is 0 where not free."""
+
+    theta: Array
+    loss: float
+    gradient: Array
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The user's choices that shape the objective."""
+
+    alpha: float | None = 0.0  # None stands for one over the total weight.
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    fit_intercept: bool = True
+    offset: int | None = None  # The matrix column whose coefficient is 1.
+
+    def dropped(self, schema: Schema) -> list[int]:
+        """The first level of each category, where the others and the intercept imply it."""
+        firsts = [span.start for span in schema.spans.values()] if self.alpha == 0 else []
+        return firsts if self.fit_intercept else firsts[1:]
+
+
+class Past(NamedTuple):
+    """The summed loss of rows that are gone, as a quadratic about a point."""
+
+    point: Point
+    hessian: Array  # A matrix over the flattened theta, or its diagonal alone.
+
+    def at(self, theta: Array) -> Point:
+        move = theta - self.point.theta
+        flat = move.ravel()
+        bend = flat @ self.hessian if self.hessian.ndim == 2 else flat * self.hessian
+        bend = bend.reshape(move.shape)
+        rise = float(np.vdot(move, self.point.gradient + bend / 2))
+        return Point(theta, self.point.loss + rise, self.point.gradient + bend)
+
+
+@dataclass
+class Tally:
+    """Counts the passes of a problem and of those made from it."""
+
+    passes: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Vectors have an entry for the intercept and then one for each column, but for `centre`.
+
+    Attributes:
+        spread: The root mean square of `x - centre`.
+        free: Which coefficients are fitted. The others keep their value in `constant`.
+        constant: The best theta without any effects.
+    """
+
+    source: Source
+    schema: Schema
+    loss: Loss
+    statistics: Statistics
+    weight: float
+    centre: Array
+    spread: Array
+    free: Mask
+    constant: Array
+    alpha: float
+    l1: Array
+    l2: Array
+    past: Past | None = None
+    tally: Tally = field(default_factory=Tally)
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        loss: Loss,
+        terms: Terms,
+        schema: Schema,
+        statistics: Statistics,
+        centre: Array | None = None,
+    ) -> "Problem":
+        columns, weight = statistics.columns, statistics.weight
+        if not weight:
+            raise ValueError("All weights are zero, so there is nothing to fit.")
+        if centre is None:
+            centre = columns.mean * terms.fit_intercept
+        deviation = np.sqrt(columns.variance)
+        free = _varies(columns) if terms.fit_intercept else columns.nonzero > 0
+        free[terms.dropped(schema)] = False
+        constant = np.zeros((loss.outputs, 1 + len(free)))
+        if terms.fit_intercept:
+            constant[:, 0] = loss.constant(statistics.totals / weight)
+        if terms.offset is not None:
+            free[terms.offset], constant[:, 1 + terms.offset] = False, 1
+        alpha = 1 / weight if terms.alpha is None else terms.alpha
+        scale = np.append(0.0, free * (units(columns, schema) if terms.standardize else 1))
+        return cls(
+            source=source,
+            schema=schema,
+            loss=loss,
+            statistics=statistics,
+            weight=weight,
+            centre=centre,
+            spread=np.append(1.0, np.hypot(deviation, columns.mean - centre)),
+            free=np.append(terms.fit_intercept, free),
+            constant=constant,
+            alpha=alpha,
+            l1=alpha * terms.l1_ratio * scale,
+            l2=alpha * (1 - terms.l1_ratio) * scale**2,
+        )
+
+    def on(self, source: Source, weight: float) -> "Problem":
+        """The same model on other rows."""
+        return replace(self, source=source, weight=weight, tally=Tally())
+
+    @cached_property
+    def sparsifies(self) -> bool:
+        return bool(self.l1.any())
+
+    @cached_property
+    def penalised(self) -> bool:
+        return self.sparsifies or bool(self.l2.any())
+
+    @cached_property
+    def filled(self) -> bool:
+        source = self.source
+        far = slice(source.dense_width, None)
+        off_centre = np.abs(self.centre[far]) > _OFF_CENTRE * self.spread[1:][far]
+        full = source.stored > _FULL * source.rows * source.width
+        return full or bool((off_centre & self.free[1:][far]).any())
+
+    def pinned(self, theta: Array) -> Array:
+        """Theta with every coefficient that is not free at its set value."""
+        return np.where(self.free, theta, self.constant)
+
+    def summed_loss(self, theta: Array) -> Point:
+        """The rows' part of the objective, times the weight."""
+        self.tally.passes += 1
+        with np.errstate(all="ignore"):
+            sums = self.source.map_reduce(partial(loss_gradient, self.loss, self.centre, theta))
+        point = Point(theta, float(sums[0]), sums[1:].reshape(theta.shape))
+        if self.past is None:
+            return point
+        earlier = self.past.at(theta)
+        return Point(theta, point.loss + earlier.loss, point.gradient + earlier.gradient)
+
+    def evaluate(self, theta: Array) -> Point:
+        _, loss, gradient = self.summed_loss(theta)
+        with np.errstate(all="ignore"):
+            pull = self.l2 * theta
+            loss = loss / self.weight + float(np.vdot(pull, theta)) / 2 + self.l1_value(theta)
+            return Point(theta, loss, (gradient / self.weight + pull) * self.free)
+
+    def l1_value(self, theta: Array) -> float:
+        return float((np.abs(theta) @ self.l1).sum()) if self.sparsifies else 0.0
+
+    def slope(self, point: Point) -> Array:
+        """The gradient with the L1 term: of all subgradients, the one nearest zero."""
+        theta, _, gradient = point
+        if not self.sparsifies:
+            return gradient
+        pull: Array = np.where(
+            theta == 0, np.clip(-gradient, -self.l1, self.l1), self.l1 * np.sign(theta)
+        )
+        return gradient + pull
+
+    def curvature(self, theta: Array) -> Curvature:
+        return Curvature(self.loss, self.centre, theta, self.filled)
+
+    @cached_property
+    def magnitude(self) -> Array:
+        """The size of each column's values, to which their rounding is proportional."""
+        return np.asarray(np.hypot(self.spread, np.append(0.0, self.centre)))
+
+    @cached_property
+    def _summed_size(self) -> Array:
+        """The size of each column in the predictor's sum. Sparse columns enter it uncentred."""
+        end = 1 + self.source.dense_width
+        return np.concatenate([self.spread[:end], self.magnitude[end:]])
+
+    def rounding(self, theta: Array) -> float:
+        """The mean square of the rounding error in a predictor."""
+        terms = theta * self._summed_size
+        # Each addition also rounds the sum so far, which is about as large as the predictor.
+        size = self.statistics.target.variance[0] if self.loss.quadratic else self.loss.escapes
+        return (2 * EPSILON) ** 2 * float(np.vdot(terms, terms) + size * (1 + theta.shape[1] / 100))
+
+    def excusable(self, theta: Array) -> float:
+        """The part of `rounding` that a fit may plead. Huge coefficients that cancel may not."""
+        target = self.statistics.target
+        level, spread = (0.0, 1.0) if self.loss.escapes else (target.mean[0], target.variance[0])
+        if not (level or spread):  # A target of zeros gives rounding no size to be measured by.
+            return EPSILON**2
+        return min(self.rounding(theta), float((64 * EPSILON * level) ** 2 + _EXCUSED * spread))
+
+    def to_user(self, theta: Array) -> Array:
+        user = theta.copy()
+        user[:, 0] -= theta[:, 1:] @ self.centre
+        if len(user) > 1 and self.sparsifies:  # Only the intercepts' differences are determined.
+            user[:, 0] -= user[:, 0].mean()
+        return user
+
+    def from_user(self, user: Array) -> Array:
+        theta = user.copy()
+        theta[:, 0] += user[:, 1:] @ self.centre
+        return theta
+
+    def gradient_to_user(self, gradient: Array) -> Array:
+        user = gradient.copy()
+        user[:, 1:] += gradient[:, :1] * self.centre
+        return user * self.free
+
+
+def _varies(columns: Moments) -> Mask:
+    """A column that differs only in its last digit is constant."""
+    return np.sqrt(columns.variance) > 2 * EPSILON * np.abs(columns.mean)
+
+
+def units(columns: Moments, schema: Schema) -> Array:
+    """What standardising divides each column by. An indicator is left as it is."""
+    share, deviation = columns.nonzero / columns.weight, np.sqrt(columns.variance)
+    indicator = (share < _RARE * (1 - 1e-9)) | ~_varies(columns)
+    indicator[schema.count - len(schema.levels) :] = True
+    size = np.hypot(deviation, columns.mean)
+    return np.divide(size, np.sqrt(share), out=deviation, where=indicator & (share > 0))

@@ -1,0 +1,81 @@
+"""The first pass: check every value, and measure each column."""
+
+import math
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..data.features import BadRow
+from ..data.matrix import Matrix, Moments
+from ..data.schema import Schema
+from ..data.source import Block, Source
+from .losses import Loss
+
+# Squares and weighted sums of values within these sizes stay in the range of a float.
+_SMALLEST, _LARGEST = 1e-120, 1e120
+_LIGHTEST, _HEAVIEST = 1e-50, 1e50
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    """Those of two sets of rows add up."""
+
+    rows: int
+    columns: Moments
+    target: Moments
+    totals: Array
+    lightest: float  # The least weight above zero.
+
+    @property
+    def weight(self) -> float:
+        return self.columns.weight
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(
+            self.rows + other.rows,
+            self.columns + other.columns,
+            self.target + other.target,
+            self.totals + other.totals,
+            min(self.lightest, other.lightest),
+        )
+
+
+def measure(source: Source, loss: Loss, schema: Schema) -> Statistics:
+    with np.errstate(all="ignore"):
+        found = source.map_reduce(partial(_of_block, loss, schema))
+    if found.weight and not _LIGHTEST < found.weight < _HEAVIEST:
+        raise ValueError(f"The weights add up to {found.weight:g}. Rescale them to be nearer 1.")
+    for moments in (found.columns, found.target) if found.weight else ():
+        size = np.hypot(moments.mean, np.sqrt(moments.variance))
+        extreme = (moments.nonzero > 0) & ~((size > _SMALLEST) & (size < _LARGEST))
+        if extreme.any():
+            label = schema.labels(np.flatnonzero(extreme)[:1])[0] if schema.width else ""
+            raise ValueError(
+                f"{'y' if moments is found.target else f'Column {label!r}'} has values too large "
+                f"or too small to square. Rescale it to between {_SMALLEST:g} and {_LARGEST:g}."
+            )
+    return found
+
+
+def _of_block(loss: Loss, schema: Schema, block: Block) -> Statistics:
+    with np.errstate(all="ignore"):
+        return reduce(add, (_of_chunk(loss, schema, chunk) for chunk in block.chunks(gather=False)))
+
+
+def _of_chunk(loss: Loss, schema: Schema, chunk: Block) -> Statistics:
+    X, y, w = chunk.X, chunk.y, chunk.w
+    try:
+        loss.check(y)
+    except BadRow as fault:
+        raise fault.moved(chunk.start) from None
+    lightest = 1.0 if chunk.weights is None else float(w.min(where=w > 0, initial=math.inf))
+    weighed = lightest < math.inf
+    columns = X.moments(w) if weighed else Moments.empty(X.width)
+    # A value that is not finite spoils its column's sum, so clean rows are never searched.
+    if not (weighed and np.isfinite(columns.mean).all()):
+        schema.refuse_not_finite(X, chunk.start)
+    target = Matrix(y[:, None]).moments(w) if weighed and not loss.classifies else Moments.empty(1)
+    return Statistics(len(chunk), columns, target, loss.totals(y, w), lightest)

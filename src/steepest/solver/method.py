@@ -1,0 +1,98 @@
+"""How to descend: which rows make a step, and by which rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..base.checks import one_of, whole_number
+from ..descent.rules import LBFGS, Plain, Rule, resolve
+from ..descent.schedules import Rate
+from ..objective.problem import Point
+
+_MINI_BATCH = 32
+
+
+class GradientDescentVariant(StrEnum):
+    """How many rows each step looks at: all, one, or a few."""
+
+    BATCH = "batch"
+    STOCHASTIC = "stochastic"
+    MINI_BATCH = "mini_batch"
+
+
+class Diverged(ValueError):
+    """The steps blew up, so there is no model to keep."""
+
+    def __str__(self) -> str:
+        return f"The descent diverged, so no model was fitted. {self.args[0]}"
+
+
+class Move(NamedTuple):
+    """A new point, after some steps at some rate."""
+
+    point: Point
+    steps: int = 1
+    rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Method:
+    """None stands for all rows, for the preconditioned method, and for a rate of our choice."""
+
+    batch: int | None = None
+    rule: Rule | LBFGS | None = None
+    rate: Rate | None = None
+
+    @classmethod
+    def of(cls, variant: Any, batch_size: Any, method: Any, learning_rate: Any) -> Self:
+        variant = one_of("variant", variant, GradientDescentVariant)
+        rule, rate = resolve(method, learning_rate)
+        batch = {"batch": None, "stochastic": 1, "mini_batch": _MINI_BATCH}[variant]
+        if batch_size is not None:
+            size = whole_number("batch_size", batch_size)
+            if variant != "mini_batch" and size != batch:
+                raise ValueError(
+                    f"batch_size={size} needs variant='mini_batch': a step of variant='{variant}' "
+                    f"uses {'one row' if batch else 'all rows'}."
+                )
+            batch = size
+        if batch and isinstance(rule, LBFGS):
+            raise ValueError(f"method='lbfgs' needs variant='batch', not variant='{variant}'.")
+        return cls(batch, rule, rate)
+
+    def check_l1(self) -> None:
+        if self.batch:
+            raise ValueError("An L1 penalty (l1_ratio above 0) needs variant='batch'.")
+        if self.rule is not None and not isinstance(self.rule, Plain):
+            raise ValueError(
+                f"method={self.rule.name!r} has no form that gives exact zeros. With an L1 penalty "
+                "(l1_ratio above 0), use method='auto' or 'gd'."
+            )
+
+    def rows_per_step(self, rows: int) -> int:
+        return min(self.batch or rows, rows)
+
+
+def random_source(seed: Any) -> Callable[[], np.random.RandomState]:
+    """Gives one generator, made when first needed. NumPy's global state is never used."""
+    if isinstance(seed, np.random.RandomState):
+        return lambda: seed
+    if isinstance(seed, np.random.Generator):
+        seed = seed.bit_generator
+    elif not (seed is None or (isinstance(seed, Integral) and 0 <= int(seed) < 2**32)):
+        raise ValueError(
+            f"random_state must be None, a generator or a whole number from 0 to 2**32 - 1, "
+            f"not {seed!r}."
+        )
+    made: list[np.random.RandomState] = []
+
+    def generator() -> np.random.RandomState:
+        if not made:
+            made.append(np.random.RandomState(seed))
+        return made[0]
+
+    return generator

@@ -1,0 +1,1 @@
+"""Whether a point is the optimum, and whether there is one."""

@@ -1,0 +1,202 @@
+"""One descent of a problem: run the method, and judge each point for the loop."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from ..base.arrays import Index
+from ..descent.loop import Iterate, Loop, Regime
+from ..descent.result import GradientDescentResult, Status, Step
+from ..descent.rules import LBFGS, Rule, Stepper
+from ..objective.problem import Point, Problem
+from .continuation import Settling
+from .curvature.preconditioner import Preconditioner
+from .method import Method, Move
+from .optimality.judge import Finding, Judge
+from .steps import quasi_newton, svrg
+from .steps.rates import Rates
+from .steps.textbook import Epochs, batch_steps
+
+# A gap of 1e-10 promises five digits. In a small table, one more step for the rest costs nothing.
+_SMALL_VALUES = 100_000
+_ALL_DIGITS = 1e-26
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is asked of a run, and how it is shown.
+
+    Attributes:
+        shown: The entries of a row of theta that are reported, in order.
+        counts_steps: Whether `loop.max_iter` counts steps, and not passes.
+        every_step: Whether the stochastic variants report each step, and not each pass.
+        factor: The reported loss over the objective. None stands for the number of rows.
+        settles: Whether Huber's delta is to be found.
+        rough: Whether an estimate of the gap will do, unchecked.
+        watch: Is told each gap.
+    """
+
+    loop: Loop
+    method: Method
+    rng: Callable[[], np.random.RandomState]
+    shown: Index
+    counts_steps: bool = False
+    every_step: bool = False
+    factor: float | None = 1.0
+    settles: bool = False
+    rough: bool = False
+    watch: Callable[[float], None] | None = None
+
+
+class Run:
+    """After `result`, it holds the last point with its problem and metric."""
+
+    point: Point
+
+    def __init__(self, problem: Problem, plan: Plan, rows: Problem | None = None) -> None:
+        """`rows` is the problem on a sample, for the metric."""
+        self.plan, self._rows = plan, rows
+        self._settling = Settling(plan.loop.tol) if plan.settles else None
+        self._batch = plan.method.rows_per_step(problem.source.rows)
+        self._whole = self._batch == problem.source.rows
+        self._factor = plan.factor or float(problem.source.rows)
+        self._rates: Rates | None = None
+        self._rate: float | None = None
+        self._steps = self._first_pass = 0
+        small = problem.source.stored <= _SMALL_VALUES and not (plan.counts_steps or plan.rough)
+        self._spare_step = small and self._whole and plan.method.rule is None
+        self._passed: tuple[Point, Finding] | None = None
+        self._pose(problem)
+
+    def _pose(self, problem: Problem) -> None:
+        if self._rows is not None and self._rows.loss != problem.loss:
+            self._rows = replace(self._rows, loss=problem.loss)
+        self.problem, self.preconditioner = problem, Preconditioner(problem, self._rows)
+        self._judge = Judge(
+            self.preconditioner, self.plan.loop.tol, self.plan.method.rule is not None
+        )
+
+    @property
+    def passes(self) -> int:
+        return self.problem.tally.passes - self._first_pass
+
+    def result(self, start: Point, names: Sequence[str]) -> GradientDescentResult:
+        if not (math.isfinite(start.loss) and np.isfinite(start.gradient).all()):
+            raise ValueError(
+                "The loss is not finite at the start. Its values are too large, or else an offset "
+                "is an exposure and not the logarithm of one."
+            )
+        self._first_pass = self.problem.tally.passes
+        rule, target = self.plan.method.rule, self.problem.statistics.target
+        loop = replace(
+            self.plan.loop,
+            examine=lambda _: self._iterate(self._find(last=True)),
+            advise=self._advise if isinstance(rule, Rule) else None,
+            loss_scale=self._factor * (float(target.variance[0]) or 1.0),
+        )
+        return loop.run(self._iterates(start), names)
+
+    def _iterates(self, start: Point) -> Iterator[Iterate]:
+        moves: Iterator[Move] = chain([Move(start, 0)], self._moves(start))
+        while move := next(moves, None):
+            self._steps, self._rate = self._steps + move.steps, move.rate or self._rate
+            if not math.isfinite(move.point.loss):
+                yield Iterate(Step(self._steps, move.point.theta, math.inf, move.point.gradient))
+                return
+            self.point = move.point
+            finding = self._find()
+            if self._settling and self._resettled(self._settling, finding):
+                moves, finding = self._again(), Finding(finding.gap)
+            if self._spare_step and finding.verdict and finding.verdict.status is Status.CONVERGED:
+                self._spare_step = False
+                if finding.gap > _ALL_DIGITS:
+                    self._passed, finding = (self.point, finding), finding._replace(verdict=None)
+            yield self._iterate(finding)
+        if self.passes >= self._budget:  # The last search found nothing before the budget ran out.
+            yield self._iterate(self._find())
+
+    def _again(self) -> Iterator[Move]:
+        """Go on from the same theta, now that the objective has changed."""
+        yield Move(point := self.problem.evaluate(self.point.theta), 0)
+        yield from self._moves(point)
+
+    def _find(self, last: bool = False) -> Finding:
+        if self._passed and self._passed[0] is self.point:
+            return self._passed[1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            finding = (
+                self._judge.roughly(self.point)
+                if self.plan.rough
+                else self._judge(self.point, last)
+            )
+        if self.plan.watch:
+            self.plan.watch(finding.gap)
+        # A run that ends without a verdict has not shown that delta settled.
+        return Finding(finding.gap) if last and self._settling else finding
+
+    def _resettled(self, settling: Settling, finding: Finding) -> bool:
+        """Move to the next delta, once the fit is closer than delta is to its own end."""
+        near = settling.change * self.problem.loss.delta / 30
+        if finding.verdict is None and not finding.gap * self.point.loss <= near * near:
+            return False
+        delta = settling.next_delta(self.problem, self.point.theta)
+        if delta is None:
+            settling.change = 0
+            return False
+        self._pose(replace(self.problem, loss=replace(self.problem.loss, delta=delta)))
+        return True
+
+    def _iterate(self, finding: Finding) -> Iterate:
+        problem, (theta, loss, _), shown = self.problem, self.point, self.plan.shown
+        with np.errstate(over="ignore", invalid="ignore"):
+            slope = problem.gradient_to_user(problem.slope(self.point))
+            user, slope = problem.to_user(theta).take(shown, 1), self._factor * slope.take(shown, 1)
+        step = Step(self._steps, user.ravel(), self._factor * loss, slope.ravel())
+        passes = None if self.plan.counts_steps else self.passes
+        return Iterate(step, finding.verdict, finding.gap, finding.is_bound, self._rate, passes)
+
+    @property
+    def _budget(self) -> float:
+        return math.inf if self.plan.counts_steps else self.plan.loop.max_iter
+
+    def _moves(self, point: Point) -> Iterator[Move]:
+        problem, plan, rule = self.problem, self.plan, self.plan.method.rule
+        budget = self._first_pass + self._budget
+        most_steps = plan.loop.max_iter if plan.counts_steps else math.inf
+        if isinstance(rule, Rule):
+            newton = self.preconditioner.newton(point)
+            size, factor = None if self._whole else self._batch, plan.factor or self._batch
+            rates = Rates(problem, rule, size, factor, lambda: newton)
+            rate = plan.method.rate or rates.good
+            # Advice need not be exact, and on all rows it could cost more than the run.
+            self._rates = replace(rates, problem=self._rows) if self._rows else rates
+            stepper = Stepper(rule, point.theta.shape)
+            if self._whole:
+                yield from batch_steps(problem, point, stepper, rate, self._factor)
+            epochs = Epochs(problem, stepper, rate, self._batch, plan.factor)
+            yield from epochs.run(point, plan.rng(), plan.every_step, most_steps)
+            return
+        if isinstance(rule, LBFGS):
+            yield from map(Move, quasi_newton.lbfgs(self._judge, point, budget, rule.memory))
+            return
+        if plan.counts_steps and point is not (point := self.least_norm(point)):
+            yield Move(point)  # The lesson's start is shown as it was given.
+        if self._whole:
+            yield from map(Move, quasi_newton.descend(self._judge, point, budget))
+        else:
+            settings = (self._batch, plan.rng(), plan.every_step, most_steps)
+            yield from svrg.descend(self._judge, point, *settings)
+
+    def least_norm(self, point: Point) -> Point:
+        """Clear the part of a start that no step would change, as it changes no prediction."""
+        problem = self.problem
+        theta = problem.pinned(point.theta)
+        if (theta[:, 1:] != problem.constant[:, 1:]).any():
+            theta -= self.preconditioner.at(point).flat_part(theta)
+        return point if np.array_equal(theta, point.theta) else problem.evaluate(theta)
+
+    def _advise(self, regime: Regime) -> str:
+        return self._rates.advise(self._rate or math.inf, regime) if self._rates else ""

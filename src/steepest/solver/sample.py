@@ -1,0 +1,66 @@
+"""The rows that stand in for all the others."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..data.source import InMemory
+from ..objective.problem import Problem
+
+_LEAST_ROWS = 20_000
+# A step in a sample's metric leaves about this share of the gap: one over the rows per column.
+_ROWS_PER_COLUMN = 20
+# A long table affords more: a share of its rows, within a size.
+_SHARE = 1 / 20
+_BYTES = 64_000_000
+# A fair sample has each column's mean square within this factor of the table's.
+_FAIR = 2.0
+
+
+def draw(problem: Problem, rng: Callable[[], np.random.RandomState]) -> Problem | None:
+    """The problem on one row from each of many equal runs of rows, so that order is no matter.
+
+    Returns None where a sample would save nothing. A small table on disk is taken whole.
+    """
+    source = problem.source
+    row_bytes = 12 * source.stored / source.rows + 16
+    size = max(_LEAST_ROWS, _ROWS_PER_COLUMN * source.width)
+    size //= 2 if problem.sparsifies else 1  # Most columns will be out of play.
+    size = max(size, int(min(_SHARE * source.rows, _BYTES / row_bytes)))
+    if source.memory is not None:  # Taking the rows holds them twice.
+        size = min(size, int(source.memory / 4 / row_bytes))
+    if size >= source.rows and not isinstance(source, InMemory):
+        return problem.on(source.take(np.arange(source.rows)), problem.weight)
+    return _stratified(problem, size, rng) if size >= 2 * source.width else None
+
+
+def draw_fewer(sample: Problem, rng: Callable[[], np.random.RandomState]) -> Problem | None:
+    """A sample of a sample, on which the first and roughest steps are taken."""
+    return _stratified(
+        sample, max(_LEAST_ROWS // 4, 2 * _ROWS_PER_COLUMN * sample.source.width), rng
+    )
+
+
+def _stratified(
+    problem: Problem, size: int, rng: Callable[[], np.random.RandomState]
+) -> Problem | None:
+    source = problem.source
+    if isinstance(source, InMemory) and source.rows < 4 * size:
+        return None
+    edges = np.linspace(0, source.rows, size + 1).astype(np.int64)
+    rows = source.take(edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64))
+    weight = float(rows.table.w.sum())
+    return problem.on(rows, weight) if weight else None
+
+
+def is_fair(sample: Problem) -> bool:
+    """Whether it has its share of each rare value, far outlier and heavy weight."""
+    assert isinstance(sample.source, InMemory)
+    table, whole = sample.source.table, sample.statistics
+    moments = table.X.moments(table.w)
+    squares = moments.variance + (moments.mean - sample.centre) ** 2
+    ratios = np.append(
+        squares[sample.free[1:]] / sample.spread[1:][sample.free[1:]] ** 2,
+        (sample.weight / len(table)) / (whole.weight / whole.rows),
+    )
+    return bool(((ratios > 1 / _FAIR) & (ratios < _FAIR)).all())

@@ -1,0 +1,88 @@
+"""Where a descent starts, and on which rows it measures curvature."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..descent.loop import Loop
+from ..descent.result import Status
+from ..objective.problem import Point, Problem
+from . import sample
+from .curvature.preconditioner import starts_diagonal
+from .method import Method
+from .run import Plan, Run
+
+# A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
+_SAMPLE_TOL = 0.1
+_SAMPLE_PASSES = 60
+
+
+def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Point]:
+    """A run, and its start: `theta`, or else the best that is cheap to find."""
+    method, rows = plan.method, None
+    automatic = (
+        method.rule is None and method.rows_per_step(problem.source.rows) == problem.source.rows
+    )
+    if plan.settles and not automatic:
+        finder = replace(plan, method=Method(), loop=Loop(1000, min(plan.loop.tol, 1e-10)))
+        run, start = prepare(problem, finder, None)
+        run.result(start, ())
+        problem, plan = replace(problem, loss=run.problem.loss), replace(plan, settles=False)
+    if not starts_diagonal(problem):
+        rows = sample.draw(problem, plan.rng)
+    if rows and rows.source.rows == problem.source.rows:  # A small table, now in memory.
+        problem, rows = rows, None
+    if rows is None or theta is not None or not automatic:
+        run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
+        start = problem.evaluate(cold(problem, method) if theta is None else theta)
+        if theta is not None and method.rule is None:
+            start = drawn_in(problem, start)
+    else:
+        run, start = _from_sample(problem, rows, plan)
+    if method.rule is None and math.isfinite(start.loss) and not plan.counts_steps:
+        start = run.least_norm(start)
+    return run, start
+
+
+def drawn_in(problem: Problem, point: Point) -> Point:
+    """Shrink a start that is worse than none: Newton's steps come down an exponential slowly."""
+    if not problem.loss.escapes or point.loss <= (blank := problem.evaluate(problem.constant)).loss:
+        return point
+    for share in 0.25 ** np.arange(1, 8):
+        nearer = problem.evaluate(blank.theta + share * (point.theta - blank.theta))
+        if nearer.loss < blank.loss:
+            return nearer
+    return blank
+
+
+def cold(problem: Problem, method: Method) -> Array:
+    """The best constant for our own methods, and zero for the textbook's."""
+    if method.rule is None:
+        return problem.constant
+    return problem.from_user(problem.constant * (np.arange(len(problem.free)) > 0))
+
+
+def _from_sample(problem: Problem, rows: Problem, plan: Plan) -> tuple[Run, Point]:
+    """Start from a rough fit of the sample, which may itself start from a smaller one."""
+    rough = replace(
+        plan,
+        loop=Loop(_SAMPLE_PASSES, _SAMPLE_TOL * problem.constant.size / rows.source.rows),
+        rough=True,
+        watch=None,
+    )
+    blank, exact = rows.evaluate(problem.constant), rows.loss.quadratic and not rows.sparsifies
+    fewer = None if exact or plan.rough else sample.draw_fewer(rows, plan.rng)
+    first, start = _from_sample(rows, fewer, rough) if fewer else (Run(rows, rough), blank)
+    usable = math.isfinite(blank.loss) and first.result(start, ()).status is not Status.UNBOUNDED
+    if usable and plan.settles:
+        problem = replace(problem, loss=first.problem.loss)
+    run = Run(problem, plan, rows if sample.is_fair(rows) else None)
+    start = problem.evaluate(first.point.theta if usable else problem.constant)
+    if usable and not start.loss <= blank.loss:  # Rows that the sample missed may spoil its fit.
+        other = problem.evaluate(problem.constant)
+        return run, start if start.loss <= other.loss else other
+    if usable and problem.loss.quadratic:
+        run.preconditioner.inherit(first.preconditioner)
+    return run, start

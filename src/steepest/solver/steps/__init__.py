@@ -1,0 +1,1 @@
+"""The methods. Each is an iterator of points."""

@@ -1,0 +1,259 @@
+"""What `read_table` makes of cells and layouts. Saved forms are tested through the command."""
+
+import csv
+import gzip
+import io
+import zipfile
+from datetime import date
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from saved_forms import CLEAN, VALUES, text, workbook
+
+import steepest as st
+from steepest.files.columns import evidence, names
+from steepest.files.formats import excel
+
+
+def read(content, **options):
+    content = content.encode() if isinstance(content, str) else content
+    return st.read_table(io.BytesIO(content), **options)
+
+
+def values(content, **options):
+    return read(content, **options).to_dict(as_series=False)
+
+
+def parquet(frame):
+    frame.write_parquet(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("content", [text(CLEAN), workbook(CLEAN), parquet(pl.DataFrame(VALUES))])
+def test_every_format_gives_the_same_types_and_values(content):
+    table = read(content)
+    assert table.to_dict(as_series=False) == VALUES
+    levels = pl.Enum(["North", "South", "São Paulo"])
+    assert table.dtypes == [levels, pl.Float64, pl.Float64, pl.Boolean, pl.Float64, pl.Int64]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234", "5,5"], [1.234, 5.5]),
+        (["1,234", "1,234,567"], [1234, 1234567]),
+        (["1.234", "0.5"], [1.234, 0.5]),
+        (["1.234", "2.345"], [1.234, 2.345]),
+        (["1.234,5", "7"], [1234.5, 7]),
+        (["12,34,567.5", "7"], [1234567.5, 7]),
+        (["$1,200.50", "($30.00)", "$ -", "-$4", "5"], [1200.5, -30, 0, -4, 5]),
+        (["7.3%", "100 %"], [0.073, 1]),
+        (["12-", "１２", "3504."], [-12, 12, 3504]),
+        ([" 1,5", "NA ", "n.a."], [1.5, None, None]),
+        (["1", "none", "2"], [1, None, 2]),
+        (["none", "some", "none"], ["none", "some", "none"]),
+        (["+", "-", "+"], ["+", "-", "+"]),
+        (["F", "M", "F"], ["F", "M", "F"]),
+        (["yes", "0", "TRUE"], [True, False, True]),
+        (["1-5", "6-10", "1-5"], ["1-5", "6-10", "1-5"]),
+        (['5" pipe', "#1", "#1"], ['5" pipe', "#1", "#1"]),
+        (["a\nb", "c", "c"], ["a b", "c", "c"]),
+    ],
+)
+def test_cells(cells, expected):
+    grid = [["x", "y"], *([cell, 1] for cell in cells)]
+    assert values(text(grid, delimiter="\t"))["x"] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("y\n1\n2\n", {}, {"y": [1, 2]}),
+        ("# x y\n1.5e+00 2e+00\n", {}, {"x": [1.5], "y": [2]}),
+        ("# of rooms,y\n1,2\n", {}, {"# of rooms": [1], "y": [2]}),
+        ("   a  b\n0  1  2\n1  3  4\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ("house age   sale price\n10   200\n", {}, {"house age": [10], "sale price": [200]}),
+        ("a, cm;b, kg\n1,5;2,5\n", {}, {"a, cm": [1.5], "b, kg": [2.5]}),
+        (",y\n1.5,1\n7.2,4\n", {}, {"column_1": [1.5, 7.2], "y": [1, 4]}),
+        ("1,2\n3,4\n", {"header": False}, {"column_1": [1, 3], "column_2": [2, 4]}),
+        ("2019,2020\n3,4\n", {"header_row": 1}, {"2019": [3], "2020": [4]}),
+        ('x,y\n"1,234",1\n', {"decimal": ","}, {"x": [1.234], "y": [1]}),
+        ('x,y\n"1,234",1\n', {"decimal": "."}, {"x": [1234], "y": [1]}),
+        ("x;y\n1.234;0,5\n", {}, {"x": [1234], "y": [0.5]}),
+        ("x,y\nNA,-99\nNA,1\n", {"missing": "-99"}, {"x": ["NA", "NA"], "y": [None, 1]}),
+        ("x,y\n07,1\n7,2\n", {"categorical": 1}, {"x": ["07", "7"], "y": [1, 2]}),
+        ("a,b,c\n1,2,3\n", {"columns": "3,A"}, {"c": [3], "a": [1]}),
+        ("a,b,c\n1,2,3\n", {"drop": "1-2"}, {"c": [3]}),
+        ("humidity %,y\n45%,1\n50,2\n", {}, {"humidity %": [45, 50], "y": [1, 2]}),
+        ("é,y\n1,2\n".encode("cp1252"), {"encoding": "cp1252"}, {"é": [1], "y": [2]}),
+        ("é,y\r\n1,2\r\n".encode("utf-16"), {"encoding": "utf-16"}, {"é": [1], "y": [2]}),
+        (
+            parquet(pl.DataFrame({"x": [date(2020, 5, 1)]})),
+            {"categorical": 1},
+            {"x": ["2020-05-01"]},
+        ),
+        (workbook([["Notes"]], [["x"], [1e-12]]), {}, {"x": [1e-12]}),
+        (workbook([["x"], [1]], [["z"], [2]]), {"sheet": "sheet 2"}, {"z": [2]}),
+        (workbook([["x"], [1.234], ["0,5"]]), {}, {"x": [1.234, 0.5]}),
+    ],
+)
+def test_layouts_and_options(content, options, expected):
+    assert values(content, **options) == expected
+
+
+LONG = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(500))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "no rows of data"),
+        ("1,2\n3,4\n", "--no-header"),
+        ("x,x ,y\n1,2,3\n", "columns 1 and 2 are both 'x'"),
+        ("^x$,y\n1,2\n", "reads as a pattern"),
+        (LONG + "7\n", "line 502 has 1 cell .* ragged or truncated"),
+        (LONG + "7,8,9\n1,2\n", "line 502 has 3 cells"),
+        (LONG + '7,"8', "line 502: a quote"),
+        (LONG + "\n7,eight\n", "line 503: column 'y' holds numbers, but this cell is 'eight'"),
+        (LONG + "inf,1\n", "line 502.*not a finite number"),
+        (LONG + '"1,5",1\n', "mixes decimal marks"),
+        (LONG.encode() + b"7,\xe9\n", "line 502 .byte 0xE9.*--encoding"),
+        ("x,y\n1,5,2,5\n2,5,3,5\n", "split at their commas"),
+        ("city pop\nNew York 8\nSan Jose 3\n", "line 2 has 3 cells"),
+        ('x,y\n"1,234",1\n', "line 2: '1,234' in column 'x' is ambiguous.*--decimal"),
+        ("x;y\n1.234;1\n", "ambiguous"),
+        ("x\ty\n1.234\t1\n987\t2\n", "ambiguous"),
+        ("x,y\n5%,1\n0.07,2\n", "mixes units"),
+        ("x,y\n$5,1\n€7,2\n", "mixes units"),
+        ("x,y\n1,2\n2,3\n3,5\n4,1\n5,9\n15,20\n", "line 7 holds the sums"),
+        ("x\ty\n1\t2\n".encode("utf-16"), "--encoding utf-16"),
+        (b"\x7fELF\x02\x01\x01\0\0\0\x03\n", "binary"),
+        (gzip.compress(LONG.encode())[:-100], "truncated"),
+        (workbook(CLEAN)[:-200], "truncated"),
+        (workbook([]), "is empty"),
+        (workbook([["x"], [1], [date(2020, 5, 1)], [2]]), "row 3.*'2020-05-01'"),
+        (parquet(pl.DataFrame(VALUES))[:-20], "truncated"),
+        ("1 1:2 3:4\n0 1:x\n", "line 2 is not valid LIBSVM"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "file",
+)
+def test_bad_files_are_refused_by_cause(content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": "incme"}, "Did you mean 'income'"),
+        ({"drop": 7}, "count from 1 to 6"),
+        ({"encoding": "klingon"}, "Unknown encoding"),
+        ({"sheet": 1}, "--sheet is for workbooks"),
+        ({"separator": "::"}, "one ASCII character"),
+        ({"decimal": ","}, "no number with a decimal comma"),
+    ],
+)
+def test_bad_options_are_refused_by_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        read(text(CLEAN), **options)
+
+
+def test_closing_totals_are_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="totals at the stream, line 5"):
+        assert values("n,x\na,1\nb,2\na,3\nTotal,6\nAverage,2\n")["x"] == [1, 2, 3]
+
+
+def test_parquet_keeps_declared_levels_and_odd_types():
+    frame = pl.DataFrame(
+        {
+            "size": pl.Series(["S", "L"], dtype=pl.Enum(["S", "M", "L"])),
+            "cost": [Decimal("1.5"), None],
+            "tags": [[1], []],
+        }
+    )
+    table = read(parquet(frame))
+    assert table.dtypes == [pl.Enum(["S", "L"]), pl.Float64, pl.List(pl.Int64)]
+    assert table.rows() == [("S", 1.5, [1]), ("L", None, [])]
+
+
+def test_libsvm_columns_are_the_written_indices():
+    X, y = read(gzip.compress(b"# two rows\r\n+1 1:0.5 3:2\r\n-1 2:4\r\n"))
+    assert X.toarray().tolist() == [[0, 0.5, 0, 2], [0, 0, 4, 0]]
+    assert y.tolist() == [1, -1]
+
+
+def test_the_limit_on_columns():
+    with pytest.raises(ValueError, match="The limit is 20,000"):
+        read(text([[f"c{j}" for j in range(names.MAX_COLUMNS + 1)]] * 2))
+
+
+def test_the_limit_on_levels():
+    with pytest.raises(ValueError, match="more than 100,000 different values"):
+        read("x\n" + "\n".join(map(str, range(evidence.MAX_LEVELS + 1))), categorical="x")
+
+
+def test_the_limits_on_workbooks(monkeypatch):
+    with zipfile.ZipFile(io.BytesIO(workbook([["x"], [1]]))) as source:
+        parts = {name: source.read(name) for name in source.namelist()}
+    with zipfile.ZipFile(far := io.BytesIO(), "w") as copy:
+        for name, content in parts.items():
+            copy.writestr(name, content.replace(b'r="A2"', b'r="XFD1000000"'))
+    with pytest.raises(ValueError, match="spans 1,000,000 rows and 16,384 columns"):
+        read(far.getvalue())
+    monkeypatch.setattr(excel, "MAX_UNPACKED", 1000)
+    with pytest.raises(ValueError, match="unpacks to"):
+        read(workbook(CLEAN))
+
+
+WORDS = ["red", "dark blue", "a, b", "c; d", 'say "hi"', "Zoë", "北京", "x|y"]
+CELLS = {
+    "number": some.floats(allow_nan=False, allow_infinity=False),
+    "whole": some.integers(-(10**12), 10**12),
+    "word": some.sampled_from(WORDS),
+    "flag": some.booleans(),
+}
+
+
+@some.composite
+def tables(draw):
+    rows = draw(some.integers(1, 12))
+    kinds = draw(some.lists(some.sampled_from(list(CELLS)), min_size=1, max_size=5))
+    # A row of nothing but gaps would be an empty row, and 0.5 shows the decimal mark.
+    table = {"first": [0.5] * rows}
+    for j, kind in enumerate(kinds):
+        cells = some.lists(CELLS[kind] | some.none(), min_size=rows, max_size=rows)
+        table[f"{kind} {j}"] = draw(cells)
+    return table
+
+
+@given(
+    table=tables(),
+    delimiter=some.sampled_from(",;\t|"),
+    lineterminator=some.sampled_from(["\n", "\r\n", "\r"]),
+    quoting=some.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    marks=some.sampled_from([(".", ""), (",", ""), (".", ","), (",", "."), (",", "\xa0")]),
+    gap=some.sampled_from(["", "NA", "null"]),
+    title=some.sampled_from([[], [["A title"], []]]),
+    encoding=some.sampled_from(["utf-8", "utf-8-sig", "utf-16", "gb18030"]),
+    pack=some.sampled_from([bytes, gzip.compress]),
+)
+def test_random_tables_in_random_dialects(
+    table, delimiter, lineterminator, quoting, marks, gap, title, encoding, pack
+):
+    def spell(value):
+        if value is None or isinstance(value, str | bool):
+            return gap if value is None else value
+        return f"{value:,}".translate({ord("."): marks[0], ord(","): marks[1]})
+
+    body = [list(map(spell, row)) for row in zip(*table.values(), strict=True)]
+    dialect = {"delimiter": delimiter, "lineterminator": lineterminator, "quoting": quoting}
+    content = text([*title, list(table), *body], **dialect).decode().encode(encoding)
+    assert values(pack(content), encoding=encoding.removesuffix("-sig")) == table
+
+
+def test_a_title_above_a_table_whose_other_columns_are_empty():
+    assert values(b"A title\n\na,b\n0.5,\n1.5,\n") == {"a": [0.5, 1.5], "b": [None, None]}

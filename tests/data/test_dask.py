@@ -484,7 +484,7 @@ def test_a_cluster_that_cannot_be_used(cluster_client, command, tmp_path, monkey
         return " ".join(err.split())
 
     parts = write_parts(tmp_path, "parquet")
-    monkeypatch.setattr(cluster, "_PATIENCE", 1)
+    monkeypatch.setattr("steepest.files.cluster._PATIENCE", 1)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         assert "No Dask scheduler answers" in refusal(f"127.0.0.1:{silent.getsockname()[1]}")

@@ -13,7 +13,7 @@ from ..base.messages import warn
 from .differences import Batch, Derivative, differentiate, weights
 from .function import as_formula
 from .layout import real_array
-from .names import listing
+from .names import variable_list
 
 _MOST_POINTS = 101  # Weights are exact fractions, whose cost grows with the cube of this.
 _MOST_NUMERIC_ORDER = 10  # Beyond it, no step leaves a correct digit.
@@ -57,7 +57,7 @@ def derivative(
     if formula and (args or len(formula.variables) > 1):
         raise ValueError(
             "derivative takes a formula of one variable and no args. Use partial_derivative for "
-            f"one of: {listing(formula.variables)}."
+            f"one of: {variable_list(formula.variables)}."
         )
     x = real_array("x0", x0)
     if formula and not formula.variables:
@@ -96,8 +96,8 @@ def warn_of_gaps(places: list[str]) -> None:
     """Say where a derivative is NaN, if anywhere."""
     if places:
         warn(
-            f"There is no derivative {listing(places)}: the function has a kink, a jump or an "
-            "infinite slope there, or is undefined or too noisy. The result is NaN."
+            f"There is no derivative {variable_list(places)}: the function has a kink, a jump or "
+            "an infinite slope there, or is undefined or too noisy. The result is NaN."
         )
 
 

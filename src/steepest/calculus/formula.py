@@ -13,7 +13,7 @@ from sympy.printing.str import StrPrinter
 
 from ..base.checks import whole_number
 from .layout import real_array
-from .names import canonical, listing, natural_order, position
+from .names import canonical, natural_order, position, variable_list
 from .operations import OPERATIONS, SYNONYMS, Expr, call, corners, differentiate, symbols_of
 from .parser import parse
 from .program import Program
@@ -48,7 +48,7 @@ class Formula:
         self.variables: tuple[str, ...] = natural_order(names) if declared is None else declared
         for symbol in tree.free_symbols:
             if symbol.name not in self.variables:
-                known = listing(self.variables)
+                known = variable_list(self.variables)
                 raise ValueError(f"{symbol.name!r} is not among the variables: {known}.")
         self._tree: Expr = tree
 
@@ -64,7 +64,9 @@ class Formula:
     def diff(self, variable: str | int | None = None, n: int = 1) -> "Formula":
         """The exact `n`-th derivative, as a formula of the same variables."""
         if variable is None and len(self.variables) > 1:
-            raise ValueError(f"Say which variable to differentiate by: {listing(self.variables)}.")
+            raise ValueError(
+                f"Say which variable to differentiate by: {variable_list(self.variables)}."
+            )
         names = [*self.variables] or ["x"]
         symbol = sympy.Symbol(names[0 if variable is None else position(variable, names)])
         result = object.__new__(Formula)
@@ -83,7 +85,7 @@ class Formula:
         given = dict(enumerate(values))
         given |= {position(name, self.variables): value for name, value in named.items()}
         if not len(given) == len(values) + len(named) == count:
-            raise ValueError(f"Give one value for each variable: {listing(self.variables)}.")
+            raise ValueError(f"Give one value for each variable: {variable_list(self.variables)}.")
         inputs = [real_array(name, given[i])[()] for i, name in enumerate(self.variables)]
         shape = np.broadcast_shapes(*(value.shape for value in inputs))
         value = self.program(inputs)[0]
@@ -149,7 +151,7 @@ def _declared(variables: Iterable[str] | str) -> tuple[str, ...]:
         if not canonical(name).isidentifier():
             raise ValueError(f"{name!r} cannot be the name of a variable.")
     if len(set(map(canonical, names))) < len(names):
-        raise ValueError(f"variables has a name twice: {listing(names)}.")
+        raise ValueError(f"variables has a name twice: {variable_list(names)}.")
     return names
 
 

@@ -11,7 +11,7 @@ from ..base.arrays import Array
 from .derivatives import complete, tried, warn_of_gaps
 from .differences import Derivative, differentiate
 from .function import Function, as_formula
-from .names import listing
+from .names import variable_list
 
 if TYPE_CHECKING:
     from .formula import Formula
@@ -126,7 +126,7 @@ class GradientCheck:
 def disagreement(wrong: Sequence[tuple[str, float, float]]) -> str:
     """A sentence about components, each with its name and its given and measured slope."""
     parts = [f"{name} (given {given:.6g}, measured {true:.6g})" for name, given, true in wrong]
-    return f"The gradient disagrees with f in {listing(parts)}."
+    return f"The gradient disagrees with f in {variable_list(parts)}."
 
 
 def check_gradient(f: Any, gradient: Callable[..., Any] | bool, at: Any) -> GradientCheck:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Array
-from .names import listing, position
+from .names import position, variable_list
 
 Shape = tuple[int, ...]
 
@@ -52,7 +52,7 @@ class Layout:
         if size != len(variables) or (None not in shapes and len(shapes) != size):
             raise ValueError(
                 f"{what} has length {size}, but needs one value for each of the formula's "
-                f"variables: {listing(variables)}."
+                f"variables: {variable_list(variables)}."
             )
         return cls(shapes, tuple(variables))
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-_MOST_LISTED = 6
+from ..base.messages import listed
 
 
 def canonical(name: str) -> str:
@@ -22,10 +22,9 @@ def natural_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=key))
 
 
-def listing(names: Sequence[str]) -> str:
-    """A few names for a message."""
-    more = len(names) - _MOST_LISTED
-    return (", ".join(names[:_MOST_LISTED]) or "none") + (f" and {more:,} more" if more > 0 else "")
+def variable_list(names: Sequence[str]) -> str:
+    """A few variables for a message. They need no quotes."""
+    return listed(names, 6, str)
 
 
 def position(name: object, names: Sequence[str]) -> int:
@@ -37,4 +36,4 @@ def position(name: object, names: Sequence[str]) -> int:
         return names.index(str(name))
     elif canonical(str(name)) in (spellings := [canonical(known) for known in names]):
         return spellings.index(canonical(str(name)))
-    raise ValueError(f"There is no variable {name!r}. The variables are: {listing(names)}.")
+    raise ValueError(f"There is no variable {name!r}. The variables are: {variable_list(names)}.")

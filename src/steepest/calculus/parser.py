@@ -11,7 +11,7 @@ from typing import Any
 import sympy
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
-from .names import canonical, listing
+from .names import canonical, variable_list
 from .operations import OPERATIONS, SYNONYMS, Expr, call
 from .program import Program
 
@@ -237,7 +237,7 @@ class _Reader:
             if not name.isidentifier():
                 raise self.unexpected(token, token.start_pos or 0)
             if self.closed:
-                known = listing(list(self.names.values()))
+                known = variable_list(list(self.names.values()))
                 raise self.error(f"{name[:20]!r} is not among the variables: {known}", token)
             # Subscripts stay as they were typed; full-width and italic letters do not.
             typed = self.text[token.start_pos : token.end_pos]

@@ -8,12 +8,20 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from ..base.options import shell_spelling
 from . import demo, diff, explore, minimize
 from .console import BAD_INPUT, note, say
 from .fit import command as fit
 from .predict import command as predict
 
 _TERMINATED = 128 + signal.SIGTERM  # As a shell reports it.
+_SHELL_NAMES = {
+    "columns": "features",
+    "fit_intercept": "intercept",
+    "offset_column": "offset",
+    "random_state": "seed",
+    "sample_weight": "weights",
+}
 
 
 def build() -> typer.Typer:
@@ -47,7 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
     # An exception unwinds the stack, which removes temporary files. The default action would not.
     before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), shell_spelling(**_SHELL_NAMES):
             warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
             build()(arguments, prog_name="steepest")
     except MemoryError as error:

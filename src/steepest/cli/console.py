@@ -2,11 +2,11 @@
 
 import json
 import math
-import unicodedata
 from typing import Any
 
 import typer
 
+from ..base.messages import printable
 from ..descent.result import GradientDescentResult
 
 BAD_INPUT = 2
@@ -14,11 +14,8 @@ NOT_CONVERGED = 3
 
 
 def plain(text: str) -> str:
-    """Spell out control characters, so that a user's text cannot drive the terminal."""
-    return "".join(
-        ascii(c)[1:-1] if c != "\n" and unicodedata.category(c) in ("Cc", "Cf", "Cs") else c
-        for c in text
-    )
+    """Lines of text that cannot drive the terminal."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def say(text: str) -> None:

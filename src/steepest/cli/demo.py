@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..base.tables import text_table
 from .console import note, say
 
 
@@ -35,10 +36,11 @@ def demo(
     x, y = create_sample_data()
     results = run_variants(x, y, RATE, BATCH_SIZE)
     say(f"Fitting y = θ₀ + θ₁x to {len(y)} rows: rate {RATE}, mini-batches of {BATCH_SIZE}.\n")
-    say(f"{'variant':<12}{'status':<11}{'steps':>6}{'θ₀':>10}{'θ₁':>10}{'loss':>10}")
+    rows = [["variant", "status", "steps", "θ₀", "θ₁", "loss"]]
     for variant, result in results.items():
-        numbers = "".join(f"{value:10.4f}" for value in (*result.theta.flat, result.loss))
-        say(f"{TITLES[variant]:<12}{result.status:<11}{result.iterations:6,}{numbers}")
+        numbers = (f"{value:.4f}" for value in (*result.theta.flat, result.loss))
+        rows.append([TITLES[variant], result.status, f"{result.iterations:,}", *numbers])
+    say(text_table(rows, left=2))
     say("\nAt a fixed rate, single-row steps hover around the optimum and never settle on it.")
 
     figures = lesson_figures(x, y, results)

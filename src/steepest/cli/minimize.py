@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..base.messages import count
+from ..base.tables import text_table
 from ..descent.result import GradientDescentResult
 from .console import exit_for, note, say, say_json
 from .values import LEADING_MINUS, limits, only_formula, point
@@ -78,8 +79,7 @@ def _path(result: GradientDescentResult) -> Iterator[tuple[int, list[float], flo
 def _table(result: GradientDescentResult) -> str:
     rows = [["step", *result.names, "value"]]
     rows += [[str(n), *(f"{v:.10g}" for v in (*theta, loss))] for n, theta, loss in _path(result)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return text_table(rows, left=0)
 
 
 def _document(result: GradientDescentResult, steps: bool) -> dict[str, object]:

@@ -10,7 +10,7 @@ from flask import g
 from ..base.arrays import Array
 from ..base.checks import number, one_of, whole_number
 from ..calculus.formula import Formula
-from ..calculus.names import listing
+from ..calculus.names import variable_list
 from ..descent.result import Step
 from ..descent.rules import METHODS, Method
 from ..plots.view import check_ranges
@@ -94,7 +94,7 @@ class Question:
 def _read(text: str) -> Formula:
     formula = Formula(text)
     if not 1 <= len(formula.variables) <= 2:
-        raise ValueError(f"Use one or two variables. This has: {listing(formula.variables)}.")
+        raise ValueError(f"Use one or two variables. This has: {variable_list(formula.variables)}.")
     if "polygamma(" in str(formula):
         # SciPy's takes minutes far below zero, in one call that no deadline can interrupt.
         raise ValueError("The explorer does not offer polygamma.")

@@ -6,9 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from ..base.messages import warn
+from ..base.messages import listed, warn
 from ..data.memory import budget
-from .columns.names import listing
 from .columns.readings import Reading
 from .formats.libsvm import SparseTable, is_libsvm, read_libsvm
 from .formats.sources import Files, Locations
@@ -56,7 +55,7 @@ def scan(source: Locations, *, memory: int | str | None = None, **options: Any) 
         survey = Survey(files, settings, plan)
         readings = _readings(survey)
         if dates := [reading.name for reading in readings if reading.kind == "date"]:
-            warn(f"Left out as dates, which a model cannot use: {listing(dates)}.")
+            warn(f"Left out as dates, which a model cannot use: {listed(dates)}.")
         return Scan(survey, [reading for reading in readings if reading.name not in dates])
     except BaseException:
         files.close()

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import polars as pl
 
+from ..base.messages import listed, quote
 from .columns import readings
 from .columns.cells import missing_keys
 from .columns.decimals import Marks
 from .columns.evidence import Evidence
-from .columns.names import Names, is_placeholder, listing, placeholder, quote
+from .columns.names import Names, is_placeholder, placeholder
 from .columns.readings import Reading
 from .formats.blocks import CellBlock, Load, Reader
 from .formats.sources import Files, open_table
@@ -120,14 +121,14 @@ class Survey:
         self.names = names = Names(reader.names, reader.file.name)
         self.categorical = names.find_all(options.categorical)
         needed, dropped = [names.find(name) for name in plan.needed], names.find_all(options.drop)
-        listed = [] if options.columns is None else names.find_all(options.columns)
-        self.chosen = {*needed, *listed, *self.categorical}
+        features = [] if options.columns is None else names.find_all(options.columns)
+        self.chosen = {*needed, *features, *self.categorical}
         if both := [name for name in dropped if name in needed]:
             raise ValueError(f"Column {quote(both[0])} is needed, so --drop cannot name it.")
-        wanted = names.names if options.columns is None else dict.fromkeys(listed + needed)
+        wanted = names.names if options.columns is None else dict.fromkeys(features + needed)
         self.columns = [name for name in wanted if name not in dropped]
         if unread := [name for name in self.categorical if name not in wanted]:
-            raise ValueError(f"--categorical names {listing(unread)}, which --features leaves out.")
+            raise ValueError(f"--categorical names {listed(unread)}, which --features leaves out.")
         if not self.columns:
             raise ValueError("No column is left to read.")
         self.block_size = min(plan.memory // _BLOCKS_IN_BUDGET, _LARGEST_BLOCK)
@@ -149,8 +150,8 @@ class Survey:
         extra = {*reader.names} - {*own.values()} if self.options.columns is None else set()
         extra = {name for name in extra if self._matters(name)}
         if lacking or extra or len({*own.values()}) < len(own):
-            faults = [f"lacks {listing(lacking)}"] if lacking else []
-            faults += [f"adds {listing(sorted(extra))}"] if extra else []
+            faults = [f"lacks {listed(lacking)}"] if lacking else []
+            faults += [f"adds {listed(sorted(extra))}"] if extra else []
             raise ValueError(
                 f"{reader.file.name} has other columns than {self.names.file}: it"
                 f" {' and '.join(faults) or 'spells them otherwise'}."

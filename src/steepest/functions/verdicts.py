@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..base.arrays import Array, Mask
-from ..calculus.names import listing
+from ..calculus.names import variable_list
 from ..descent.loop import Verdict
 from ..descent.result import Status
 from .objective import Objective, Point
@@ -25,7 +25,7 @@ class Verdicts:
         self.goal, self.falling = ("minimum", "falling") if lowest else ("maximum", "rising")
 
     def _names(self, chosen: Mask) -> str:
-        return listing([self.objective.names[i] for i in np.flatnonzero(chosen)])
+        return variable_list([self.objective.names[i] for i in np.flatnonzero(chosen)])
 
     def converged(self, x: Array, *, unique: bool) -> Verdict:
         parts = [f"Reached a local {self.goal}; another start may find a better one."]

@@ -14,7 +14,7 @@ import numpy as np
 from ..base.arrays import Array
 from ..base.messages import count
 from ..calculus.function import as_formula
-from ..calculus.names import listing, position
+from ..calculus.names import position, variable_list
 from ..descent.result import GradientDescentResult, Status
 from ..functions.objective import Objective
 
@@ -48,7 +48,7 @@ class Landscape:
         if plane is not None:
             self.shown = [position(name, names) for name in plane] if np.iterable(plane) else []
             if len(self.shown) != 2 or self.shown[0] == self.shown[1]:
-                raise ValueError(f"plane must name two of the variables: {listing(names)}.")
+                raise ValueError(f"plane must name two of the variables: {variable_list(names)}.")
         self.point, self.size = self.objective.start[self.shown], len(self.shown)
         self.labels = [names[i] for i in self.shown]
 
@@ -61,8 +61,8 @@ class Landscape:
         if formula := as_formula(f):
             if len(formula.variables) != point.size:
                 raise ValueError(
-                    f"The result has the variables {listing(result.names)}, but the formula has "
-                    f"{listing(formula.variables)}."
+                    f"The result has the variables {variable_list(result.names)}, but the formula "
+                    f"has {variable_list(formula.variables)}."
                 )
             return cls(f, point, plane, args)
         *likely, last = _forms(point, result.names)
@@ -79,7 +79,9 @@ class Landscape:
         formula = as_formula(f)
         names = formula.variables if formula else cls(f, point).objective.names
         if len(names) != 2:
-            raise ValueError(f"This picture needs two variables, but there are: {listing(names)}.")
+            raise ValueError(
+                f"This picture needs two variables, but there are: {variable_list(names)}."
+            )
         return cls(f, point)
 
     @property

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..base.arrays import Array
+from ..base.tables import html_table
 from .loss import plot_loss
 from .style import BLUE, COLOURS, FAINT, INK, MUTED, dress, legend, literal, new_figure
 
@@ -101,17 +102,9 @@ def page(
         "</ul><h2>Descent and fit</h2>",
         '<img alt="The loss at each step, beside the residuals or the calibration"'
         f' src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">',
-        *(["<h2>Quality on new rows</h2>", _table(tested)] if tested else []),
+        *(["<h2>Quality on new rows</h2>", html_table(tested)] if tested else []),
         "<h2>Coefficients</h2>",
         summary._repr_html_(),
         "</body></html>\n",
     ]
     return "\n".join(parts)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th", *["td"] * (len(rows) - 1)], rows, strict=True)
-    )
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"

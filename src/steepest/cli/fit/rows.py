@@ -11,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ...base.checks import one_of
-from ...base.messages import count
-from ...files.columns.names import listing, quote
+from ...base.messages import count, listed, quote
+from ...base.sampling import even_draws
 from ...files.columns.readings import Reading
 from ...files.formats.blocks import CellBlock
 from ...files.formats.libsvm import SparseTable
@@ -23,7 +23,6 @@ from ...models.habits import Habits
 from .leak import SAMPLE_ROWS, find_leak
 
 _CLASS_LOSSES = ("logistic", "softmax")
-_GOLDEN = (5**0.5 - 1) / 2
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
 _UNUSABLE = {
     "date": "dates",
@@ -108,9 +107,8 @@ def _by(counts: dict[str, int], most: int = 12) -> str:
 
 
 def _is_held(request: Request, start: int, rows: int) -> NDArray[np.bool_]:
-    """Multiples of the golden ratio pick a share evenly from any order, with no period."""
     shift = np.random.default_rng(request.seed).random()
-    return (np.arange(start, start + rows) * _GOLDEN + shift) % 1 < request.holdout
+    return even_draws(start, rows, shift) < request.holdout
 
 
 def _side(request: Request, held: bool, block: CellBlock) -> CellBlock:
@@ -172,7 +170,7 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     if request.target is None:
         raise ValueError(
             f"Name the column to predict with --target. {survey.names.file} has"
-            f" {listing(survey.names.names, 12)}."
+            f" {listed(survey.names.names, 12)}."
         )
     target = survey.names.find(request.target)
     weights, offset = (n and survey.names.find(n) for n in (request.weights, request.offset))
@@ -210,7 +208,7 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     classify = bool(label.levels) or _are_classes(request, target, values, notes)
     if leak := find_leak(scan, sample, target, [feature.name for feature in features]):
         notes.append(
-            f"The target {quote(target)} is reproduced exactly by {listing(leak)}. If a new row"
+            f"The target {quote(target)} is reproduced exactly by {listed(leak)}. If a new row"
             " will not have those, leave them out with --drop."
         )
     X = scan.collect().rechunk() if load and survey.in_memory else scan
@@ -292,10 +290,10 @@ def _column_notes(features: list[Reading], left_out: dict[str, str]) -> Iterator
         if level := find_subtotal(feature.levels):
             yield f"Rows with {quote(level)} were fitted too. Remove them if they are sums."
     if found := [f for f in features if f.kind == "flag"]:
-        yield f"Read as 1 for true and 0 for false: {listing((f.name for f in found), 30)}."
+        yield f"Read as 1 for true and 0 for false: {listed((f.name for f in found), 30)}."
     for reason in dict.fromkeys(left_out.values()):
         names = [name for name in left_out if left_out[name] == reason]
-        yield f"Left out as {reason}: {listing(names, 30)}."
+        yield f"Left out as {reason}: {listed(names, 30)}."
 
 
 def _census(scan: Scan, target: str) -> tuple[int, Counter[Any], pl.DataFrame]:

@@ -16,6 +16,7 @@ import polars as pl
 import typer
 
 from ...base.checks import one_of
+from ...base.tables import text_table
 from ...data.atomic import replacing
 from ...data.memory import budget
 from ...files.formats.libsvm import is_libsvm, read_libsvm
@@ -93,7 +94,7 @@ def run(
     else:
         say(str(summary))
         if scores:
-            say("\n" + "\n".join(f"{a:<28}{b:>12}{c:>12}" for a, b, c in holdout.table(scores)))
+            say("\n" + text_table(holdout.table(scores)))
     exit_for(model.result_)
 
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...base.messages import count
+from ...base.messages import count, quote
 from ...data.memory import budget
-from ...files.columns.names import quote
 from ...files.formats.libsvm import is_libsvm, libsvm_lines, read_libsvm
 from ...files.formats.output import Dialect, check_table_path, write_table, write_text
 from ...files.formats.sources import Files

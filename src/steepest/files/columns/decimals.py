@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from ...base.messages import quote
 from .evidence import Evidence
-from .names import quote
 from .readings import is_numeric
 
 _CALLED = {".": "point", ",": "comma"}

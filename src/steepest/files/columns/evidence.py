@@ -9,9 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ...base.arrays import Array
+from ...base.messages import quote
 from ..formats.blocks import CellBlock
 from .cells import FALSE, TRUE, as_text, describe, in_hundredths
-from .names import is_named_like_id, quote
+from .names import is_named_like_id
 
 MAX_LEVELS = 100_000  # Keeps the levels of an identifier in a huge file from filling the memory.
 _EXACT_WHOLE = 2**53

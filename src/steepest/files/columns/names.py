@@ -4,35 +4,21 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
+from ...base.messages import INVISIBLE, listed, quote
 from ..options import ColumnChoice
 
 MAX_COLUMNS = 20_000  # Above a workbook's 16,384. Wider data belongs in a sparse matrix.
-_LONGEST_QUOTE = 60
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(uu)?id|^(index|rownames?|row ?(no|number)))$|[a-z]I[dD]$|^(#|N[or]\.?)$"
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$|日期")
-_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
-
-
-def quote(text: str) -> str:
-    """A user's text as it stands in a message."""
-    text = text.translate(_INVISIBLE)
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
-
-
-def listing(texts: Iterable[str], most: int = 8) -> str:
-    """The first few of many names or cells, for a message."""
-    texts = list(texts)
-    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(map(quote, texts[:most])) + more
 
 
 def tidy(name: str) -> str:
     """Drop stray spaces, and store accents in one way."""
-    return " ".join(unicodedata.normalize("NFC", name.translate(_INVISIBLE)).split())
+    return " ".join(unicodedata.normalize("NFC", name.translate(INVISIBLE)).split())
 
 
 def placeholder(position: int) -> str:
@@ -112,7 +98,7 @@ class Names:
         if not 1 <= abs(number) <= len(self.names):
             raise ValueError(
                 f"{self.file} has no column {number}. Its columns count from 1 to"
-                f" {len(self.names)}: {listing(self.names)}."
+                f" {len(self.names)}: {listed(self.names)}."
             )
         return self.names[number - 1 if number > 0 else number]
 
@@ -140,4 +126,4 @@ class Names:
             return (
                 f"{self.file} has no column {quote(name)}. Did you mean {quote(folded[near[0]])}?"
             )
-        return f"{self.file} has no column {quote(name)}. It has {listing(self.names, 12)}."
+        return f"{self.file} has no column {quote(name)}. It has {listed(self.names, 12)}."

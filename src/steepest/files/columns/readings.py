@@ -8,9 +8,10 @@ from typing import Literal
 
 import polars as pl
 
+from ...base.messages import listed, quote
 from .cells import as_text, describe, in_hundredths, is_currency, key, level_key, tidy
 from .evidence import MAX_LEVELS, Evidence, truth
-from .names import is_named_like_date, is_named_like_id, listing, quote
+from .names import is_named_like_date, is_named_like_id
 
 Kind = Literal["number", "flag", "category", "date", "identifier", "empty", "other"]
 
@@ -197,8 +198,8 @@ def category(evidence: Evidence) -> Reading:
     merged = cells.filter(pl.col("spelt").str.strip_suffix(".0") != pl.col("level"))
     remark = ""
     if merged.height:
-        remark = f"In {quote(name)}, {listing(merged['spelt'].unique(maintain_order=True), 3)}"
-        remark += f" counted as {listing(merged['level'].unique(maintain_order=True), 3)}."
+        remark = f"In {quote(name)}, {listed(merged['spelt'].unique(maintain_order=True), 3)}"
+        remark += f" counted as {listed(merged['level'].unique(maintain_order=True), 3)}."
     return Reading(
         name,
         "category",

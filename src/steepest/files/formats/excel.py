@@ -9,8 +9,9 @@ from itertools import chain, starmap
 import fastexcel
 import polars as pl
 
+from ...base.messages import listed, quote
 from ..columns.cells import STORED, as_text, looks_like_number
-from ..columns.names import Names, listing, quote
+from ..columns.names import Names
 from ..options import Options
 from .blocks import CellBlock, File, Hints, Reader, numbered
 from .header import HEAD_ROWS, find_start
@@ -105,7 +106,7 @@ class ExcelReader(Reader):
                 names = [Names(names, "").find(wanted)]
             except ValueError:
                 raise ValueError(
-                    f"{self.file.name} has no sheet {wanted!r}. It has {listing(names)}."
+                    f"{self.file.name} has no sheet {wanted!r}. It has {listed(names)}."
                 ) from None
         # The first sheet with a number on it: sheets of notes have none.
         chosen = None
@@ -118,10 +119,10 @@ class ExcelReader(Reader):
                     break
                 chosen = chosen or (name, texts)
         if chosen is None:
-            raise ValueError(f"{self.file.name} is empty: nothing is on {listing(names)}.")
+            raise ValueError(f"{self.file.name} is empty: nothing is on {listed(names)}.")
         if len(names) > 1:
             self.notes.append(
-                f"Read sheet {quote(chosen[0])} of {listing(names)}. --sheet chooses another."
+                f"Read sheet {quote(chosen[0])} of {listed(names)}. --sheet chooses another."
             )
         return chosen
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ...base.messages import listed
 from ..columns.cells import looks_like_number, looks_missing
-from ..columns.names import listing
 from ..options import Options
 
 HEAD_ROWS = 200  # More than the title and notes that anyone puts above a table.
@@ -65,7 +65,7 @@ def find_start(rows: list[Row], options: Options, file: str, unit: str) -> Row:
     if best is None or (data < len(grid) and 2 * breadth(best) < len(telling)):
         line, cells = rows[data]
         message = (
-            f"{file} seems to have no header: {unit} {line} holds {listing(cells, 4)}. Use"
+            f"{file} seems to have no header: {unit} {line} holds {listed(cells, 4)}. Use"
             f" --no-header, or --header-row {line} if those are the names."
         )
         if best is not None:

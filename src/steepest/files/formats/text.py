@@ -18,9 +18,8 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from ...base.messages import count
+from ...base.messages import count, quote
 from ..columns.cells import looks_like_number
-from ..columns.names import quote
 from ..options import Options
 from .blocks import CellBlock, File, Hints, Reader, numbered
 from .header import HEAD_ROWS, Row, find_start, is_blank, is_remark

@@ -6,11 +6,11 @@ from html import escape
 from typing import Any
 
 import numpy as np
-from rich.cells import cell_len
 from scipy.special import stdtr, stdtrit
 
 from ...base.arrays import Array
-from ...base.messages import count, listed
+from ...base.messages import count, listed, printable
+from ...base.tables import html_table, text_table
 from ...data.encoding import open_source
 from ...data.threads import own_threads
 from ...descent.result import Status
@@ -65,7 +65,7 @@ class Summary:
                 "to": (self.conf_int[:, 1], ".4g"),
             }
         rows = [
-            [_printable(name), *(_cell(values[k], form) for values, form in columns.values())]
+            [name, *(_cell(values[k], form) for values, form in columns.values())]
             for k, name in enumerate(self.names[:_SHOWN_ROWS])
         ]
         return [["", *columns], *rows]
@@ -78,40 +78,23 @@ class Summary:
         hidden = len(self.names) - _SHOWN_ROWS
         lines = [f"... and {count(hidden, 'more coefficient')}"] * (hidden > 0)
         lines += [", ".join(measures)] * bool(measures)
-        return [_printable(line) for line in (*lines, self.ending, *self.notes)]
+        return [printable(line) for line in (*lines, self.ending, *self.notes)]
 
     def __repr__(self) -> str:
-        cells = self._cells()
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join(
-                [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, rest, widths[1:])]
-            )
-            for name, *rest in cells
-        ]
-        return "\n".join([_printable(self.title), "", *lines, "", *self._remarks()])
+        table = text_table(self._cells())
+        return "\n".join([printable(self.title), "", table, "", *self._remarks()])
 
     def _repr_html_(self) -> str:
-        head, *body = ([escape(cell) for cell in row] for row in self._cells())
-        rows = "".join(
-            f'<tr><th style="text-align:left">{name}</th><td>{"</td><td>".join(rest)}</td></tr>'
-            for name, *rest in body
-        )
         remarks = "".join(f"<p>{escape(line)}</p>" for line in self._remarks())
         # The classes keep MathJax from reading a name with dollar signs as a formula.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p><table>'
-            f"<thead><tr><th>{'</th><th>'.join(head)}</th></tr></thead><tbody>{rows}</tbody>"
-            f"</table>{remarks}</div>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
+            f"{html_table(self._cells())}{remarks}</div>"
         )
 
 
 def _cell(value: float, form: str) -> str:
     return "" if math.isnan(value) else format(value + 0.0, form)
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def summarise(

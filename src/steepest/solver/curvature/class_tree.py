@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...base.arrays import Array
+from ...base.sampling import even_draws
 from ...data.source import Block
 from ...objective.problem import Point, Problem
 from ...objective.sums import Curvature
@@ -23,8 +24,6 @@ _CHUNK_ROWS = 4096
 # The real curvature is taken to be at least this share of the metric's. On images it is near 1.
 _DOUBT = 0.01
 _JITTER = 1e-12
-# Multiples of this spread evenly over [0, 1), so rows are chosen alike in blocks of any size.
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 class ClassTree(Metric):
@@ -92,7 +91,7 @@ def _grams(here: Curvature, members: Array, rates: Array, block: Block) -> Array
                 sums[-1] = np.diag(sums[:-1])
             continue
         design = chunk.X.design(here.centre)
-        draws = (chunk.start + 0.5 + np.arange(len(chunk))) * _GOLDEN % 1
+        draws = even_draws(chunk.start, len(chunk), shift=0.5)
         for sums, w, rate in zip(total, weights, rates, strict=True):
             rows = np.flatnonzero(draws < w * rate)
             chosen = design[rows]

@@ -2,10 +2,13 @@
 
 import ast
 import inspect
+import io
 import os
 import signal
 import subprocess
 import sys
+import warnings
+from contextlib import contextmanager
 from importlib.metadata import version
 
 import numpy as np
@@ -69,15 +72,52 @@ def test_a_closed_pipe_ends_quietly(command, tmp_path):
     assert (process.returncode, remarks) == (1, [])
 
 
-@pytest.mark.skipif(os.name != "posix", reason="only there can a process answer SIGTERM")
-def test_termination_removes_temporary_files(tmp_path):
-    arguments = [*STEEPEST, "fit", "-", "--target", "y"]
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, env=environment) as process:
+@contextmanager
+def reading_a_pipe(folder, hang_up):
+    """The command while it copies its input into `folder`. `hang_up` is its handler for SIGHUP."""
+    with subprocess.Popen(
+        [*STEEPEST, "fit", "-", "--target", "y"],
+        stdin=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(folder)},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, hang_up),
+    ) as process:
         # The write returns once the command is copying its input, and it then waits for more.
         process.stdin.write(b"x,y\n" + b"1,2\n" * 100_000)
         process.stdin.flush()
-        assert any(tmp_path.iterdir())
+        assert any(folder.iterdir())
+        yield process
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only there can a process answer these signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_removes_temporary_files(tmp_path, name):
+    with reading_a_pipe(tmp_path, signal.SIG_DFL) as process:
+        process.send_signal(signal.Signals[name])
+        assert process.wait(60) == 128 + signal.Signals[name]
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only there can a process answer these signals")
+def test_a_hang_up_under_nohup_is_ignored(tmp_path):
+    with reading_a_pipe(tmp_path, signal.SIG_IGN) as process:
+        process.send_signal(signal.SIGHUP)
         process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM
-    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp932", "ascii"])
+def test_the_result_is_printed_in_any_encoding(command, tmp_path, monkeypatch, encoding):
+    rows = [f"{row},{('Łódź', 'Gent')[row % 2]},{row + row % 3}" for row in range(12)]
+    (tmp_path / "trips.csv").write_text("\n".join(["km,city,fare", *rows]), encoding="utf-8")
+    output = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(output, encoding))
+    assert command("fit", tmp_path / "trips.csv", "--target", "fare")[0] == 0
+    stream.flush()
+    assert b"city[" in output.getvalue()
+
+
+def test_a_deprecation_in_our_code_fails_the_tests():
+    with pytest.raises(DeprecationWarning):
+        warnings.warn_explicit(
+            "old", DeprecationWarning, "features.py", 1, "steepest.data.features"
+        )

@@ -6,6 +6,8 @@ Names load on first use, so that importing the package costs next to nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .base import forks as _forks  # noqa: F401  It must be watching before any fork.
+
 __version__ = "0.1.0"
 
 # Editors and type checkers read the first branch. A test keeps the two alike.

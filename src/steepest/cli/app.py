@@ -3,6 +3,8 @@
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -10,11 +12,11 @@ import typer
 from .. import __version__
 from ..base.options import shell_spelling
 from . import demo, diff, explore, minimize
-from .console import BAD_INPUT, note, say
+from .console import BAD_INPUT, escape_what_cannot_be_encoded, note, say
 from .fit import command as fit
 from .predict import command as predict
 
-_TERMINATED = 128 + signal.SIGTERM  # As a shell reports it.
+_SIGNALLED = 128  # A shell reports this plus the number of the signal.
 _SHELL_NAMES = {
     "columns": "features",
     "fit_intercept": "intercept",
@@ -52,10 +54,9 @@ def main(arguments: list[str] | None = None) -> None:
 
     Typer itself ends quietly when the reader of a pipe has gone.
     """
-    # An exception unwinds the stack, which removes temporary files. The default action would not.
-    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    escape_what_cannot_be_encoded()
     try:
-        with warnings.catch_warnings(), shell_spelling(**_SHELL_NAMES):
+        with _unwinding_on_signals(), warnings.catch_warnings(), shell_spelling(**_SHELL_NAMES):
             warnings.showwarning = lambda message, *_, **__: note(f"Note: {message}")
             build()(arguments, prog_name="steepest")
     except MemoryError as error:
@@ -64,5 +65,24 @@ def main(arguments: list[str] | None = None) -> None:
     except (ValueError, OSError) as error:
         note(f"Error: {error}")
         sys.exit(BAD_INPUT)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """End by an exception, which removes temporary files. A signal's default action would not."""
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    # Under `nohup`, a hang-up is ignored, and it must stay so.
+    handled = [number for number in endings if signal.getsignal(number) is signal.SIG_DFL]
+
+    def end(number: int, _: object) -> None:
+        for ending in handled:  # A closing terminal may signal twice, and cut the cleaning short.
+            signal.signal(ending, signal.SIG_IGN)
+        sys.exit(_SIGNALLED + number)
+
+    for number in handled:
+        signal.signal(number, end)
+    try:
+        yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)

@@ -2,6 +2,8 @@
 
 import json
 import math
+import sys
+from io import TextIOWrapper
 from typing import Any
 
 import typer
@@ -11,6 +13,12 @@ from ..descent.result import GradientDescentResult
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3
+
+
+def escape_what_cannot_be_encoded() -> None:
+    """Let standard output spell out what its encoding lacks, as standard error does."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def plain(text: str) -> str:

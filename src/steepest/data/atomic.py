@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from secrets import token_hex
 
 
 def writable(path: str | os.PathLike[str]) -> Path:
@@ -22,9 +23,31 @@ def writable(path: str | os.PathLike[str]) -> Path:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path with the same name, and move it over `path` if all goes well."""
     target = writable(path)
-    with TemporaryDirectory(dir=target.parent, prefix=".steepest-") as folder:
-        draft = Path(folder, target.name)
+    # A plain folder hands its parent's permissions on. One from `tempfile` is its owner's alone.
+    folder = target.with_name(f".steepest-{token_hex(8)}")
+    draft = folder / target.name
+    try:
+        try:
+            folder.mkdir()
+        except OSError as error:
+            raise type(error)(f"Cannot write {path}: {error.strerror}.") from None
+        if target.exists():
+            draft.touch(0o600)  # The file that it replaces may be private.
         yield draft
         if target.exists():
-            shutil.copymode(target, draft)
+            _copy_access(target.stat(), draft)
         draft.replace(target)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _copy_access(old: os.stat_result, draft: Path) -> None:
+    """Give the draft the old file's owner, group and mode, as far as this user may."""
+    mode = stat.S_IMODE(old.st_mode)
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(draft, -1, old.st_gid)
+            os.chown(draft, old.st_uid, -1)
+        if draft.stat().st_gid != old.st_gid:  # Another group gets only what everyone had.
+            mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    draft.chmod(mode)

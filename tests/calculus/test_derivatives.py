@@ -1,3 +1,4 @@
+import cmath
 import math
 
 import numpy as np
@@ -99,6 +100,13 @@ def test_warns_where_there_is_no_derivative(f, n):
 def test_refuses_by_name(settings, cause):
     with pytest.raises(ValueError, match=cause):
         st.derivative(cubic, 1.0, **settings)
+
+
+@pytest.mark.parametrize("exp", [np.exp, cmath.exp])
+@pytest.mark.parametrize("at", [0.0, 1.0, np.array([0.0, 1.0])])
+@pytest.mark.parametrize("n", [1, 2])
+def test_complex_values(exp, at, n):
+    assert st.derivative(lambda t: exp(2j * t), at, n=n) == pytest.approx(2j**n * np.exp(2j * at))
 
 
 def test_an_error_in_the_users_code_reaches_them():

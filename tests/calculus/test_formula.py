@@ -74,6 +74,16 @@ def test_refuses_with_the_position(text, position, reason):
     assert f"position {position + 1}" in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "meant"), [("sinx", "sin(x)"), ("cos2y", "cos(2y)"), ("lnx", "ln(x)"), ("yy", "y*y")]
+)
+def test_a_name_that_lacks_its_brackets_or_its_star(name, meant):
+    with pytest.raises(FormulaError) as caught:
+        st.Formula(f"3{name} + cost")
+    assert meant in caught.value.reason
+    assert st.Formula(f"3{name} + cost", [name, "cost"])(1, 2) == 5
+
+
 def test_never_runs_text(tmp_path):
     with pytest.raises(FormulaError):
         st.Formula(f"__import__('os').mkdir('{tmp_path}/made')")

@@ -10,7 +10,7 @@ import numpy as np
 from ..base.arrays import EPSILON, Array
 from ..base.checks import whole_number
 from ..base.messages import warn
-from .differences import Batch, Derivative, differentiate, weights
+from .differences import Derivative, Elementwise, differentiate, weights
 from .function import as_formula
 from .layout import real_array
 from .names import variable_list
@@ -42,13 +42,11 @@ def derivative(
         full_output: Return the pair `(value, error)`.
 
     Returns:
-        A number, or an array for an array of points. Without `dx` it is NaN, with a warning, where
-        there is no derivative.
+        A number, or an array for an array of points; complex if the value of `func` is. Without
+        `dx` it is NaN, with a warning, where there is no derivative.
     """
-    n, args = (
-        whole_number("n", n, least=0),
-        tuple(args) if isinstance(args, tuple | list) else (args,),
-    )
+    n = whole_number("n", n, least=0)
+    args = tuple(args) if isinstance(args, tuple | list) else (args,)
     if whole_number("order", order) % 2 == 0 or order > _MOST_POINTS:
         raise ValueError(
             f"order must be an odd number of points up to {_MOST_POINTS}, not {order}."
@@ -67,21 +65,36 @@ def derivative(
         fixed = _central(f, x, value, real_array("dx", dx), n, order)
         if not full_output:
             return fixed if np.ndim(fixed) else np.asarray(fixed).item()
-    value = _real(value)
-    exact = formula.exact([0], [x], n)[0] if formula else value if n == 0 else np.nan
     if not formula and n > _MOST_NUMERIC_ORDER:
         raise ValueError(f"n can be at most {_MOST_NUMERIC_ORDER} for a Python function.")
-    points, exact = (np.broadcast_to(a, value.shape).ravel() for a in (x, exact))
-    found = complete(exact, _batch(f, x, value.shape), points, value.ravel(), n)
+    if np.iscomplexobj(value):
+        real = _measured(lambda x: np.real(f(x)), x, np.real(value), n)
+        imaginary = _measured(lambda x: np.imag(f(x)), x, np.imag(value), n)
+        error = np.hypot(real.error, imaginary.error)
+        found = Derivative(real.value + 1j * imaginary.value, error)
+    else:
+        found = _measured(f, x, value, n, formula.exact([0], [x], n)[0] if formula else np.nan)
+    shape = np.shape(value)
     if dx is not None:
         found = Derivative(np.ravel(fixed), abs(np.ravel(fixed) - found.value) + found.error)
     else:
-        warn_of_gaps([f"at {point:g}" for point in points[np.isnan(found.value)]])
-    parts: list[Any] = [part.reshape(value.shape) if value.shape else part.item() for part in found]
+        gaps = np.broadcast_to(x, shape).ravel()[np.isnan(found.value)]
+        warn_of_gaps([f"at {point:g}" for point in gaps])
+    parts: list[Any] = [part.reshape(shape) if shape else part.item() for part in found]
     return Derivative(*parts) if full_output else parts[0]
 
 
-def complete(exact: Array, f: Batch, x: Array, value: Array, n: int = 1) -> Derivative:
+def _measured(
+    f: Callable[[Any], Any], x: Array, value: Any, n: int, exact: Any = np.nan
+) -> Derivative:
+    """The derivative of a real function, flat, with one entry for each of its value's."""
+    value = _real(value)
+    points = np.broadcast_to(x, value.shape).ravel()
+    known = np.broadcast_to(exact if n else value, value.shape).ravel()
+    return complete(known, _elementwise(f, x, value.shape), points, value.ravel(), n)
+
+
+def complete(exact: Array, f: Elementwise, x: Array, value: Array, n: int = 1) -> Derivative:
     """Exact derivatives where they are known, and numeric ones where `exact` is NaN."""
     known = ~np.isnan(exact)
     if known.all() or not n:
@@ -110,7 +123,7 @@ def tried(f: Callable[[Any], Any], x: Any) -> Any:
 
 
 def _real(value: Any) -> Array:
-    """A complex value is outside the real domain."""
+    """Where a real function turns complex, it has left its domain."""
     if np.iscomplexobj(value):
         value = np.where(np.imag(value), np.nan, np.real(value))
     return real_array("The value that func returns", value)
@@ -129,11 +142,14 @@ def _on_arrays(f: Callable[[Any], Any], x: Array) -> tuple[Callable[[Any], Any],
             return whole, value
     except (TypeError, ValueError):
         pass  # It takes only scalars. If the fault is another, it comes up again below.
-    each = np.vectorize(lambda point: _real(whole(point)), otypes=[float])
+
+    def each(points: Any) -> Any:
+        return np.reshape([whole(point) for point in np.ravel(points)], np.shape(points))
+
     return each, each(x)
 
 
-def _batch(f: Callable[[Any], Any], x: Array, shape: tuple[int, ...]) -> Batch:
+def _elementwise(f: Callable[[Any], Any], x: Array, shape: tuple[int, ...]) -> Elementwise:
     """One function of one variable for each entry of the value."""
     shared = cache(lambda point: np.broadcast_to(_real(tried(f, point)), shape).ravel())
 

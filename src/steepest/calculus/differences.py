@@ -19,7 +19,7 @@ from ..base.arrays import EPSILON, Array, Mask
 
 #: Many functions of one variable at once: entry i of the answer is function i at entry i of the
 #: question. It is NaN outside the domain, and a NaN in the question needs no answer.
-Batch = Callable[[Array], Array]
+Elementwise = Callable[[Array], Array]
 
 _RATIO = 2.13  # Between rungs. Under a whole ratio, a fast wave can pass for a slow one.
 _FIRST_STEP = 0.23
@@ -55,7 +55,7 @@ def weights(nodes: Sequence[float], n: int) -> Array:
     return np.array(found)
 
 
-def differentiate(f: Batch, x: Array, value: Array, n: int = 1) -> Derivative:
+def differentiate(f: Elementwise, x: Array, value: Array, n: int = 1) -> Derivative:
     """The `n`-th derivative at each `x`, where `f` is `value`. It is NaN where there is none."""
     with np.errstate(all="ignore"):
         x = np.where(np.isfinite(value), x, np.nan)
@@ -68,7 +68,7 @@ def differentiate(f: Batch, x: Array, value: Array, n: int = 1) -> Derivative:
         return Derivative(np.where(sound, best.value, np.nan), np.where(sound, best.error, np.inf))
 
 
-class _Rung(NamedTuple):
+class _Estimate(NamedTuple):
     """The estimate from one step size, for each function of a batch."""
 
     value: Array
@@ -94,14 +94,14 @@ class _Rung(NamedTuple):
         resolved = (self.roughness < _ROUGH) | (self.error < self.chord / 5) | (self.chord == 0)
         return np.asarray(resolved & ~np.isnan(self.value))
 
-    def contradicts(self, other: "_Rung") -> Mask:
+    def contradicts(self, other: "_Estimate") -> Mask:
         return abs(self.value - other.value) > self.error + other.error
 
-    def unless(self, chosen: Mask, other: "_Rung") -> "_Rung":
-        return _Rung(*(np.where(chosen, *pair) for pair in zip(other, self, strict=True)))
+    def unless(self, chosen: Mask, other: "_Estimate") -> "_Estimate":
+        return _Estimate(*(np.where(chosen, *pair) for pair in zip(other, self, strict=True)))
 
 
-def _reconciled(central: _Rung, left: _Rung, right: _Rung) -> _Rung:
+def _reconciled(central: _Estimate, left: _Estimate, right: _Estimate) -> _Estimate:
     """The sharpest of three estimates, or NaN if they show a kink or a jump."""
     kink = left.sound & right.sound & left.contradicts(right)
     # A kink that is merely near x leaves the central estimate firmly with one side.
@@ -115,7 +115,7 @@ def _reconciled(central: _Rung, left: _Rung, right: _Rung) -> _Rung:
     return best._replace(value=np.where(broken, np.nan, best.value))
 
 
-def _widened(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...]) -> _Rung:
+def _widened(f: Elementwise, x: Array, value: Array, n: int, sides: tuple[int, ...]) -> _Estimate:
     """Start at steps that suit a scale of 1, and widen them for as long as that helps."""
     top = np.maximum(_FIRST_STEP, _RATIO ** (n + 10) * np.spacing(abs(x)))
     best = _ladder(f, x, value, n, sides, top)
@@ -153,11 +153,13 @@ def _stencil(n: int, sides: tuple[int, ...]) -> tuple[int, Array]:
     return count, rows
 
 
-def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], top: Array) -> _Rung:
+def _ladder(
+    f: Elementwise, x: Array, value: Array, n: int, sides: tuple[int, ...], top: Array
+) -> _Estimate:
     """The best estimate from steps of `top` and less."""
     count, rows = _stencil(n, sides)
     window: deque[Array] = deque(maxlen=count)
-    best = _Rung(*np.full((6, x.size), np.nan))
+    best = _Estimate(*np.full((6, x.size), np.nan))
     bottom = np.where(x == 0, _LAST_STEP_AT_ZERO ** (1 / n), 2 * np.spacing(abs(x)))
     step, active, seen, idle = top, np.isfinite(x), np.zeros(x.size), np.zeros(x.size)
     while (active := active & (step >= bottom)).any():
@@ -172,7 +174,7 @@ def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], to
             scatter = np.fmax(seen, above / _RATIO)
             chord = np.where(best.chord > 0, best.chord, change / step**n)
             gain = np.linalg.norm(rows[0]) / step**n
-            rung = _Rung(estimate / step**n, gain, scatter, change, step, chord)
+            rung = _Estimate(estimate / step**n, gain, scatter, change, step, chord)
             usable = np.isfinite(rung.value + rung.error)
             # Values that scatter at a small step were no more exact at a larger one.
             best = best._replace(scatter=np.fmax(best.scatter, np.where(usable, seen, 0)))
@@ -187,7 +189,7 @@ def _ladder(f: Batch, x: Array, value: Array, n: int, sides: tuple[int, ...], to
     return best
 
 
-def _rises(f: Batch, x: Array, value: Array, step: Array, sides: tuple[int, ...]) -> Array:
+def _rises(f: Elementwise, x: Array, value: Array, step: Array, sides: tuple[int, ...]) -> Array:
     """The change in value over a step to each side, corrected for the rounding of `x + step`."""
     taken = (abs(x) + step) - abs(x)
     rises = np.array([f(x + side * taken) - value for side in sides]) * (step / taken)

@@ -45,6 +45,11 @@ NAME: /π|[^\W\d_π⁰¹²³⁴⁵⁶⁷⁸⁹][^\Wπ⁰¹²³⁴⁵⁶⁷⁸⁹
 _SIGNS = str.maketrans("−–—×·⋅∙∗÷⁄∕\u200b\ufeff", "---*****///  ")
 _CONSTANTS = {"pi": sympy.pi, "π": sympy.pi, "e": sympy.E}
 _GREEK = "alpha beta delta epsilon eta theta kappa lambda mu nu rho sigma tau phi omega"
+# With other letters, a function and its argument are too often a word: cost, tank, logs.
+_UNKNOWNS = "xyzθ"
+_GLUED = re.compile(
+    rf"(?P<function>(a|arc)?(sin|cos|tan)h?|sqrt|exp|log|ln|abs)(?P<argument>[0-9]*[{_UNKNOWNS}])"
+)
 _HINTS = {
     "=": "Give only the right-hand side",
     ",": "Decimals take a point, and only functions take commas",
@@ -71,7 +76,7 @@ class FormulaError(ValueError):
 
 def parse(text: str, variables: Sequence[str] | None) -> tuple[Expr, list[str]]:
     """The tree, and the name of every variable that the text mentions."""
-    reader = _Reader(text, variables)
+    reader = _Parser(text, variables)
     return reader.read(), list(reader.names.values())
 
 
@@ -87,7 +92,13 @@ def _ordinary(character: str) -> str:
     return (character if keep else form).translate(_SIGNS)
 
 
-class _Reader:
+def _is_product(name: str, letters: set[str]) -> bool:
+    """Whether a name is only the formula's own letters run together, or `xx`, `yy` or `zz`."""
+    repeated = len(set(name)) == 1 and name[0] in _UNKNOWNS
+    return len(name) > 1 and name not in _CONSTANTS and (repeated or set(name) <= letters)
+
+
+class _Parser:
     def __init__(self, text: str, variables: Sequence[str] | None) -> None:
         self.text = text
         self.closed = variables is not None
@@ -144,7 +155,10 @@ class _Reader:
                     raise self.error(f"Write this function with brackets, as {name}(x)", token)
             elif after == "(" and token not in factors and re.match(r"[^\W\d_]{2}", token):
                 raise self.error(f"Unknown function {token[:20]!r}. For a product, write *", token)
-            elif len(token) > 1 and set(token) <= letters and token not in _CONSTANTS:
+            elif glued := _GLUED.fullmatch(token):
+                meant = f"{glued['function']}({glued['argument']})"
+                raise self.error(f"Write {meant}, or rename {token[:20]!r}", token)
+            elif _is_product(token, letters):
                 product = "*".join(token[:20])
                 raise self.error(f"Write {product} for a product, or rename {token[:20]!r}", token)
             previous = token.type

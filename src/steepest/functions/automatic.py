@@ -15,14 +15,14 @@ from ..descent.loop import Verdict
 from ..descent.result import Status
 from .audit import Audit
 from .curvature import are_few
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 from .optimality import Examiner
 from .probes import CLEAR
 from .products import MOST_FOR_MATRIX, equilibrate
-from .quasi_newton import Metric, diagonal, quasi_newton
+from .quasi_newton import InverseHessian, diagonal, quasi_newton
 
 #: A point on the path, with the verdict that ends the run there, if any.
-Visit = tuple[Point, Verdict | None]
+Visit = tuple[Evaluation, Verdict | None]
 
 # Rounds in a row that may gain nothing clear. Each measures noise at a hundred times the spacing.
 _PATIENCE = 4
@@ -32,10 +32,10 @@ _CREEPING_ROUNDS, _CREEP = 30, 1e-6
 _FIRST_INTERVAL, _LOPSIDED = 25, 30.0
 
 
-def automatic(examiner: Examiner, audit: Audit, point: Point) -> Iterator[Visit]:
+def automatic(examiner: Examiner, audit: Audit, point: Evaluation) -> Iterator[Visit]:
     """Yield the start and each new point."""
     objective, say = examiner.objective, examiner.say
-    metric: Metric | None = None
+    metric: InverseHessian | None = None
     noise, idle, creeping = 0.0, 0, 0
     # A point is yielded once the next is known, so that the last one can carry the verdict.
     while True:
@@ -48,28 +48,30 @@ def automatic(examiner: Examiner, audit: Audit, point: Point) -> Iterator[Visit]
                 break
         if verdict := verdict or audit(point.x):
             break
-        finding = examiner.examine(point, 100.0**idle)
-        metric, noise = finding.metric, finding.noise
-        if finding.better is not None:
+        examination = examiner.examine(point, 100.0**idle)
+        metric, noise = examination.metric, examination.noise
+        if examination.better is not None:
             yield point, None
-            point = objective.point(finding.better)
+            point = objective.point(examination.better)
         elif not objective.function.has_gradient:
             point = objective.point(point.x)  # The examination has chosen better differences.
         idle = 0 if point.value < before.value - CLEAR * noise else idle + 1
         size = np.maximum(abs(point.x), _CREEP * objective.typical)
         creeping = 0 if (abs(point.x - before.x) > _CREEP * size).any() else creeping + 1
         verdict = say.endless(point) or say.funnel(point.x)
-        final = finding.status is Status.CONVERGED or (idle and finding.status is Status.UNBOUNDED)
+        final = examination.status is Status.CONVERGED or (
+            idle and examination.status is Status.UNBOUNDED
+        )
         if final or idle == _PATIENCE or creeping == _CREEPING_ROUNDS:
-            verdict = verdict or finding.verdict or say.stuck(point.x)
+            verdict = verdict or examination.verdict or say.stuck(point.x)
         if verdict:
             break
     yield point, verdict
 
 
 def _few(
-    objective: Objective, point: Point, metric: Metric | None, noise: float
-) -> Iterator[Point]:
+    objective: Objective, point: Evaluation, metric: InverseHessian | None, noise: float
+) -> Iterator[Evaluation]:
     """Steps among few variables, until it is time to measure the curvature afresh."""
     n = point.x.size
     steps = quasi_newton(objective, point, Memory(max(10, 3 * n)), metric=metric, noise=noise)
@@ -77,8 +79,8 @@ def _few(
 
 
 def _many(
-    objective: Objective, point: Point, metric: Metric | None, noise: float
-) -> Iterator[Point]:
+    objective: Objective, point: Evaluation, metric: InverseHessian | None, noise: float
+) -> Iterator[Evaluation]:
     """Steps among many variables, whose scales are measured at ever longer intervals."""
     memory, scale, interval = Memory(10), np.ones(point.x.size), _FIRST_INTERVAL
     examined, metric = metric is not None, metric or diagonal(scale)

@@ -13,7 +13,7 @@ import numpy as np
 from ..base.arrays import Array
 from .objective import Objective
 from .probes import CLEAR, Line, Probe
-from .quasi_newton import Metric
+from .quasi_newton import InverseHessian
 
 # The most variables for which the whole Hessian, about n² values, is worth having. Without a
 # gradient, that is the cost of only n/2 steps.
@@ -24,7 +24,7 @@ _MOST_PASSES = 4
 _FARTHEST = 1e8
 
 
-class Model(NamedTuple):
+class Quadratic(NamedTuple):
     """A quadratic model in the free variables.
 
     Attributes:
@@ -40,7 +40,7 @@ class Model(NamedTuple):
     gain: float
     firm: list[Array]
     soft: list[Array]
-    metric: Metric
+    metric: InverseHessian
     complete: bool = True
 
 
@@ -64,7 +64,7 @@ def measure_axes(probe: Probe) -> Iterator[Line]:
         yield Line(probe.axis(i, steps[i]), line.slope * share, line.curvature * share**2)
 
 
-def dense_model(probe: Probe) -> Model:
+def dense_model(probe: Probe) -> Quadratic:
     """Measure the Hessian along the axes, then along its own eigenvectors until it is sharp."""
     lines, floor, free = list(measure_axes(probe)), CLEAR * probe.noise, probe.free
     # Eigenvectors would mix the variables that have no effect here, and hide a plateau in one.
@@ -87,7 +87,7 @@ def dense_model(probe: Probe) -> Model:
     root = basis * np.sqrt(floor / stiffness)[:, None]
     root /= abs(root).max()
     held = np.where(free, 0.0, (root**2).sum(axis=0).max() / probe.size[free].max() ** 2)
-    return Model(
+    return Quadratic(
         step=-(slopes / stiffness) @ basis,
         gain=float(slopes @ (slopes / stiffness)) / 2,
         firm=list(basis[abs(curvatures) > floor]),

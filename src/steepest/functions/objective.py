@@ -20,7 +20,7 @@ _RESOLVED = 1e4
 _MOST_RESIZES = 6
 
 
-class Point(NamedTuple):
+class Evaluation(NamedTuple):
     """A place, with the value and the gradient there."""
 
     x: Array
@@ -64,7 +64,7 @@ class Objective:
         self.typical = np.where(self.start, abs(self.start), np.where(room, room, 1).clip(max=1))
         self.first_size = self.typical.copy()
         self.steps: Array | None = None
-        self._first: Point | None = None
+        self._first: Evaluation | None = None
         self.bottomless = self._probing = False
 
     def __copy__(self) -> "Objective":
@@ -94,7 +94,7 @@ class Objective:
         """The nearest point inside the bounds."""
         return np.clip(x, self.lower, self.upper) if self.bounded else x
 
-    def free(self, point: Point) -> Mask:
+    def free(self, point: Evaluation) -> Mask:
         """Which variables no bound holds back."""
         return ~self.blocked(point.x, -point.gradient)
 
@@ -143,22 +143,22 @@ class Objective:
                     gradient[i] = self._difference(x, here, i, steps[i])
         return gradient
 
-    def point(self, x: Array) -> Point:
+    def point(self, x: Array) -> Evaluation:
         """Evaluate the nearest point inside the bounds."""
         x = self.clip(x)
         value = self.value(x)
-        return Point(
+        return Evaluation(
             x, value, np.full(x.size, np.nan) if math.isnan(value) else self.gradient(x, value)
         )
 
-    def first_point(self) -> Point:
+    def first_point(self) -> Evaluation:
         """Evaluate the start, which must be inside the function's domain."""
         value = self.sign * self.function.start_value
         if not math.isfinite(value):
             raise ValueError(
                 f"f is not finite at the start: it is {self.sign * value}. Start elsewhere."
             )
-        self._first = self._first or Point(
+        self._first = self._first or Evaluation(
             self.start.copy(), value, self.gradient(self.start, value)
         )
         return self._first

@@ -12,12 +12,12 @@ import numpy as np
 from ..base.arrays import Array
 from ..descent.loop import Verdict
 from ..descent.result import Status
-from .curvature import Model, are_few, dense_model
+from .curvature import Quadratic, are_few, dense_model
 from .kinks import SMOOTH, balanced, growth
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 from .probes import CLEAR, End, Probe, Ray
 from .products import product_model
-from .quasi_newton import Metric, diagonal
+from .quasi_newton import InverseHessian, diagonal
 from .valleys import curved_plateau, endless_valley, plateau, release, spike
 from .verdicts import Verdicts
 
@@ -30,7 +30,7 @@ _NEAR_EDGE = 1e-3
 _MOST_INWARD = 40  # Bounds that are tested by values. The gradient vouches for any firmer ones.
 
 
-class Finding(NamedTuple):
+class Examination(NamedTuple):
     """The outcome of one examination.
 
     Attributes:
@@ -40,7 +40,7 @@ class Finding(NamedTuple):
 
     verdict: Verdict | None
     better: Array | None
-    metric: Metric
+    metric: InverseHessian
     noise: float
 
     @property
@@ -64,27 +64,27 @@ class Examiner:
         vanishing = abs(x) <= _PAST_NEWTON * abs(step)
         return bool((abs(step) <= self.tol * np.maximum(abs(x), travel * vanishing)).all())
 
-    def examine(self, point: Point, coarseness: float = 1.0) -> Finding:
+    def examine(self, point: Evaluation, coarseness: float = 1.0) -> Examination:
         """Judge a point. `coarseness` widens the spacing at which noise is measured."""
         with np.errstate(all="ignore"), self.objective.probing():
             probe = Probe(self.objective, point, coarseness)
-            model = Model(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
+            model = Quadratic(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
             # Later on, a look beyond the flat region may find the basin that a step jumped over.
             if np.array_equal(point.x, self.objective.start) and probe.is_flat():
-                return Finding(self.say.flat(), None, model.metric, probe.noise)
+                return Examination(self.say.flat(), None, model.metric, probe.noise)
             if free := int(probe.free.sum()):
                 model = (
                     dense_model(probe) if are_few(self.objective, free) else product_model(probe)
                 )
             case = _Case(self, probe, model)
             verdict = case.verdict()
-            return Finding(verdict, case.better(verdict), model.metric, probe.noise)
+            return Examination(verdict, case.better(verdict), model.metric, probe.noise)
 
 
 class _Case:
     """The evidence about one point."""
 
-    def __init__(self, examiner: Examiner, probe: Probe, model: Model) -> None:
+    def __init__(self, examiner: Examiner, probe: Probe, model: Quadratic) -> None:
         self.objective, self.say = examiner.objective, examiner.say
         self.probe, self.model = probe, model
         self.small = examiner.within_tolerance(probe.x, model.step)

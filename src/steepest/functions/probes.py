@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import EPSILON, Array
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 
 #: A change of this many times the noise is certainly real.
 CLEAR = 30.0
@@ -60,7 +60,7 @@ class Probe:
         lowest: The lowest place seen, and the function there.
     """
 
-    def __init__(self, objective: Objective, point: Point, coarseness: float = 1.0) -> None:
+    def __init__(self, objective: Objective, point: Evaluation, coarseness: float = 1.0) -> None:
         self.objective, self.point = objective, point
         self.x, self.size = point.x, objective.size(point.x)
         self.random = np.random.default_rng(0)

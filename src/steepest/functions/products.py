@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import EPSILON, Array, Mask
-from .curvature import Model, measure_axes
-from .objective import Objective, Point
+from .curvature import Quadratic, measure_axes
+from .objective import Evaluation, Objective
 from .probes import CLEAR, Probe
-from .quasi_newton import Metric
+from .quasi_newton import InverseHessian
 
 # Differences of gradients cannot tell a smaller share of the largest curvature from zero.
 _SINGULAR = 1e-10
@@ -24,7 +24,7 @@ _SUSPECTS = 3
 MOST_FOR_MATRIX = 1000
 
 
-def equilibrate(objective: Objective, point: Point, noise: float) -> Array:
+def equilibrate(objective: Objective, point: Evaluation, noise: float) -> Array:
     """A small step for each variable, over which all have about the same curvature.
 
     Ruiz's scaling, with the norms of the Hessian's rows estimated from random products. A variable
@@ -49,7 +49,7 @@ def equilibrate(objective: Objective, point: Point, noise: float) -> Array:
     return np.asarray(steps)
 
 
-def product_model(probe: Probe) -> Model:
+def product_model(probe: Probe) -> Quadratic:
     """Solve for the Newton step and the softest direction, and then test them with values."""
     objective, x, free = probe.objective, probe.x, probe.free
     if objective.function.has_gradient:
@@ -82,7 +82,7 @@ def product_model(probe: Probe) -> Model:
     lines = [probe.line(move, 0.25 / probe.length(move)) for move in moves]
     scale = np.where(free, steps, np.median((steps / probe.size)[free]) * probe.size)
     scale /= scale.max()
-    return Model(
+    return Quadratic(
         step=steps * solved.newton,
         gain=float(pull @ solved.newton) * unit / 2,
         firm=[line.direction for line in lines if abs(line.curvature) > CLEAR * probe.noise],
@@ -92,24 +92,24 @@ def product_model(probe: Probe) -> Model:
     )
 
 
-class _Solved(NamedTuple):
+class _Curvatures(NamedTuple):
     newton: Array
     softest: list[Array]
     #: What is known of the inverse Hessian times a vector.
-    inverse: Metric
+    inverse: InverseHessian
     complete: bool
 
 
-def _by_iteration(product: Metric, pull: Array, shake: Array, noise: float) -> _Solved:
+def _by_iteration(product: InverseHessian, pull: Array, shake: Array, noise: float) -> _Curvatures:
     # Solving for a random vector meets any negative curvature, and magnifies the smallest.
     softest = _solve(product, shake, lambda rest, _: rest < 1e-3)
     lowest = softest.least if softest.blocked is None else _SINGULAR
     newton = _solve(product, pull, lambda rest, gain: rest / lowest <= max(gain, noise) / 10)
     found = [v for v in (softest.solution, softest.blocked, newton.blocked) if v is not None]
-    return _Solved(newton.solution, found, np.copy, newton.finished and softest.finished)
+    return _Curvatures(newton.solution, found, np.copy, newton.finished and softest.finished)
 
 
-def _by_matrix(product: Metric, pull: Array, free: Mask) -> _Solved | None:
+def _by_matrix(product: InverseHessian, pull: Array, free: Mask) -> _Curvatures | None:
     """Build the Hessian from a product with each axis, which no ill-conditioning can slow."""
     hessian = np.array([product(axis)[free] for axis in np.eye(free.size)[free]])
     if not np.isfinite(hessian).all():
@@ -123,10 +123,10 @@ def _by_matrix(product: Metric, pull: Array, free: Mask) -> _Solved | None:
     def inverse(vector: Array) -> Array:
         return np.asarray((basis @ vector / stiffness) @ basis + vector * ~free)
 
-    return _Solved(inverse(pull), list(basis[:_SUSPECTS]), inverse, True)
+    return _Curvatures(inverse(pull), list(basis[:_SUSPECTS]), inverse, True)
 
 
-class _Solve(NamedTuple):
+class _Iteration(NamedTuple):
     solution: Array
     #: The least curvature of any search direction or of the solution.
     least: float
@@ -137,7 +137,7 @@ class _Solve(NamedTuple):
 
 def _solve(
     product: Callable[[Array], Array], target: Array, enough: Callable[[float, float], bool]
-) -> _Solve:
+) -> _Iteration:
     """Conjugate gradients, until `enough(squared residual, target @ solution)`."""
     solution, residual, direction = np.zeros_like(target), target.copy(), target.copy()
     rest, least, most = float(target @ target), math.inf, 0.0
@@ -145,15 +145,15 @@ def _solve(
         if not rest or enough(rest, float(target @ solution)):
             if solution.any():
                 least = min(least, float(abs(target @ solution) / (solution @ solution)))
-            return _Solve(solution, least, None, True)
+            return _Iteration(solution, least, None, True)
         image = product(direction)
         bend = float(direction @ image)
         curvature = bend / float(direction @ direction)
         least, most = min(least, curvature), max(most, curvature)
         if not curvature > _SINGULAR * most:
-            return _Solve(solution, least, direction, math.isfinite(bend))
+            return _Iteration(solution, least, direction, math.isfinite(bend))
         solution += rest / bend * direction
         residual -= rest / bend * image
         before, rest = rest, float(residual @ residual)
         direction = residual + rest / before * direction
-    return _Solve(solution, least, None, False)
+    return _Iteration(solution, least, None, False)

@@ -9,10 +9,10 @@ import numpy as np
 from ..base.arrays import EPSILON, Array, Mask
 from ..descent.lbfgs import Memory
 from ..descent.line_search import Trial, wolfe_search
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 
 #: A first guess at inverse curvature times a vector. Only its shape matters, not its size.
-Metric = Callable[[Array], Array]
+InverseHessian = Callable[[Array], Array]
 
 # A longer first step tends to leave the start's basin for a plateau. The limit is a share of each
 # variable's size, and doubles while steps keep reaching it.
@@ -21,7 +21,7 @@ _FIRST_CAP = 0.5
 _PATIENCE = 5
 
 
-def diagonal(scale: Array) -> Metric:
+def diagonal(scale: Array) -> InverseHessian:
     """The metric in which each variable moves in units of its `scale`."""
     weights = (scale / scale.max()) ** 2
     return lambda vector: weights * vector
@@ -29,13 +29,13 @@ def diagonal(scale: Array) -> Metric:
 
 def quasi_newton(
     objective: Objective,
-    point: Point,
+    point: Evaluation,
     memory: Memory,
     *,
-    metric: Metric | None = None,
+    metric: InverseHessian | None = None,
     noise: float = 0.0,
     capped: bool = True,
-) -> Iterator[Point]:
+) -> Iterator[Evaluation]:
     """Yield points until they stop gaining. Without a `metric`, variables move by their size."""
     cap, idle = _FIRST_CAP, 0
     lowest, flattest = point.value, math.inf
@@ -73,7 +73,7 @@ def quasi_newton(
 
 
 def _direction(
-    objective: Objective, point: Point, free: Mask, memory: Memory, metric: Metric
+    objective: Objective, point: Evaluation, free: Mask, memory: Memory, metric: InverseHessian
 ) -> tuple[Array, bool]:
     """The step among the free variables, and whether curvature has set its length."""
     if not free.all():
@@ -88,7 +88,9 @@ def _direction(
     return direction, bool(memory.pairs)
 
 
-def _probe(objective: Objective, start: Point, direction: Array, length: float) -> Trial[Point]:
+def _probe(
+    objective: Objective, start: Evaluation, direction: Array, length: float
+) -> Trial[Evaluation]:
     with np.errstate(all="ignore"):
         target = start.x + length * direction
         point = objective.point(target)

@@ -12,7 +12,7 @@ from ..descent.rules import LBFGS, Method, resolve
 from ..descent.schedules import Rate
 from .audit import Audit
 from .automatic import automatic
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 from .optimality import Examiner
 from .textbook import RuleDescent, plain_lbfgs, watched
 
@@ -62,9 +62,11 @@ class Descent:
 
     def _examine(self, last: Iterate) -> Iterate:
         """A run that was cut short may yet have arrived, or be caught on a saddle."""
-        finding = self._examiner.examine(Point(last.step.theta, last.step.loss, last.step.gradient))
-        telling = finding.status in (Status.CONVERGED, Status.SADDLE)
-        return last._replace(verdict=finding.verdict) if telling else last
+        examination = self._examiner.examine(
+            Evaluation(last.step.theta, last.step.loss, last.step.gradient)
+        )
+        telling = examination.status in (Status.CONVERGED, Status.SADDLE)
+        return last._replace(verdict=examination.verdict) if telling else last
 
     def _loss_scale(self) -> float:
         """How much the function changes over an ordinary distance, should it start near zero."""

@@ -12,7 +12,7 @@ from ..descent.result import Status
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..descent.schedules import Rate, rate_at
 from .automatic import Visit
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 from .optimality import Examiner
 from .quasi_newton import quasi_newton
 
@@ -34,19 +34,19 @@ class RuleDescent:
         self.start = objective.first_point()
         self.rate = self._safe_rate() if rate is None else rate_at(rate, 0)
 
-    def __iter__(self) -> Iterator[Point]:
+    def __iter__(self) -> Iterator[Evaluation]:
         return self._at_own_rate() if self.given is None else self._at_given_rate(self.given)
 
-    def _step(self, stepper: Stepper, point: Point) -> Point:
+    def _step(self, stepper: Stepper, point: Evaluation) -> Evaluation:
         return self.objective.point(stepper.move(point.x, point.gradient, self.rate))
 
-    def _at_given_rate(self, rate: Rate) -> Iterator[Point]:
+    def _at_given_rate(self, rate: Rate) -> Iterator[Evaluation]:
         point, stepper = self.start, Stepper(self.rule, self.start.x.shape)
         while True:
             self.rate = rate_at(rate, stepper.steps)
             yield (point := self._step(stepper, point))
 
-    def _at_own_rate(self) -> Iterator[Point]:
+    def _at_own_rate(self) -> Iterator[Evaluation]:
         """The rate is halved if a step climbs above the start, or if the path only hovers."""
         point, stepper = self.start, Stepper(self.rule, self.start.x.shape)
         ceiling, lowest, rises = point.value + 4 * EPSILON * abs(point.value), point.value, 0
@@ -96,12 +96,12 @@ class RuleDescent:
         return f"Try learning_rate={safe:.2g}, or leave it at 'auto'."
 
 
-def plain_lbfgs(objective: Objective, method: LBFGS, start: Point) -> Iterator[Point]:
+def plain_lbfgs(objective: Objective, method: LBFGS, start: Evaluation) -> Iterator[Evaluation]:
     """L-BFGS with no rescaling of the variables."""
     return quasi_newton(objective, start, Memory(method.memory), metric=np.copy, capped=False)
 
 
-def watched(examiner: Examiner, point: Point, points: Iterator[Point]) -> Iterator[Visit]:
+def watched(examiner: Examiner, point: Evaluation, points: Iterator[Evaluation]) -> Iterator[Visit]:
     """Yield the start and each of `points`, and examine those that look like an arrival."""
     yield point, None
     due, suspect = 0, math.inf
@@ -109,17 +109,21 @@ def watched(examiner: Examiner, point: Point, points: Iterator[Point]) -> Iterat
         before, point = point, following
         verdict = examiner.say.endless(point) if point.value < before.value else None
         if not verdict and number >= due and _settling(examiner, before, point):
-            finding, due = examiner.examine(point), number + max(5, number // 4)
+            examination, due = examiner.examine(point), number + max(5, number // 4)
             # A path may brush a saddle and leave it, so it takes a second, closer sighting.
             steepness = float(abs(point.gradient * examiner.objective.free(point)).max())
-            caught = finding.status is Status.SADDLE and steepness <= suspect < math.inf
-            suspect = steepness if finding.status is Status.SADDLE else math.inf
-            if finding.status is Status.CONVERGED or caught or np.array_equal(before.x, point.x):
-                verdict = finding.verdict
+            caught = examination.status is Status.SADDLE and steepness <= suspect < math.inf
+            suspect = steepness if examination.status is Status.SADDLE else math.inf
+            if (
+                examination.status is Status.CONVERGED
+                or caught
+                or np.array_equal(before.x, point.x)
+            ):
+                verdict = examination.verdict
         yield point, verdict
 
 
-def _settling(examiner: Examiner, before: Point, point: Point) -> bool:
+def _settling(examiner: Examiner, before: Evaluation, point: Evaluation) -> bool:
     """Whether the last step suggests that the minimum is within the tolerance or the rounding."""
     if not math.isfinite(point.value):
         return False

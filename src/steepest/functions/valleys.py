@@ -8,8 +8,8 @@ import numpy as np
 
 from ..base.arrays import EPSILON, Array, Mask
 from ..descent.lbfgs import Memory
-from .curvature import Model, are_few, dense_model
-from .objective import Objective, Point
+from .curvature import Quadratic, are_few, dense_model
+from .objective import Evaluation, Objective
 from .probes import AIM, CLEAR, End, Probe, Ray
 from .quasi_newton import quasi_newton
 
@@ -63,7 +63,7 @@ def plateau(probe: Probe, pairs: Sequence[tuple[Ray, Ray]]) -> Array | None:
     )
 
 
-def curved_plateau(probe: Probe, model: Model) -> Array | None:
+def curved_plateau(probe: Probe, model: Quadratic) -> Array | None:
     """The direction of a valley whose floor is level on one side and still rises on the other."""
     objective, x = probe.objective, probe.x
     if not (len(model.soft) == 1 and model.firm and are_few(objective, x.size)):
@@ -95,7 +95,7 @@ def spike(probe: Probe) -> bool:
     )
 
 
-def endless_valley(probe: Probe, model: Model, pairs: Sequence[tuple[Ray, Ray]]) -> Mask:
+def endless_valley(probe: Probe, model: Quadratic, pairs: Sequence[tuple[Ray, Ray]]) -> Mask:
     """The variables that have run off along a curved valley whose floor falls ever more gently.
 
     The floor is the least value with one variable pinned. `probe` notes it if it is lower.
@@ -119,7 +119,7 @@ def endless_valley(probe: Probe, model: Model, pairs: Sequence[tuple[Ray, Ray]])
     return np.asarray((growth > _RUN_OFF) & endless)
 
 
-def _floor(objective: Objective, x: Array, enough: float) -> Point:
+def _floor(objective: Objective, x: Array, enough: float) -> Evaluation:
     """Descend from `x` for a while, or until the value is under `enough`."""
     point, metric = objective.point(x), None
     for _ in range(_PINNED_ROUNDS):

@@ -8,7 +8,7 @@ from ..base.arrays import Array, Mask
 from ..calculus.names import variable_list
 from ..descent.loop import Verdict
 from ..descent.result import Status
-from .objective import Objective, Point
+from .objective import Evaluation, Objective
 
 # Past this many times its starting size, a variable is not coming back; squares still fit a float.
 _ENDLESS = 1e100
@@ -60,7 +60,7 @@ class Verdicts:
     def runs_off(self, grown: Mask) -> Verdict:
         return self._unbounded(f"along a valley in which {self._names(grown)} grew without limit")
 
-    def endless(self, point: Point) -> Verdict | None:
+    def endless(self, point: Evaluation) -> Verdict | None:
         """The verdict for a descent that is about to leave the range of floats."""
         far = abs(point.x) / _ENDLESS > np.maximum(self.objective.first_size, 1)
         if far.any():

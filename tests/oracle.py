@@ -1,11 +1,12 @@
-"""The models' objective in plain NumPy, with its optimum by Newton's method. Shares no code."""
+"""The models' objective in plain NumPy, with its optimum by Newton's method. Shares no maths."""
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax, xlogy
 
 import steepest as st
+from steepest.objective import losses
 
-LOSSES = ["squared", "huber", "poisson", "logistic", "softmax"]
+LOSSES = list(losses.LOSSES)
 DELTA = 0.8
 
 
@@ -15,6 +16,12 @@ def model_for(loss, **settings):
     return st.GDRegressor(
         loss=loss, **({"huber_delta": DELTA} if loss == "huber" else {}) | settings
     )
+
+
+def loss_for(name):
+    """The package's own loss, with the settings of `model_for`."""
+    settings = {"huber": {"delta": DELTA}, "softmax": {"outputs": 3}}
+    return losses.LOSSES[name](**settings.get(name, {}))
 
 
 def target_for(loss, standard, rng):

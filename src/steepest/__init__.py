@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from .models.estimators import load as load
     from .models.lesson import create_sample_data as create_sample_data
     from .models.lesson import gradient_descent as gradient_descent
+    from .models.migration import old_pickles as old_pickles
     from .plots import animate as animate
     from .plots import compare_learning_rates as compare_learning_rates
     from .plots import compare_methods as compare_methods
@@ -66,6 +67,7 @@ else:
         ".functions": "minimize maximize descend scipy_method",
         ".files.api": "read_table scan",
         ".models.estimators": "GDRegressor GDClassifier load",
+        ".models.migration": "old_pickles",
         ".models.lesson": "gradient_descent create_sample_data",
         ".solver.method": "GradientDescentVariant",
         ".plots": "plot_results plot_optimization_path compare_variants plot_loss plot_descent"

@@ -3,57 +3,65 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from steepest.kernels.losses import HUBER, LOGISTIC, POISSON, SQUARED, slopes, softmax_slopes
+from steepest.kernels.losses import (
+    huber,
+    logistic,
+    poisson,
+    slopes,
+    softmax_slopes,
+    squared,
+    with_loss,
+)
 
-DELTA = {HUBER: 1.5}
+DELTA = {huber: 1.5}
 # Each gives the loss and its slope.
 CLOSED_FORMS = {
-    SQUARED: lambda eta, y: ((eta - y) ** 2 / 2, eta - y),
-    HUBER: lambda eta, y: (special.huber(1.5, eta - y), np.clip(eta - y, -1.5, 1.5)),
-    LOGISTIC: lambda eta, y: (
+    squared: lambda eta, y: ((eta - y) ** 2 / 2, eta - y),
+    huber: lambda eta, y: (special.huber(1.5, eta - y), np.clip(eta - y, -1.5, 1.5)),
+    logistic: lambda eta, y: (
         -special.log_expit(np.where(y, eta, -eta)),
         np.where(y, -special.expit(-eta), special.expit(eta)),
     ),
-    POISSON: lambda eta, y: (special.kl_div(y, np.exp(eta)), np.exp(eta) - y),
+    poisson: lambda eta, y: (special.kl_div(y, np.exp(eta)), np.exp(eta) - y),
 }
 
 
-def compiled(code, eta, y, w=None):
+def compiled(loss, eta, y, w=None):
     eta, y = np.array(eta, float), np.array(y, float)
     w = np.ones(len(y)) if w is None else np.array(w, float)
-    return slopes(eta, y, w, code, DELTA.get(code, np.inf)), eta
+    return with_loss(slopes, loss)(eta, y, w, DELTA.get(loss, np.inf)), eta
 
 
 @pytest.mark.parametrize("reach", [3, 600])
-@pytest.mark.parametrize("code", CLOSED_FORMS)
-def test_against_closed_forms(code, reach):
+@pytest.mark.parametrize("loss", CLOSED_FORMS, ids=lambda loss: loss.__name__)
+def test_against_closed_forms(loss, reach):
     random = np.random.default_rng(0)
     eta, w = random.uniform(-reach, reach, 203), random.uniform(0, 2, 203)
-    y = random.integers(0, 2 if code == LOGISTIC else 9, 203)
-    losses, gradient = CLOSED_FORMS[code](eta, y)
-    total, found = compiled(code, eta, y, w)
+    y = random.integers(0, 2 if loss == logistic else 9, 203)
+    losses, gradient = CLOSED_FORMS[loss](eta, y)
+    total, found = compiled(loss, eta, y, w)
     assert_allclose(total, w @ losses, rtol=1e-12)
     assert_allclose(found, w * gradient, rtol=1e-12)
 
 
-@pytest.mark.parametrize("code", CLOSED_FORMS)
-def test_nan_reaches_the_loss_and_its_own_slope(code):
+@pytest.mark.parametrize("loss", CLOSED_FORMS, ids=lambda loss: loss.__name__)
+def test_nan_reaches_the_loss_and_its_own_slope(loss):
     eta = np.where(np.arange(37) == 5, np.nan, 0.5)
-    total, found = compiled(code, eta, np.ones(37))
+    total, found = compiled(loss, eta, np.ones(37))
     assert np.isnan(total)
     assert np.flatnonzero(np.isnan(found)).tolist() == [5]
 
 
 def test_a_loss_near_zero_keeps_its_digits():
-    assert_allclose(compiled(LOGISTIC, [50], [1])[0], np.exp(-50), rtol=1e-14)
+    assert_allclose(compiled(logistic, [50], [1])[0], np.exp(-50), rtol=1e-14)
     # For a large count y and a mean of y exp(d), half the deviance is close to y d² / 2.
-    assert_allclose(compiled(POISSON, [np.log(1e15) + 1e-7], [1e15])[0], 5, rtol=1e-6)
+    assert_allclose(compiled(poisson, [np.log(1e15) + 1e-7], [1e15])[0], 5, rtol=1e-6)
     total = softmax_slopes(np.array([[50.0, 0, 0]]), np.zeros(1), np.ones(1))
     assert_allclose(total, 2 * np.exp(-50), rtol=1e-14)
 
 
 def test_a_weightless_row_cannot_overflow_the_poisson_loss():
-    total, found = compiled(POISSON, [0, 1e4], [0, 1e9], [1, 0])
+    total, found = compiled(poisson, [0, 1e4], [0, 1e9], [1, 0])
     assert (total, found.tolist()) == (1, [1, 0])
 
 

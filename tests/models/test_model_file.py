@@ -25,7 +25,10 @@ def test_a_version_1_file_opens_and_means_what_it_says():
         assert_allclose(
             np.log(model.predict(rows)), [-2 + 0.3 + 0.5, -2 + 0.4 + 1, -2 + 0.5 + 0.125]
         )
-    assert json.loads(model.to_json()) == json.loads(VERSION_1.read_bytes())
+    written, then = json.loads(model.to_json()), json.loads(VERSION_1.read_bytes())
+    assert written["settings"].items() >= then.pop("settings").items()
+    assert written["objective"].items() >= then.pop("objective").items()
+    assert written.items() >= (then | {"version": 2}).items()
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,7 @@ def test_labels_and_settings_survive(labels, tmp_path):
         (VERSION_1.read_text("utf-8")[:400], "damaged"),
         ("[" * 100_000, "damaged"),
         ('{"a": 1}', "not a steepest model"),
-        ('{"format": "steepest model", "version": 2}', "newer"),
+        ('{"format": "steepest model", "version": 3}', "newer"),
         (VERSION_1.read_text("utf-8").replace("0.01", "NaN"), "finite"),
     ],
     ids=range(6),

@@ -1,5 +1,7 @@
 """One contract for every rule: the compiled steps are those of a plain NumPy version."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,9 +9,13 @@ from oracle import LOSSES, gradient, model_for, table, theta_of, true_gap
 from scipy import sparse
 
 import steepest as st
+from steepest.descent import rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-RULES = ["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]
+RULES = [rule.name for rule in rules.RULES]
+# A kernel takes the rule and the loss as separate parts. Each loss runs under one rule, and each
+# rule under a loss of one output and a loss of several.
+PAIRS = sorted({*product(RULES, ["squared", "softmax"]), *product(["gd"], LOSSES)})
 
 
 def direction(rule, g, state, t):
@@ -36,11 +42,11 @@ def slow_path(loss, rule, rate, X, y, w, alpha, batch, epochs):
     return np.array(path).reshape(epochs + 1, -1)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(("rule", "loss"), PAIRS)
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("batch", [1, 7, 60])
-def test_steps_match_plain_numpy(rule, storage, batch):
-    for loss, alpha in zip(LOSSES, [0, 0.3, 1e-3, 40, 0.3], strict=True):
+def test_steps_match_plain_numpy(rule, loss, storage, batch):
+    for alpha in [0, 1e-3, 0.3, 40]:
         X, y = table(loss, rows=60, raw=False)
         X[np.abs(X) < 0.5] = 0
         w, rate = np.random.default_rng(0).uniform(0.5, 2, 60), st.InverseTime(0.004, 0.02)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..base.arrays import Array, Values
 from ..base.messages import listed
+from .design import design_matrix
 from .features import BadRow, Features, as_frame, read_array, read_frame
 from .pieces import Pieces
 from .schema import Schema
@@ -75,7 +76,7 @@ class Encoder:
 
     def block(self, parsed: Parsed, start: int = 0) -> Block:
         assert self.schema is not None
-        X, unseen = self.schema.matrix(parsed.features)
+        X, unseen = design_matrix(self.schema, parsed.features)
         for position, _, levels in unseen:
             name = self.schema.name(position)
             raise ValueError(f"Column {name!r} has levels that the fit did not: {listed(levels)}.")

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 from ..base.arrays import Values
-from .matrix import Columns, Matrix
+from .matrix import Matrix
+from .parts import Columns
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 

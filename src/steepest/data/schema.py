@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..base.arrays import Index
 from ..base.messages import listed
@@ -26,14 +25,6 @@ _IDENTIFIER_ROWS = 20
 class Column(NamedTuple):
     name: str
     levels: tuple[str, ...] | None
-
-
-class Unseen(NamedTuple):
-    """The rows of one category whose level the model does not have."""
-
-    position: int
-    rows: NDArray[np.bool_]
-    levels: list[str]
 
 
 @dataclass(frozen=True)
@@ -160,25 +151,3 @@ class Schema:
         if text := [self.name(j) for j in features.categories if j not in self.levels]:
             raise ValueError(f"Column {text[0]!r} holds text, but held numbers in the fit.")
         return replace(features, names=self.names)
-
-    def matrix(self, features: Features) -> tuple[Matrix, list[Unseen]]:
-        """Turn categories into sparse indicators. An unseen level gets none."""
-        if not self.levels:
-            return features.numbers, []
-        shape, near = (len(features.numbers), len(self.levels)), features.numbers.width
-        index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
-        values, columns, unseen = np.ones(shape, np.float32), np.empty(shape, index), []
-        for k, (position, levels) in enumerate(self.levels.items()):
-            coded, first = features.categories[position], self.spans[position].start - near
-            known = {level: first + j for j, level in enumerate(levels)}
-            lookup: NDArray[Any] = np.array(
-                [known.get(level, -1) for level in coded.levels], dtype=index
-            )
-            columns[:, k] = found = lookup.take(coded.codes)
-            if (rows := found < 0).any():
-                values[rows, k], columns[rows, k] = 0, first
-                strangers = [coded.levels[code] for code in np.unique(coded.codes[rows])]
-                unseen.append(Unseen(position, rows, strangers))
-        starts = np.arange(0, values.size + 1, shape[1], dtype=index)
-        compressed = (values.ravel(), columns.ravel(), starts)
-        return Matrix(features.numbers.dense, compressed, self.width - near), unseen

@@ -11,7 +11,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ..base.arrays import Array, Index, Values
-from .matrix import Columns, Matrix
+from .matrix import Matrix
+from .parts import Columns
 from .threads import ordered_map
 
 T = TypeVar("T")
@@ -64,18 +65,19 @@ class Block:
         `gather` copies columns into rows, which the next chunk then overwrites.
         """
         buffer = None
-        if gather and isinstance(self.X.dense, Columns):
+        gather = gather and isinstance(self.X.dense, Columns)
+        if gather:
             scratch += self.X.dense_width
         if self.X.sparse:  # Each chunk also costs a vector as long as a row.
             least = max(least, 8 * self.X.width * len(self) // (self.X.stored + 1) // scratch)
         size = max(least, _CHUNK_VALUES // scratch)
         for first in range(0, len(self), size):
-            part = self.between(first, first + size)
-            values = part.X.dense
-            if gather and isinstance(values, Columns):
+            part = self if size >= len(self) else self.between(first, first + size)
+            X = part.X
+            if gather:
                 out = None if buffer is None else buffer[: len(part)]
-                buffer = values = values.take(np.arange(len(part)), out=out)
-            X = Matrix(values, part.X.sparse, part.X.sparse_width)
+                buffer = X.dense.gather(np.arange(len(part)), out)
+                X = Matrix(buffer, *X.sparse)
             yield Block(X, part.y.astype(np.float64, copy=False), part.weights, part.start)
 
 
@@ -90,6 +92,8 @@ class Source(ABC):
     dense_width: int
     stored: int
     threads: int
+    #: All the rows as one block, if they are in memory.
+    table: Block | None = None
     #: The bytes that a fit may hold, if there is a budget.
     memory: int | None = None
     #: Is told the number of rows in each block that has been read.
@@ -111,6 +115,12 @@ class Source(ABC):
     ) -> T:
         total: T = reduce(combine, self.map(task))
         return total
+
+    def whole(self) -> Block:
+        """All the rows, for a method that visits them in an order of its own."""
+        if self.table is None:
+            raise ValueError("This method needs all rows in memory.")
+        return self.table
 
     def take(self, rows: Index) -> "InMemory":
         """Copy the rows with these ascending numbers."""
@@ -142,15 +152,15 @@ class InMemory(Source):
         return ordered_map(lambda block: (len(block), task(block)), self._blocks, threads)
 
     def take(self, rows: Index) -> "InMemory":
-        table = self.table
+        table = self.whole()
         if table.X.sparse:
             return InMemory(table.take(rows), self.threads)
         # Scattered reads wait on memory, so the threads share them.
-        values = np.empty((len(rows), self.width), table.X.dense.dtype)
+        values = np.empty((len(rows), self.width), table.X.dense.gather(rows[:0]).dtype)
 
         def fill(first: int) -> None:
             part = slice(first, first + _TAKEN_ROWS)
-            table.X.dense.take(rows[part], 0, values[part], "clip")
+            table.X.dense.gather(rows[part], values[part])
 
         list(ordered_map(fill, range(0, len(rows), _TAKEN_ROWS), self.threads))
         weights = None if table.weights is None else table.weights[rows]

@@ -41,7 +41,6 @@ def _fetch_two(like: Values, addresses: Addresses, j: int, first: int) -> None:
         prefetch_bytes(addresses[k] + first * like.itemsize, _BURST * like.itemsize)
 
 
-@Kernel
 def loss_gradient(
     like: Values,
     addresses: Addresses,
@@ -50,8 +49,7 @@ def loss_gradient(
     coef: Array,
     y: Array,
     w: Array,
-    code: int,
-    delta: float,
+    parameter: float,
     eta: Out,
     gradient: Out,
 ) -> float:
@@ -77,7 +75,7 @@ def loss_gradient(
                         + centred(x2[i], c2) * b2
                         + centred(x3[i], c3) * b3
                     )
-        total += weighted_slopes(eta[start:end], y[start:end], w[start:end], code, delta)
+        total += weighted_slopes(eta[start:end], y[start:end], w[start:end], parameter)
         for j in range(0, d, 4):
             c0, c1, c2, c3 = four_factors(centre, j)
             s0 = s1 = s2 = s3 = 0.0

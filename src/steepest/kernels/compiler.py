@@ -66,7 +66,8 @@ class Kernel(Generic[P, T]):
             for parameter, value in zip(parameters, args, strict=True)
         )
         function = FunctionType(self._function.__code__, self._function.__globals__ | self._parts)
-        sources = [_own_source(), *(inspect.getsource(p.py_func) for p in self._parts.values())]
+        parts = [part.py_func for part in self._parts.values()]
+        sources = [_own_source(), *(p.__qualname__ + inspect.getsource(p) for p in parts)]
         digest = hashlib.sha256("".join(sources).encode()).hexdigest()[:10]
         function.__qualname__ = "_".join([function.__name__, *map(str, key), digest])
         version = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)

@@ -30,15 +30,13 @@ def four_factors(values: Array, i: int) -> tuple[float, float, float, float]:
     )
 
 
-@Kernel
 def loss_gradient(
     X: Values,
     centre: Array,
     coef: Array,
     y: Array,
     w: Array,
-    code: int,
-    delta: float,
+    parameter: float,
     eta: Out,
     gradient: Out,
 ) -> float:
@@ -73,7 +71,7 @@ def loss_gradient(
                 eta[i + 2] += s2
             if i + 3 < n:
                 eta[i + 3] += s3
-        total += weighted_slopes(eta[first:end], y[first:end], w[first:end], code, delta)
+        total += weighted_slopes(eta[first:end], y[first:end], w[first:end], parameter)
         for i in range(first, end, 4):
             prefetch_bytes(ahead, 2 * row_bytes)
             ahead += 2 * row_bytes

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..base.arrays import Array, Values
 from ..descent.rules import Plain
-from .compiler import Kernel, Out, helper
-from .losses import row_slopes
+from .compiler import Out, helper
+from .losses import RowLoss, row_slopes, with_loss
 from .rows import (
     COMPRESSED,
     SINGLE,
@@ -24,7 +24,7 @@ from .rows import (
     fetch_stored,
     fetch_value,
 )
-from .sparse import Compressed, row_dot, stored
+from .sparse import Csr, row_dot, stored
 
 # Rows asked for before they are needed: enough to cover the delay of main memory.
 _AHEAD = 6
@@ -39,8 +39,7 @@ def _rule_steps(
     order: Values,
     batch: int,
     gain: float,
-    code: int,
-    delta: float,
+    parameter: float,
     l2: Array,
     free: Array,
     rates: Array,
@@ -62,7 +61,7 @@ def _rule_steps(
             fetch_value(w, later)
             for k in range(len(eta)):
                 eta[k] = theta[k, 0] + dot(X, i, theta[k, 1:])
-            row_slopes(eta, y[i], code, delta)
+            row_slopes(eta, y[i], parameter)
             for k in range(len(eta)):
                 eta[k] = gain * w[i] * eta[k] if w[i] > 0 else 0.0
                 gradient[k, 0] += eta[k]
@@ -82,9 +81,11 @@ def _rule_steps(
 
 
 @cache
-def rule_steps(update: Callable[..., Any], compressed: bool, single: bool) -> Callable[..., None]:
+def rule_steps(
+    loss: RowLoss, update: Callable[..., Any], compressed: bool, single: bool
+) -> Callable[..., None]:
     parts = COMPRESSED if compressed else SINGLE if single else {}
-    return Kernel(_rule_steps, update=helper(update), **parts)
+    return with_loss(_rule_steps, loss, update=helper(update), **parts)
 
 
 @helper
@@ -99,16 +100,14 @@ def _catch_up(j: int, step: int, l2: Array, powers: Array, current: Out, theta: 
             theta[k, j] *= decay
 
 
-@Kernel
-def lazy_steps(
-    X: Compressed,
+def _lazy_steps(
+    X: Csr,
     y: Array,
     w: Array,
     order: Values,
     batch: int,
     gain: float,
-    code: int,
-    delta: float,
+    parameter: float,
     l2: Array,
     free: Array,
     rates: Array,
@@ -129,7 +128,7 @@ def lazy_steps(
                 _catch_up(1 + column, step, l2, powers, current, theta)
             for k in range(len(theta)):
                 eta[p, k] = theta[k, 0] + row_dot(X, rows[p], theta[k, 1:])
-            row_slopes(eta[p], y[rows[p]], code, delta)
+            row_slopes(eta[p], y[rows[p]], parameter)
         for p in range(batch):
             values, columns = stored(X, rows[p])
             for column in columns:
@@ -144,14 +143,17 @@ def lazy_steps(
         _catch_up(place, len(rates), l2, powers, current, theta)
 
 
+def lazy_steps(loss: RowLoss) -> Callable[..., None]:
+    return with_loss(_lazy_steps, loss)
+
+
 def _reduced_steps(
     Z: Any,
     y: Array,
     eta: Array,
     gains: Array,
     batch: int,
-    code: int,
-    delta: float,
+    parameter: float,
     pull: Array,
     shrink: Array,
     move: Out,
@@ -173,8 +175,8 @@ def _reduced_steps(
                 i, then[k] = k * rows + first + p, eta[first + p, k]
                 drift(Z, i, step, pull[k], shrink[k], current[k], move[k])
                 slopes[p, k] = then[k] + dot(Z, i, move[k])
-            row_slopes(then, y[first + p], code, delta)
-            row_slopes(slopes[p], y[first + p], code, delta)
+            row_slopes(then, y[first + p], parameter)
+            row_slopes(slopes[p], y[first + p], parameter)
             for k in range(classes):
                 slopes[p, k] = (slopes[p, k] - then[k]) * gains[first + p]
         step += 1
@@ -187,6 +189,5 @@ def _reduced_steps(
             drift_one(j, step, pull[k], shrink[k], current[k], move[k])
 
 
-@cache
-def reduced_steps(compressed: bool) -> Callable[..., None]:
-    return Kernel(_reduced_steps, **(COMPRESSED if compressed else {}))
+def reduced_steps(loss: RowLoss, compressed: bool) -> Callable[..., None]:
+    return with_loss(_reduced_steps, loss, **(COMPRESSED if compressed else {}))

@@ -1,16 +1,29 @@
-"""Each loss and its slope in the linear predictor eta. A perfect fit has zero loss."""
+"""Each loss and its slope in the linear predictor eta. A perfect fit has zero loss.
+
+A row loss is a function of eta, y and the loss's one parameter. A kernel takes it as a part, so a
+fit compiles only its own loss.
+"""
 
 import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 from ..base.arrays import Array
 from .compiler import Kernel, Out, helper, ordered_helper
 from .elementary import exp, exp_and_excess, log, log1p
 
-SQUARED, HUBER, LOGISTIC, POISSON, SOFTMAX = range(5)
+RowLoss = Callable[..., Any]
 
 
 @ordered_helper
-def _huber(eta: float, y: float, delta: float) -> tuple[float, float]:
+def squared(eta: float, y: float, _: float) -> tuple[float, float]:
+    residual = eta - y
+    return residual * residual / 2, residual
+
+
+@ordered_helper
+def huber(eta: float, y: float, delta: float) -> tuple[float, float]:
     """With an infinite delta, this is the squared loss."""
     residual = eta - y
     slope = delta if residual > delta else residual
@@ -19,7 +32,7 @@ def _huber(eta: float, y: float, delta: float) -> tuple[float, float]:
 
 
 @ordered_helper
-def _logistic(eta: float, y: float) -> tuple[float, float]:
+def logistic(eta: float, y: float, _: float) -> tuple[float, float]:
     sign = 1 - 2 * y
     wrongness = sign * eta
     small = exp(-abs(wrongness))
@@ -28,7 +41,7 @@ def _logistic(eta: float, y: float) -> tuple[float, float]:
 
 
 @ordered_helper
-def _poisson(eta: float, y: float) -> tuple[float, float]:
+def poisson(eta: float, y: float, _: float) -> tuple[float, float]:
     """Half the deviance, written in log(mean / y) so that large counts lose no digits."""
     surplus = eta - log(y if y > 0 else 1.0)
     ratio, excess = exp_and_excess(surplus)
@@ -37,55 +50,9 @@ def _poisson(eta: float, y: float) -> tuple[float, float]:
 
 
 @helper
-def weighted_slopes(eta: Out, y: Array, w: Array, code: int, delta: float) -> float:
-    """Return the weighted loss, and turn each eta into its weighted slope.
-
-    Each loss has a loop of its own, or none would vectorise.
-    """
-    total = 0.0
-    if code == LOGISTIC:
-        for i in range(len(eta)):
-            loss, slope = _logistic(eta[i], y[i])
-            total += w[i] * loss
-            eta[i] = w[i] * slope
-    elif code == POISSON:
-        for i in range(len(eta)):
-            loss, slope = _poisson(eta[i] if w[i] > 0 else 0.0, y[i])
-            total += w[i] * loss
-            eta[i] = w[i] * slope
-    elif delta == math.inf:
-        for i in range(len(eta)):
-            residual = eta[i] - y[i]
-            eta[i] = w[i] * residual
-            total += eta[i] * residual / 2
-    else:
-        for i in range(len(eta)):
-            loss, slope = _huber(eta[i], y[i], delta)
-            total += w[i] * loss
-            eta[i] = w[i] * slope
-    return total
-
-
-@Kernel
-def slopes(eta: Out, y: Array, w: Array, code: int, delta: float) -> float:
-    return weighted_slopes(eta, y, w, code, delta)
-
-
-@helper
-def row_slopes(eta: Out, y: float, code: int, delta: float) -> None:
-    """Turn one row's predictors, one for each class, into slopes."""
-    if code == SOFTMAX:
-        _softmax(eta, int(y))
-    elif code == LOGISTIC:
-        eta[0] = _logistic(eta[0], y)[1]
-    elif code == POISSON:
-        eta[0] = math.exp(eta[0]) - y
-    else:
-        eta[0] = _huber(eta[0], y, delta)[1]
-
-
-@helper
-def _softmax(eta: Out, label: int) -> float:
+def softmax(eta: Out, y: float, _: float) -> float:
+    """Return one row's loss, and turn its predictors, one for each class, into slopes."""
+    label = int(y)
     top = eta[0]
     for k in range(len(eta)):
         top = eta[k] if eta[k] > top else top
@@ -108,7 +75,44 @@ def softmax_slopes(eta: Out, y: Array, w: Array) -> float:
     """`weighted_slopes` for a matrix of rows by classes."""
     total = 0.0
     for i in range(len(eta)):
-        total += w[i] * _softmax(eta[i], int(y[i]))
+        total += w[i] * softmax(eta[i], y[i], 0.0)
         for k in range(eta.shape[1]):
             eta[i, k] *= w[i]
     return total
+
+
+def weighted_slopes(eta: Out, y: Array, w: Array, parameter: float) -> float:
+    """Return the weighted loss, and turn each eta into its weighted slope."""
+    raise NotImplementedError("`with_loss` puts a loss's own version here.")
+
+
+def row_slopes(eta: Out, y: float, parameter: float) -> None:
+    """Turn one row's predictors, one for each output, into slopes."""
+    raise NotImplementedError("`with_loss` puts a loss's own version here.")
+
+
+def slopes(eta: Out, y: Array, w: Array, parameter: float) -> float:
+    return weighted_slopes(eta, y, w, parameter)
+
+
+@cache
+def with_loss(function: Callable[..., Any], loss: RowLoss, **parts: Any) -> Callable[..., Any]:
+    """The kernel of a function that calls `weighted_slopes` or `row_slopes`."""
+
+    def of_rows(eta: Out, y: Array, w: Array, parameter: float) -> float:
+        total = 0.0
+        for i in range(len(eta)):
+            # A row without weight may lie anywhere, and must not overflow.
+            value, slope = loss(eta[i] if w[i] > 0 else 0.0, y[i] if w[i] > 0 else 1.0, parameter)
+            total += w[i] * value
+            eta[i] = w[i] * slope
+        return total
+
+    def of_row(eta: Out, y: float, parameter: float) -> None:
+        eta[0] = loss(eta[0], y, parameter)[1]
+
+    for part in (of_rows, of_row):  # The cache tells versions apart by their parts' names.
+        part.__qualname__ = f"{loss.__name__}_{part.__name__}"
+    if loss is softmax:
+        return Kernel(function, row_slopes=softmax, **parts)
+    return Kernel(function, weighted_slopes=helper(of_rows), row_slopes=helper(of_row), **parts)

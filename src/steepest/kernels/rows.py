@@ -9,7 +9,7 @@ from ..base.arrays import Array, Values
 from . import sparse
 from .compiler import Out, helper
 from .machine import prefetch, prefetch_bytes
-from .sparse import Compressed
+from .sparse import Csr
 
 # Beyond this, the processor has seen the run of addresses and fetches ahead by itself.
 _FETCHED_BYTES = 2048
@@ -78,7 +78,7 @@ def fetch_page(X: Any, i: int) -> None:
 
 
 @helper
-def _fetch_start(X: Compressed, i: int) -> None:
+def _fetch_start(X: Csr, i: int) -> None:
     fetch_value(X[2], i)
 
 
@@ -89,14 +89,14 @@ def fetch_value(values: Values, i: int) -> None:
 
 @helper
 def _drift_stored(
-    X: Compressed, i: int, step: int, pull: Array, shrink: Array, current: Out, vector: Out
+    X: Csr, i: int, step: int, pull: Array, shrink: Array, current: Out, vector: Out
 ) -> None:
     for column in sparse.stored(X, i)[1]:
         drift_one(column, step, pull, shrink, current, vector)
 
 
 @helper
-def fetch_stored(X: Compressed, i: int) -> None:
+def fetch_stored(X: Csr, i: int) -> None:
     values, columns = sparse.stored(X, i)
     prefetch_bytes(np.int64(values.ctypes.data), min(values.nbytes + 63, _FETCHED_BYTES))
     prefetch_bytes(np.int64(columns.ctypes.data), min(columns.nbytes + 63, _FETCHED_BYTES))

@@ -9,18 +9,18 @@ from ..base.arrays import Array
 from .compiler import Kernel, Out, helper
 from .machine import centred
 
-Compressed = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+Csr = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 
 
 @helper
-def stored(X: Compressed, i: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def stored(X: Csr, i: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The values of row i, and their columns."""
     values, columns, starts = X
     return values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
 
 
 @helper
-def row_dot(X: Compressed, i: int, vector: Array) -> float:
+def row_dot(X: Csr, i: int, vector: Array) -> float:
     values, columns = stored(X, i)
     total = 0.0
     for p in range(len(values)):
@@ -29,28 +29,28 @@ def row_dot(X: Compressed, i: int, vector: Array) -> float:
 
 
 @helper
-def row_add(X: Compressed, i: int, factor: float, vector: Out) -> None:
+def row_add(X: Csr, i: int, factor: float, vector: Out) -> None:
     values, columns = stored(X, i)
     for p in range(len(values)):
         vector[np.uint64(columns[p])] += factor * values[p]
 
 
 @Kernel
-def times(X: Compressed, coef: Array, out: Out) -> None:
+def times(X: Csr, coef: Array, out: Out) -> None:
     """`out += X @ coef`."""
     for i in range(len(out)):
         out[i] += row_dot(X, i, coef)
 
 
 @Kernel
-def transposed_times(X: Compressed, factors: Array, out: Out) -> None:
+def transposed_times(X: Csr, factors: Array, out: Out) -> None:
     """`out += factors @ X`."""
     for i in range(len(factors)):
         row_add(X, i, factors[i], out)
 
 
 @Kernel
-def gram(X: Compressed, w: Array, out: Out) -> None:
+def gram(X: Csr, w: Array, out: Out) -> None:
     """Add the lower triangle of `X.T @ diag(w) @ X`."""
     for i in range(len(w)):
         values, columns = stored(X, i)
@@ -61,7 +61,7 @@ def gram(X: Compressed, w: Array, out: Out) -> None:
 
 
 @Kernel
-def moments(X: Compressed, shift: Array, w: Array, sums: Out) -> float:
+def moments(X: Csr, shift: Array, w: Array, sums: Out) -> float:
     """The dense kernel's three sums, over the values that are not 0, as columns of `sums`.
 
     Returns the total weight, added in the same order, so that it equals a full column's exactly.

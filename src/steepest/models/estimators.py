@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from ..objective.losses import LOSSES
 from . import model
 
 
@@ -43,10 +44,13 @@ class GDRegressor(model.Regressor, RegressorMixin, BaseEstimator):  # type: igno
         result_: The `GradientDescentResult`, with the status, gap and histories.
     """
 
+    __module__ = "steepest"  # A pickle names the public class, which no move can break.
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.target_tags.positive_only = self.loss == "poisson"
+        loss = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
+        tags.target_tags.positive_only = loss is not None and loss.targets.least == 0
         return tags
 
 
@@ -63,6 +67,8 @@ class GDClassifier(model.Classifier, ClassifierMixin, BaseEstimator):  # type: i
     Attributes:
         classes_: The labels, sorted.
     """
+
+    __module__ = "steepest"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.messages import count, listed
+from ..base.options import option, setting
 from ..data.encoding import NO_ROWS, Encoder, as_pieces, open_source
 from ..data.schema import Schema
 from ..data.source import InMemory
@@ -17,7 +18,7 @@ from ..objective.losses import Loss
 from ..objective.problem import Problem, Terms
 from ..objective.statistics import measure
 from ..solver.method import Diverged
-from ..solver.solve import prepare
+from ..solver.solve import solve
 from ..solver.stream import Stream, learn
 from .fitted import Fit, Listing
 from .progress import progress
@@ -30,25 +31,27 @@ def fit_model(
     """`warm` is an earlier fit with its theta, to start from if it is of the same model."""
     if settings.method.batch and as_pieces(X, y, weights):
         raise ValueError(
-            f"variant='{settings.given['variant']}' needs all rows in memory. Use variant='batch', "
-            "which reads files and Dask in a few passes, or give chunks to partial_fit."
+            f"A stochastic {setting('variant')} needs all rows in memory. Use "
+            f"{option('variant', 'batch')}, which reads files and Dask in a few passes, or give "
+            "chunks to partial_fit."
         )
-    with own_threads(settings.given["n_jobs"]) as threads:
+    with own_threads(settings.n_jobs) as threads:
         source, encoder = open_source(settings.encoder(), X, y, weights, threads)
-        schema, loss, terms, listing, plan = settings.pose(encoder)
-        with progress(source, bool(settings.given["verbose"])) as watch:
+        schema, loss, terms, listing, plan = settings.setup(encoder)
+        with progress(source, settings.verbose) as watch:
             problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
             if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
                 raise ValueError("Only one class has any weight. A classifier needs at least two.")
             start = None
             if warm and _same_model(warm[0], encoder, loss, terms):
                 start = problem.from_user(warm[1])
-            run, point = prepare(problem, replace(plan, watch=watch), start)
-            result = run.result(point, listing.theta_names(encoder.classes))
+            problem, point, result, passes, metric = solve(
+                problem, replace(plan, watch=watch), start
+            )
     if result.status is Status.DIVERGED:
         raise Diverged(result.message)
-    stream = Stream.after(run.problem, run.point, run.preconditioner.metric)
-    return _fitted(encoder, listing, run.problem, terms, result, run.passes, y, stream)
+    stream = Stream.after(problem, point, metric)
+    return _fitted(encoder, listing, problem, terms, result, passes, y, stream)
 
 
 def fit_chunk(
@@ -77,13 +80,12 @@ def fit_chunk(
     else:
         schema.refuse_identifiers(len(parsed.features.numbers))
     encoder = replace(encoder, schema=schema)
-    schema, loss, terms, listing, plan = settings.pose(encoder)
-    if earlier and (type(loss), terms.fit_intercept) != (
-        type(earlier.loss),
-        earlier.terms.fit_intercept,
+    schema, loss, terms, listing, plan = settings.setup(encoder)
+    if earlier and (
+        loss.name != earlier.loss.name or terms.fit_intercept != earlier.terms.fit_intercept
     ):
         raise ValueError("loss and fit_intercept cannot change between calls of partial_fit.")
-    with own_threads(settings.given["n_jobs"]) as threads:
+    with own_threads(settings.n_jobs) as threads:
         source = InMemory(encoder.block(parsed), threads)
         own = measure(source, loss, schema)
         if not own.weight:
@@ -95,7 +97,7 @@ def fit_chunk(
     steps += earlier.result.iterations if earlier else 0
     result = without_path(
         theta=theta,
-        names=tuple(listing.theta_names(encoder.classes)),
+        names=tuple(plan.names),
         loss=point.loss,
         status=Status.PARTIAL,
         message=f"partial_fit has seen {count(stream.statistics.rows, 'row')}.",
@@ -122,7 +124,7 @@ def _chunk_encoder(settings: Settings, earlier: Fit | None, classes: Any) -> Enc
         known = announced if known is None else known
     if known is None:
         raise ValueError("The first call of partial_fit needs classes, the list of all labels.")
-    factors = class_factors(settings.given["class_weight"], known, None)
+    factors = class_factors(settings.class_weight, known, None)
     return replace(encoder, classes=known, factors=factors)
 
 
@@ -156,7 +158,7 @@ def _same_model(earlier: Fit, encoder: Encoder, loss: Loss, terms: Terms) -> boo
     """Whether an earlier fit's coefficients mean the same here, and are a place to start from."""
     before = earlier.terms
     return (
-        (earlier.schema, type(earlier.loss)) == (encoder.schema, type(loss))
+        (earlier.schema, earlier.loss.name) == (encoder.schema, loss.name)
         and np.array_equal(np.asarray(earlier.classes), np.asarray(encoder.classes))
         and (before.fit_intercept, before.offset) == (terms.fit_intercept, terms.offset)
         and before.dropped(earlier.schema) == terms.dropped(earlier.schema)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -44,6 +44,18 @@ class Listing:
         return [f"{label}: {name}" for label in classes for name in names]
 
 
+class Habits(NamedTuple):
+    """How a command read the table that a model was fitted on, so that it reads new rows alike.
+
+    Attributes:
+        missing: The table's own spellings of a missing value.
+        width: Its number of columns, if it had no header.
+    """
+
+    missing: list[str] | None = None
+    width: int | None = None
+
+
 @dataclass(frozen=True)
 class Fit:
     """A fitted model.
@@ -64,6 +76,7 @@ class Fit:
     passes: int
     target: str | None
     stream: Stream | None = None
+    habits: Habits | None = None
 
     @property
     def schema(self) -> Schema:

@@ -17,12 +17,12 @@ from ..descent import rules
 from ..descent.loop import Loop
 from ..descent.result import GradientDescentResult, Step, warn_if_failed
 from ..descent.schedules import Rate
-from ..objective.losses import Loss
+from ..objective.losses import Squared
 from ..objective.problem import Problem, Terms
 from ..objective.statistics import measure
 from ..solver.method import GradientDescentVariant, Method, random_source
 from ..solver.run import Plan
-from ..solver.solve import prepare
+from ..solver.solve import solve
 from .fitted import Listing
 
 # Each loss over the models' own, half the mean of r². None stands for the number of rows.
@@ -111,16 +111,24 @@ def run_lesson(
         source, encoder = open_source(Encoder("gradient_descent", False), x, y, None, threads)
         schema, terms = encoder.schema, Terms()
         assert schema is not None
-        problem = Problem.of(source, Loss(), terms, schema, measure(source, Loss(), schema))
+        problem = Problem.of(source, Squared(), terms, schema, measure(source, Squared(), schema))
         listing = Listing.of(schema, terms)
         user = np.zeros(problem.constant.shape)
         user[0, listing.shown] = _start(start, len(listing.shown), rng)
         if how.rule is not None:  # The textbook moves a constant column's coefficient too.
             problem = replace(problem, free=np.isin(np.arange(user.size), listing.shown))
         every_step |= source.stored <= _CHEAP_VALUES
-        plan = Plan(loop, how, rng, listing.shown, True, every_step, factor)
-        run, point = prepare(problem, plan, problem.from_user(user))
-        result = run.result(point, ["intercept", *listing.names])
+        plan = Plan(
+            loop,
+            how,
+            rng,
+            listing.shown,
+            listing.theta_names(None),
+            counts_steps=True,
+            every_step=every_step,
+            factor=factor,
+        )
+        result = solve(problem, plan, problem.from_user(user)).result
     if not column:
         return result
     return replace(

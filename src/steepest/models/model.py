@@ -1,6 +1,7 @@
 """The models without scikit-learn, whose import takes longer than most fits. Commands use these."""
 
 import os
+from dataclasses import replace
 from inspect import signature
 from typing import Any, Self
 
@@ -11,13 +12,36 @@ from ..data.atomic import replacing
 from ..descent import rules
 from ..descent.result import warn_if_failed
 from ..descent.schedules import Rate
-from ..objective.losses import Huber
-from . import model_file, prediction
+from . import model_file, pickling, prediction
 from .fit import fit_chunk, fit_model
-from .fitted import Fit
+from .fitted import Fit, Habits
 from .inference.summary import Summary, summarise
 from .prediction import Predictor
 from .settings import Settings
+
+# An estimator lacks these attributes where they do not apply, as scikit-learn expects.
+_OPTIONAL = ("feature_names_in_", "classes_", "huber_delta_")
+
+
+def _attributes(fit: Fit) -> dict[str, Any]:
+    """What a fit adds to its estimator."""
+    shown = fit.result.theta.reshape(fit.loss.outputs, -1)
+    regresses, names = fit.classes is None, fit.schema.names
+    return {
+        "_fit": fit,
+        "coef_": shown[0, 1:].copy() if regresses else shown[:, 1:].copy(),
+        "intercept_": shown[0, 0] if regresses else shown[:, 0].copy(),
+        "coef_names_": list(fit.listing.names),
+        "alpha_": fit.alpha,
+        "n_iter_": fit.passes,
+        "result_": fit.result,
+        "schema_": fit.schema,
+        "target_name_": fit.target,
+        "n_features_in_": fit.schema.count,
+        "feature_names_in_": names and np.array(names, dtype=object),
+        "classes_": fit.classes,
+        "huber_delta_": fit.loss.delta if fit.loss.robust else None,
+    }
 
 
 class Model:
@@ -28,7 +52,6 @@ class Model:
     coef_: Array
     intercept_: Any
     n_jobs: int | None
-    warm_start: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
@@ -39,9 +62,9 @@ class Model:
             sample_weight: A weight for each row, or the name of their column in X.
         """
         settings = self._settings()
-        warm = (
-            (self._fit, self._theta()) if self.warm_start and self.__sklearn_is_fitted__() else None
-        )
+        warm = None
+        if settings.warm_start and self.__sklearn_is_fitted__():
+            warm = self._fit, self._theta()
         fit = fit_model(settings, X, y, sample_weight, warm)
         warn_if_failed(fit.result)
         return self._adopt(fit)
@@ -67,13 +90,30 @@ class Model:
     def to_json(self) -> str:
         """The text that `save` writes."""
         shown = self._shown()
-        return model_file.write(self._format_name, self._parameters(), self._fit, shown)
+        return model_file.to_json(self._format_name, self._parameters(), self._fit, shown)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. `steepest.load` reads it."""
         text = self.to_json()
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")
+
+    def __getstate__(self) -> dict[str, Any]:
+        fitted = (self._fit, self._shown()) if self.__sklearn_is_fitted__() else None
+        parameters = self._parameters()
+        own = {*parameters, *(_attributes(self._fit) if fitted else ())}
+        others = {name: value for name, value in vars(self).items() if name not in own}
+        return pickling.to_state(parameters, fitted, others)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parameters, fit, others = pickling.from_state(state)
+        type(self).__init__(self, **parameters)
+        vars(self).update(others)
+        if fit is not None:
+            self._adopt(fit)
+
+    def _note_habits(self, missing: list[str] | None = None, width: int | None = None) -> None:
+        self._fit = replace(self._fit, habits=Habits(missing, width))
 
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _parameter_names(type(self))}
@@ -82,28 +122,11 @@ class Model:
         return Settings.of(type(self).__name__, vars(self))
 
     def _adopt(self, fit: Fit) -> Self:
-        shown = fit.result.theta.reshape(fit.loss.outputs, -1)
-        regresses, names = fit.classes is None, fit.schema.names
-        found = {
-            "_fit": fit,
-            "coef_": shown[0, 1:].copy() if regresses else shown[:, 1:].copy(),
-            "intercept_": shown[0, 0] if regresses else shown[:, 0].copy(),
-            "coef_names_": list(fit.listing.names),
-            "alpha_": fit.alpha,
-            "n_iter_": fit.passes,
-            "result_": fit.result,
-            "schema_": fit.schema,
-            "target_name_": fit.target,
-            "n_features_in_": fit.schema.count,
-        }
-        optional = {
-            "feature_names_in_": names and np.array(names, dtype=object),
-            "classes_": fit.classes,
-            "huber_delta_": fit.loss.delta if isinstance(fit.loss, Huber) else None,
-        }
-        kept = {name: value for name, value in vars(self).items() if name not in optional}
+        found = _attributes(fit)
+        kept = {name: value for name, value in vars(self).items() if name not in found}
+        absent = {name for name in _OPTIONAL if found[name] is None}
         # One assignment, so that an interrupt leaves either the old fit or the new.
-        self.__dict__ = kept | found | {k: v for k, v in optional.items() if v is not None}
+        self.__dict__ = kept | {name: value for name, value in found.items() if name not in absent}
         return self
 
     def _shown(self) -> Array:
@@ -213,7 +236,8 @@ def load(
 ) -> Any:
     """Read a model file as the one of `kinds` that it names."""
     named = {kind._format_name: kind for kind in kinds}
-    name, parameters, fit = model_file.read(
-        path, {k: _parameter_names(v) for k, v in named.items()}
-    )
-    return named[name](**parameters)._adopt(fit)
+    with model_file.reading(path) as (name, parameters, fit):
+        model = named[name](**parameters)
+        if (model._settings().loss is None) != fit.loss.classifies:
+            raise ValueError("its estimator and its classes disagree")
+    return model._adopt(fit)

@@ -1,46 +1,37 @@
-"""A fitted model as JSON: no pickle and no rows. The format is described in docs/model-file.md."""
+"""A fitted model as plain data, and as JSON: no code and no rows. See docs/model-file.md."""
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, is_dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..base.arrays import Array
-from ..base.checks import number, whole_number
+from ..base.checks import number, one_of, whole_number
 from ..data.schema import Schema
 from ..descent import schedules
-from ..descent.result import Status, without_path
+from ..descent.result import GradientDescentResult, Status, without_path
 from ..descent.rules import METHODS
-from ..objective.losses import REGRESSION_LOSSES, for_classes
+from ..objective.losses import LOSSES, for_classes, regression_losses
 from ..objective.problem import Terms
-from .fitted import Fit, Listing
-from .settings import Settings
+from .fitted import Fit, Habits, Listing
+from .migration import VERSION, refuse_newer, upgraded
 
 FORMAT = "steepest model"
-VERSION = 1
 
 _SCHEDULES = (schedules.InverseTime, schedules.Exponential, schedules.Cosine)
 _OBJECTS: dict[str, Any] = {kind.__name__: kind for kind in (*METHODS.values(), *_SCHEDULES)}
 
 
-def write(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str:
-    """`shown` has a row of intercept and coefficients for each output."""
+def describe(fit: Fit, shown: Array) -> dict[str, Any]:
+    """All that `predict` needs. `shown` has a row of intercept and coefficients for each output."""
     schema, result, terms = fit.schema, fit.result, fit.terms
-    columns: list[dict[str, Any]] = [{"name": name} for name, _ in schema.columns]
-    for position, span in schema.spans.items():
-        columns[position] |= {
-            "levels": schema.levels[position],
-            "shares": fit.shares[span].tolist(),
-        }
-    document = {
-        "format": FORMAT,
+    return {
         "version": VERSION,
-        "estimator": owner,
-        "settings": {name: _plain(name, value) for name, value in parameters.items()},
         "objective": {
             "loss": fit.loss.name,
             "huber_delta": fit.loss.delta if fit.loss.delta < math.inf else None,
@@ -49,17 +40,17 @@ def write(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str
             "standardize": terms.standardize,
             "fit_intercept": terms.fit_intercept,
             "offset_column": None if terms.offset is None else int(schema.positions[terms.offset]),
-            "class_weights": None if fit.factors is None else fit.factors.tolist(),
+            "class_weights": fit.factors,
         },
         "target": fit.target,
-        "classes": None if fit.classes is None else _labels(fit.classes),
+        "classes": fit.classes,
         "named_columns": schema.names is not None,
-        "columns": columns,
-        "coefficient_names": fit.listing.names,
-        "intercept": shown[:, 0].tolist(),
-        "coefficients": shown[:, 1:].tolist(),
+        "column_count": schema.count,
+        "columns": _columns(fit) if schema.names or schema.levels else None,
+        "intercept": shown[:, 0],
+        "coefficients": shown[:, 1:],
         "result": {
-            "status": result.status,
+            "status": result.status.value,
             "message": result.message,
             "loss": result.loss,
             "gap": result.gap,
@@ -68,8 +59,32 @@ def write(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str
             "passes": fit.passes,
             "learning_rate": result.learning_rate,
         },
+        "table": fit.habits and fit.habits._asdict(),
     }
-    return json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _columns(fit: Fit) -> list[dict[str, Any]]:
+    schema = fit.schema
+    columns: list[dict[str, Any]] = [{"name": name} for name, _ in schema.columns]
+    for position, span in schema.spans.items():
+        columns[position] |= {"levels": list(schema.levels[position]), "shares": fit.shares[span]}
+    for position, order in schema.declared.items():
+        columns[position]["declared"] = list(order)
+    return columns
+
+
+def to_json(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str:
+    """The model file, which also spells out every name for those who read it."""
+    settings = {name: _json_setting(name, value) for name, value in parameters.items()}
+    document = {"format": FORMAT, "version": VERSION, "estimator": owner, "settings": settings}
+    document |= describe(fit, shown)
+    document["classes"] = None if fit.classes is None else _labels(fit.classes)
+    document["columns"] = _columns(fit)
+    document["coefficient_names"] = fit.listing.names
+    arrays = np.ndarray.tolist
+    return (
+        json.dumps(document, indent=1, ensure_ascii=False, allow_nan=False, default=arrays) + "\n"
+    )
 
 
 def _labels(classes: Any) -> dict[str, Any]:
@@ -82,51 +97,59 @@ def _labels(classes: Any) -> dict[str, Any]:
     }
 
 
-def _plain(name: str, value: Any) -> Any:
-    """A setting as JSON. What is code or a generator's state becomes the default."""
+def plain_object(value: Any) -> dict[str, Any] | None:
+    """One of our own rules or schedules as plain data, or None for anything else."""
+    if type(value) not in _OBJECTS.values():
+        return None
+    return {"type": type(value).__name__} | asdict(value)
+
+
+def object_from(plain: dict[str, Any]) -> Any:
+    return _OBJECTS[plain["type"]](**{key: item for key, item in plain.items() if key != "type"})
+
+
+def _json_setting(name: str, value: Any) -> Any:
+    """What is code or a generator's state becomes the default."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Mapping):
-        return [[_plain(name, key), _plain(name, item)] for key, item in value.items()]
-    if is_dataclass(value) and type(value) in _OBJECTS.values() and not isinstance(value, type):
-        return {"type": type(value).__name__} | {k: _plain(k, v) for k, v in asdict(value).items()}
+        return [[_json_setting(name, part) for part in pair] for pair in value.items()]
+    if plain := plain_object(value):
+        return {key: _json_setting(key, item) for key, item in plain.items()}
     if value is None or isinstance(value, str | int | float):
         return value
     return None if name == "random_state" else "auto"
 
 
-def read(path: Any, names: dict[str, list[str]]) -> tuple[str, dict[str, Any], Fit]:
-    """The estimator's name, its parameters and its fit. `names` lists each one's parameters."""
+def _setting_from(value: Any) -> Any:
+    if isinstance(value, dict):
+        return object_from(value)
+    return dict(value) if isinstance(value, list) else value
+
+
+@contextmanager
+def reading(path: Any) -> Iterator[tuple[str, dict[str, Any], Fit]]:
+    """Yield the estimator's name, its parameters and its fit. An error on the way is damage."""
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not a model file: {error}.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a steepest model file.")
-    version = document.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, from a newer steepest. "
-            f"This one reads up to version {VERSION}: upgrade it."
-        )
+    refuse_newer(str(path), document.get("version"))
     try:
-        whole_number("version", version)
-        owner = document["estimator"]
-        parameters = {name: _setting(document["settings"][name]) for name in names[owner]}
-        fit = _fit(document)
-        if (Settings.of(owner, parameters).loss is None) != fit.loss.classifies:
-            raise ValueError("its estimator and its classes disagree")
+        document = upgraded(document)
+        parameters = {name: _setting_from(value) for name, value in document["settings"].items()}
+        if (classes := document["classes"]) is not None:
+            document["classes"] = np.array(classes["labels"], classes["type"])
+        fit = fit_from(document)
+        if fit.listing.names != document["coefficient_names"]:
+            raise ValueError("coefficient_names do not match the columns")
+        yield document["estimator"], parameters, fit
     except KeyError as error:
         raise ValueError(f"The model file {path} is damaged: it lacks {error}.") from None
-    except (ValueError, TypeError, IndexError, OverflowError) as error:
+    except (ValueError, TypeError, IndexError, OverflowError, AttributeError) as error:
         raise ValueError(f"The model file {path} is damaged: {str(error).rstrip('.')}.") from None
-    return owner, parameters, fit
-
-
-def _setting(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _OBJECTS[value["type"]](**{k: v for k, v in value.items() if k != "type"})
-    return dict(value) if isinstance(value, list) else value
 
 
 def _numbers(values: Any, shape: tuple[int, ...], name: str) -> Array:
@@ -144,28 +167,23 @@ def _texts(values: Any, name: str) -> tuple[str, ...]:
     return tuple(values)
 
 
-def _fit(document: dict[str, Any]) -> Fit:
-    columns, objective, ending = document["columns"], document["objective"], document["result"]
-    names = _texts([column["name"] for column in columns], "columns")
-    levels = {j: _texts(c["levels"], "levels") for j, c in enumerate(columns) if "levels" in c}
-    schema = Schema(len(names), names if document["named_columns"] else None, levels)
-    shares = np.zeros(schema.width)
-    for position, span in schema.spans.items():
-        shares[span] = _numbers(columns[position]["shares"], shares[span].shape, "shares")
-    classes = factors = None
-    if document["classes"] is None:
-        delta = objective["huber_delta"]
-        loss = REGRESSION_LOSSES[objective["loss"]](
-            delta=math.inf if delta is None else number("huber_delta", delta)
-        )
+def fit_from(document: dict[str, Any]) -> Fit:
+    """The reverse of `describe`. It checks what it reads."""
+    objective = document["objective"]
+    schema, shares = _schema_from(document)
+    classes, factors = document["classes"], objective["class_weights"]
+    if classes is None:
+        loss = LOSSES[one_of("loss", objective["loss"], regression_losses())]()
+        if objective["huber_delta"] is not None:
+            loss = replace(loss, delta=number("huber_delta", objective["huber_delta"]))
     else:
-        classes = np.array(document["classes"]["labels"], document["classes"]["type"])
         if classes.ndim != 1 or len(set(classes.tolist())) < max(len(classes), 2):
             raise ValueError("classes must be two or more different labels")
         loss = for_classes(len(classes))
-        if objective["class_weights"] is not None:
-            factors = _numbers(objective["class_weights"], classes.shape, "class_weights")
-    alpha, offset = number("alpha", objective["alpha"], zero=True), objective["offset_column"]
+    if factors is not None:
+        factors = _numbers(factors, np.shape(classes), "class_weights")
+    alpha = number("alpha", objective["alpha"], zero=True)
+    offset = objective["offset_column"]
     terms = Terms(
         alpha,
         number("l1_ratio", objective["l1_ratio"], zero=True),
@@ -174,28 +192,63 @@ def _fit(document: dict[str, Any]) -> Fit:
         None if offset is None else schema.positions.tolist().index(offset),
     )
     listing = Listing.of(schema, terms)
-    if listing.names != document["coefficient_names"]:
-        raise ValueError("coefficient_names do not match the columns")
     intercept = _numbers(document["intercept"], (loss.outputs,), "intercept")
-    coef = _numbers(document["coefficients"], (loss.outputs, len(listing.names)), "coefficients")
-    theta, steps = (
-        np.column_stack([intercept, coef]).ravel(),
-        whole_number("iterations", ending["iterations"], 0),
+    coef = _numbers(document["coefficients"], (loss.outputs, len(listing.columns)), "coefficients")
+    theta = np.column_stack([intercept, coef]).ravel()
+    return Fit(
+        listing=listing,
+        classes=classes,
+        factors=factors,
+        loss=loss,
+        terms=terms,
+        alpha=alpha,
+        shares=shares,
+        result=_result_from(document["result"], theta, listing.theta_names(classes)),
+        passes=whole_number("passes", document["result"]["passes"]),
+        target=None if document["target"] is None else str(document["target"]),
+        habits=_habits_from(document["table"]),
     )
-    gap, rate = (
-        None if ending[key] is None else float(ending[key]) for key in ("gap", "learning_rate")
+
+
+def _schema_from(document: dict[str, Any]) -> tuple[Schema, Array]:
+    """Also each level's share of the rows, by matrix column."""
+    count, columns = whole_number("column_count", document["column_count"]), document["columns"]
+    if columns is None:
+        return Schema(count), np.zeros(count)
+    names = _texts([column["name"] for column in columns], "columns")
+    if len(names) != count:
+        raise ValueError("column_count does not match the columns")
+    levels, declared = (
+        {j: _texts(column[key], key) for j, column in enumerate(columns) if key in column}
+        for key in ("levels", "declared")
     )
-    result = without_path(
+    schema = Schema(count, names if document["named_columns"] else None, levels, declared)
+    shares = np.zeros(schema.width)
+    for position, span in schema.spans.items():
+        shares[span] = _numbers(columns[position]["shares"], shares[span].shape, "shares")
+    return schema, shares
+
+
+def _result_from(ending: dict[str, Any], theta: Array, names: list[str]) -> GradientDescentResult:
+    return without_path(
         theta=theta,
-        names=tuple(listing.theta_names(classes)),
+        names=tuple(names),
         loss=float(ending["loss"]),
         status=Status(ending["status"]),
         message=str(ending["message"]),
-        gap=gap,
+        gap=None if ending["gap"] is None else float(ending["gap"]),
         gap_is_bound=bool(ending["gap_is_bound"]),
-        iterations=steps,
-        learning_rate=rate,
+        iterations=whole_number("iterations", ending["iterations"], 0),
+        learning_rate=None if ending["learning_rate"] is None else float(ending["learning_rate"]),
     )
-    target = None if document["target"] is None else str(document["target"])
-    passes = whole_number("passes", ending["passes"])
-    return Fit(listing, classes, factors, loss, terms, alpha, shares, result, passes, target)
+
+
+def _habits_from(table: Any) -> Habits | None:
+    match table:
+        case None:
+            return None
+        case {"missing": list() | None as missing, "width": int() | None as width} if all(
+            isinstance(spelling, str) for spelling in missing or ()
+        ):
+            return Habits(missing, width)
+    raise ValueError("its key 'table' cannot be read")

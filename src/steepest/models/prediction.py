@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base.arrays import Array, Values
 from ..base.messages import listed, warn
+from ..data.design import design_matrix
 from ..data.encoding import (
     Encoder,
     Named,
@@ -19,7 +20,8 @@ from ..data.encoding import (
     parse_piece,
 )
 from ..data.features import Features
-from ..data.matrix import Matrix, Moments
+from ..data.matrix import Matrix
+from ..data.moments import Moments
 from ..data.pieces import Pieces
 from ..data.schema import Schema
 from ..data.source import Block
@@ -70,7 +72,7 @@ class Predictor:
         return np.asarray(self.classes.take(scores.argmax(axis=1)))
 
     def _linear(self, features: Features) -> tuple[Array, list[str]]:
-        X, unseen = self.schema.matrix(features)
+        X, unseen = design_matrix(self.schema, features)
         eta, origin = np.empty((len(X), len(self.theta))), np.zeros(X.width)
         for chunk in Block(X, eta[:, 0]).chunks(1 + X.dense_width):
             with np.errstate(all="ignore"):

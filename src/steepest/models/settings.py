@@ -1,99 +1,140 @@
-"""An estimator's parameters, checked."""
+"""An estimator's parameters, checked and typed."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..base.checks import number, one_of
 from ..base.messages import listed
+from ..base.options import option, setting
 from ..data.encoding import Encoder
 from ..data.schema import Schema
 from ..descent.loop import Loop
-from ..objective.losses import REGRESSION_LOSSES, Huber, Loss, for_classes
+from ..objective.losses import LOSSES, Loss, for_classes, regression_losses
 from ..objective.problem import Terms
 from ..solver.method import Method, random_source
 from ..solver.run import Plan
 from .fitted import Listing
 
 
+class Setup(NamedTuple):
+    """What follows from the settings once the columns and classes are known."""
+
+    schema: Schema
+    loss: Loss
+    terms: Terms
+    listing: Listing
+    plan: Plan
+
+
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's parameters, checked. The classifier has no `loss`: its classes decide."""
+    """A classifier has no `loss`: its classes decide."""
 
     owner: str
-    given: dict[str, Any]
     loss: Loss | None
     terms: Terms
     method: Method
     loop: Loop
+    rng: Callable[[], np.random.RandomState]
+    offset_column: str | int | None
+    class_weight: Mapping[Any, float] | str | None
+    warm_start: bool
+    n_jobs: int | None
+    verbose: bool
 
     @classmethod
-    def of(cls, owner: str, given: dict[str, Any]) -> Self:
-        for name in ("fit_intercept", "warm_start"):
-            if not isinstance(given[name], bool | np.bool_):
-                raise ValueError(f"{name} must be True or False, not {given[name]!r}.")
-        alpha, standardize = _number_or_auto("alpha", given["alpha"], True), given["standardize"]
-        if not isinstance(standardize, bool | np.bool_):
-            if not (isinstance(standardize, str) and standardize == "auto"):
-                raise ValueError(f"standardize must be 'auto', True or False, not {standardize!r}.")
-            standardize = alpha is None
-        l1_ratio = number("l1_ratio", given["l1_ratio"], zero=True)
-        if l1_ratio > 1:
-            raise ValueError(f"l1_ratio must be from 0 to 1, not {l1_ratio!r}.")
-        method = Method.of(*map(given.get, ("variant", "batch_size", "method", "learning_rate")))
-        if l1_ratio and alpha != 0:
+    def of(cls, owner: str, given: Mapping[str, Any]) -> Self:
+        terms = _terms(given)
+        method = Method.of(
+            given["variant"], given["batch_size"], given["method"], given["learning_rate"]
+        )
+        if terms.l1_ratio and terms.alpha != 0:
             method.check_l1()
-        terms = Terms(alpha, l1_ratio, bool(standardize), bool(given["fit_intercept"]))
-        loss = _regression_loss(given["loss"], given["huber_delta"]) if "loss" in given else None
-        return cls(owner, given, loss, terms, method, Loop(given["max_iter"], given["tol"]))
+        return cls(
+            owner=owner,
+            loss=_regression_loss(given) if "loss" in given else None,
+            terms=terms,
+            method=method,
+            loop=Loop(given["max_iter"], given["tol"]),
+            rng=random_source(given["random_state"]),
+            offset_column=given.get("offset_column"),
+            class_weight=given.get("class_weight"),
+            warm_start=_flag("warm_start", given["warm_start"]),
+            n_jobs=given["n_jobs"],
+            verbose=bool(given["verbose"]),
+        )
 
     def encoder(self) -> Encoder:
-        return Encoder(self.owner, self.loss is None, self.given.get("class_weight"))
+        return Encoder(self.owner, self.loss is None, self.class_weight)
 
-    def pose(self, encoder: Encoder) -> tuple[Schema, Loss, Terms, Listing, Plan]:
-        """What follows from the settings once the columns and classes are known."""
-        schema = encoder.schema
+    def setup(self, encoder: Encoder) -> Setup:
+        schema, classes = encoder.schema, encoder.classes
         assert schema is not None
-        loss = self.loss or for_classes(0 if encoder.classes is None else len(encoder.classes))
-        terms = replace(self.terms, offset=_offset(self.given.get("offset_column"), schema))
-        listing, rng = Listing.of(schema, terms), random_source(self.given["random_state"])
-        settles = isinstance(loss, Huber) and loss.quadratic
-        plan = Plan(self.loop, self.method, rng, listing.shown, settles=settles)
-        return schema, loss, terms, listing, plan
+        loss = self.loss or for_classes(0 if classes is None else len(classes))
+        terms = replace(self.terms, offset=_offset(self.offset_column, schema))
+        listing = Listing.of(schema, terms)
+        names = listing.theta_names(classes)
+        settles = loss.robust and loss.quadratic
+        plan = Plan(self.loop, self.method, self.rng, listing.shown, names, settles=settles)
+        return Setup(schema, loss, terms, listing, plan)
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def _number_or_auto(name: str, value: Any, zero: bool) -> float | None:
     if isinstance(value, str):
         if value != "auto":
-            raise ValueError(f"{name} must be 'auto' or a number, not {value!r}.")
+            raise ValueError(f"{setting(name)} must be 'auto' or a number, not {value!r}.")
         return None
-    return number(name, value, zero=zero)
+    return number(setting(name), value, zero=zero)
 
 
-def _regression_loss(name: Any, huber_delta: Any) -> Loss:
-    loss = REGRESSION_LOSSES[one_of("loss", name, REGRESSION_LOSSES)]
-    delta = _number_or_auto("huber_delta", huber_delta, False)
-    if delta is not None and loss is not Huber:
-        raise ValueError(f"huber_delta={delta:g} needs loss='huber', not loss={name!r}.")
-    return loss() if delta is None else loss(delta=delta)
+def _terms(given: Mapping[str, Any]) -> Terms:
+    alpha = _number_or_auto("alpha", given["alpha"], zero=True)
+    standardize = given["standardize"]
+    if not isinstance(standardize, bool | np.bool_):
+        if not (isinstance(standardize, str) and standardize == "auto"):
+            raise ValueError(f"standardize must be 'auto', True or False, not {standardize!r}.")
+        standardize = alpha is None
+    l1_ratio = number(setting("l1_ratio"), given["l1_ratio"], zero=True)
+    if l1_ratio > 1:
+        raise ValueError(f"{setting('l1_ratio')} must be from 0 to 1, not {l1_ratio!r}.")
+    return Terms(alpha, l1_ratio, bool(standardize), _flag("fit_intercept", given["fit_intercept"]))
+
+
+def _regression_loss(given: Mapping[str, Any]) -> Loss:
+    kind = LOSSES[one_of(setting("loss"), given["loss"], regression_losses())]
+    delta = _number_or_auto("huber_delta", given["huber_delta"], zero=False)
+    if delta is None:
+        return kind()
+    if not kind.robust:
+        raise ValueError(
+            f"huber_delta={delta:g} needs {option('loss', 'huber')}, "
+            f"not {option('loss', kind.name)}."
+        )
+    return kind(delta=delta)
 
 
 def _offset(column: Any, schema: Schema) -> int | None:
     """The matrix column for a name or a position."""
     if column is None:
         return None
-    if isinstance(column, str) and column in (schema.names or ()):
-        position = (schema.names or ()).index(column)
-    elif (
-        isinstance(column, Integral)
-        and not isinstance(column, bool)
-        and -schema.count <= int(column) < schema.count
-    ):
+    names = schema.names or ()
+    is_position = isinstance(column, Integral) and not isinstance(column, bool)
+    if isinstance(column, str) and column in names:
+        position = names.index(column)
+    elif is_position and -schema.count <= int(column) < schema.count:
         position = int(column) % schema.count
     else:
-        named = f"one of {listed(list(schema.names))}, or " if schema.names else ""
+        named = f"one of {listed(names)}, or " if names else ""
         raise ValueError(
             f"offset_column must be {named}a position from 0 to {schema.count - 1}, not {column!r}."
         )

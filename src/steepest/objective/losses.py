@@ -1,17 +1,19 @@
-"""What the solvers need to know of each loss. Its value and slope are compiled, in `kernels`.
+"""The losses, each with the facts that the rest of the package goes by.
 
-`eta` is the linear predictor: a row for each row of data, and a column for each output.
+A loss's value and slope are compiled, in `kernels/losses.py`. `eta` is the linear predictor: a row
+for each row of data, and a column for each output.
 """
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from ..base.arrays import Array
+from ..base.arrays import Array, Mask
 from ..data.features import BadRow
 from ..kernels import losses as compiled
 from ..kernels.elementary import EXP_RANGE
@@ -22,23 +24,99 @@ _NEXT_TO_NOTHING = 1e-12
 _OUTLIER_CURVATURE = 0.01
 
 
-@dataclass(frozen=True)
-class Loss:
-    """Half the squared residual, and the base of every other loss."""
+def _log(mean: Array) -> Array:
+    return np.log(np.where(mean > 0, mean, _NEXT_TO_NOTHING))
 
-    name: ClassVar[str] = "squared"
-    code: ClassVar[int] = compiled.SQUARED
-    classifies: ClassVar[bool] = False
-    #: Whether a row's loss can fall for ever, so that there may be no finite optimum.
-    escapes: ClassVar[bool] = False
+
+def _exp(eta: Array) -> Array:
+    return np.exp(np.minimum(eta, EXP_RANGE))
+
+
+def _logit(mean: Array) -> Array:
+    return _log(mean) - _log(1 - mean)
+
+
+class Link(NamedTuple):
+    """How the predictor and the target's mean determine each other."""
+
+    predictor: Callable[[Array], Array]
+    mean: Callable[[Array], Array]
+    #: Whether eta is in the target's units. Otherwise it is a pure number, of a size near 1.
+    has_units: bool
+    #: Whether the mean is proportional to exp(eta), so that an offset can be a log exposure.
+    multiplicative: bool
+    #: What the exponential of a coefficient is called, if it means anything.
+    ratio: str | None
+
+
+IDENTITY = Link(np.asarray, np.asarray, has_units=True, multiplicative=False, ratio=None)
+LOG = Link(_log, _exp, has_units=False, multiplicative=True, ratio="rate ratio")
+LOGIT = Link(_logit, expit, has_units=False, multiplicative=False, ratio="odds ratio")
+
+
+class Targets(NamedTuple):
+    """The values that a loss can fit, from `least` to `most`, and what they are called."""
+
+    called: str
+    least: float = -math.inf
+    most: float = math.inf
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """What every loss states. None of these facts has a default, and `register` checks them all.
+
+    Attributes:
+        outputs: The number of predictors for each row.
+        delta: For a robust loss, the residual at which it turns straight. It is infinite until it
+            has been found.
+    """
+
+    name: ClassVar[str]
+    #: As in "Poisson regression".
+    title: ClassVar[str]
+    row_loss: ClassVar[Any]
+    link: ClassVar[Link]
+    targets: ClassVar[Targets]
+    classifies: ClassVar[bool]
+    #: Whether `variance` is the target's variance itself, and not only in proportion to it.
+    known_dispersion: ClassVar[bool]
+    #: Whether a row's loss can fall for ever. Such a loss also gives `escape_signs`.
+    may_lack_optimum: ClassVar[bool]
+    #: Whether the curvature changes by at most a factor of e when eta moves by 1.
+    exponential_tail: ClassVar[bool]
+    curvature_depends_on_y: ClassVar[bool]
+    #: Whether it turns straight beyond `delta`.
+    robust: ClassVar[bool]
 
     outputs: int = 1
     delta: float = math.inf
 
+    @abstractmethod
+    def curvature(self, eta: Array, y: Array) -> Array:
+        """Each row's second derivative, in the form that `curvature_times` and `diagonal` read."""
+
+    @abstractmethod
+    def most_curvature(self, y: Array) -> Array:
+        """A curvature that each row is not expected to exceed on the way to the optimum."""
+
+    @abstractmethod
+    def variance(self, mean: Array) -> Array:
+        """The variance of a target with this mean, at a dispersion of 1."""
+
+    def escape_signs(self, y: Array) -> Array:
+        """For each row, 1 or -1 if its loss falls for ever as eta goes that way, or else 0."""
+        raise NotImplementedError
+
+    @property
+    def parameter(self) -> float:
+        """The last argument of `row_loss`."""
+        return self.delta
+
     @property
     def reach(self) -> float:
         """The change in eta over which the curvature changes by a factor of about e."""
-        return 1.0 if self.escapes else self.delta
+        return 1.0 if self.exponential_tail else self.delta
 
     @property
     def quadratic(self) -> bool:
@@ -46,24 +124,32 @@ class Loss:
 
     def check(self, y: Array) -> None:
         """Refuse a target outside the loss's range."""
+        called, least, most = self.targets
+        if (least > -math.inf and y.min() < least) or (most < math.inf and y.max() > most):
+            row = int(((y < least) | (y > most)).argmax())
+            fault = "negative" if y[row] < 0 else "out of range"
+            raise BadRow(
+                f"y is {fault} in ROW: {y[row]:g}. {self.title} regression needs {called}.", row
+            )
 
     def totals(self, y: Array, w: Array) -> Array:
         """The weighted sums of the target from which `constant` follows."""
         return np.array([w @ y])
 
     def constant(self, means: Array) -> Array:
-        """The best eta for all rows at once."""
-        return means
+        """The best eta for all rows at once, from the totals over the weight."""
+        return self.link.predictor(means[:1])
 
     def mean(self, eta: Array) -> Array:
         """What the model expects of the target."""
-        return eta
+        return self.link.mean(eta)
 
-    def curvature(self, eta: Array, y: Array) -> Array:
-        """Each row's second derivative, in the form that `bend` and `diagonal` read."""
-        return np.ones_like(eta)
+    def slopes(self, eta: Array, y: Array, w: Array) -> float:
+        """Return the weighted loss, and turn eta into the weighted slopes."""
+        kernel = compiled.with_loss(compiled.slopes, self.row_loss)
+        return float(kernel(eta.reshape(-1), y, w, self.parameter))
 
-    def bend(self, curvature: Array, change: Array) -> Array:
+    def curvature_times(self, curvature: Array, change: Array) -> Array:
         """How the slopes follow small changes in eta, given as rows by changes by outputs."""
         return curvature[:, None] * change
 
@@ -71,60 +157,93 @@ class Loss:
         """The second derivative in each output alone."""
         return curvature
 
+    def gains(self, change: Array, y: Array) -> Array:
+        """Negative where repeating a change in eta raises a row's loss in the end."""
+        signs = self.escape_signs(y)[:, None]
+        return np.where(signs == 0, -np.abs(change), signs * change)
+
+    def settled(self, eta: Array, y: Array, limit: float) -> Mask:
+        """Where a loss that can fall for ever has fallen to within about `limit` of zero."""
+        return np.asarray(self.gains(eta, y) > -math.log(limit))
+
+
+#: Every loss by name. The estimators, the command, the model file and the tests all read it.
+LOSSES: dict[str, type[Loss]] = {}
+L = TypeVar("L", bound=type[Loss])
+
+
+def register(loss: L) -> L:
+    """Add a loss to `LOSSES`, if it states every fact."""
+    missing = [fact for fact in Loss.__annotations__ if not hasattr(loss, fact)]
+    missing += sorted(loss.__abstractmethods__)
+    if not missing and loss.may_lack_optimum and loss.escape_signs is Loss.escape_signs:
+        missing.append("escape_signs")
+    if missing:
+        raise TypeError(f"The loss {loss.__name__} does not state: {', '.join(missing)}.")
+    LOSSES[loss.name] = loss
+    return loss
+
+
+@register
+class Squared(Loss):
+    """Half the squared residual."""
+
+    name = "squared"
+    title = "Linear"
+    row_loss: ClassVar[Any] = staticmethod(compiled.squared)
+    link = IDENTITY
+    targets = Targets("numbers")
+    classifies = False
+    known_dispersion = False
+    may_lack_optimum = False
+    exponential_tail = False
+    curvature_depends_on_y = False
+    robust = False
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        return np.ones_like(eta)
+
     def most_curvature(self, y: Array) -> Array:
-        """A curvature that each row is not expected to exceed on the way to the optimum."""
         return np.ones(len(y))
 
-    def settled(self, eta: Array, y: Array, limit: float) -> NDArray[np.bool_]:
-        """Where a loss that escapes has fallen to within `limit` of its floor."""
-        raise NotImplementedError
-
-    def gains(self, change: Array, y: Array) -> Array:
-        """For a loss that escapes: negative where repeating a change in eta hurts in the end."""
-        raise NotImplementedError
-
-    def slopes(self, eta: Array, y: Array, w: Array) -> float:
-        """Return the weighted loss, and turn eta into the weighted slopes."""
-        return compiled.slopes(eta.reshape(-1), y, w, self.code, self.delta)
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
 
 
-@dataclass(frozen=True)
-class Huber(Loss):
+@register
+class Huber(Squared):
     """Squared within `delta` of the target, and straight beyond."""
 
     name = "huber"
-    code = compiled.HUBER
+    title = "Huber"
+    row_loss = staticmethod(compiled.huber)
+    curvature_depends_on_y = True
+    robust = True
 
     def totals(self, y: Array, w: Array) -> Array:
         """The second gives a size for y that no outlier can sway."""
         return np.array([w @ y, w @ np.log(np.where(y == 0, 1, np.abs(y)))])
-
-    def constant(self, means: Array) -> Array:
-        return means[:1]
 
     def curvature(self, eta: Array, y: Array) -> Array:
         size = np.abs(eta - y[:, None]) / self.delta
         return np.where(size <= 1, 1.0, _OUTLIER_CURVATURE / np.maximum(size, 1))
 
 
-@dataclass(frozen=True)
+@register
 class Poisson(Loss):
     """Half the deviance of counts whose mean is exp(eta)."""
 
     name = "poisson"
-    code = compiled.POISSON
-    escapes = True
-
-    def check(self, y: Array) -> None:
-        if y.min() < 0:
-            row = int((y < 0).argmax())
-            raise BadRow(f"y is negative in ROW: {y[row]:g}. The Poisson loss needs counts.", row)
-
-    def constant(self, means: Array) -> Array:
-        return np.log(np.where(means > 0, means, _NEXT_TO_NOTHING))
-
-    def mean(self, eta: Array) -> Array:
-        return np.exp(np.minimum(eta, EXP_RANGE))
+    title = "Poisson"
+    row_loss = staticmethod(compiled.poisson)
+    link = LOG
+    targets = Targets("counts", least=0)
+    classifies = False
+    known_dispersion = True
+    may_lack_optimum = True
+    exponential_tail = True
+    curvature_depends_on_y = False
+    robust = False
 
     def curvature(self, eta: Array, y: Array) -> Array:
         return self.mean(eta)
@@ -132,28 +251,37 @@ class Poisson(Loss):
     def most_curvature(self, y: Array) -> Array:
         return np.maximum(y, 1)
 
-    def settled(self, eta: Array, y: Array, limit: float) -> NDArray[np.bool_]:
-        return np.asarray((y[:, None] == 0) & (eta < math.log(limit)))
+    def variance(self, mean: Array) -> Array:
+        return mean
 
-    def gains(self, change: Array, y: Array) -> Array:
-        return np.where(y[:, None] == 0, -change, -np.abs(change))
+    def escape_signs(self, y: Array) -> Array:
+        return np.where(y == 0, -1.0, 0.0)
 
 
-@dataclass(frozen=True)
+@register
 class Logistic(Loss):
     """Minus the log of the probability of the right class, out of two."""
 
     name = "logistic"
-    code = compiled.LOGISTIC
-    classifies = escapes = True
+    title = "Logistic"
+    row_loss: ClassVar[Any] = staticmethod(compiled.logistic)
+    link = LOGIT
+    targets = Targets("classes")
+    classifies = True
+    known_dispersion = True
+    may_lack_optimum = True
+    exponential_tail = True
+    curvature_depends_on_y = False
+    robust = False
 
     def totals(self, y: Array, w: Array) -> Array:
         return np.array([w @ (1 - y), w @ y])
 
     def constant(self, means: Array) -> Array:
-        return np.diff(np.log(np.maximum(means, _NEXT_TO_NOTHING)))
+        return np.diff(_log(means))
 
     def mean(self, eta: Array) -> Array:
+        """Each class's probability."""
         return np.asarray(expit(np.hstack([-eta, eta])))
 
     def curvature(self, eta: Array, y: Array) -> Array:
@@ -163,25 +291,26 @@ class Logistic(Loss):
     def most_curvature(self, y: Array) -> Array:
         return np.full(len(y), 0.25)
 
-    def settled(self, eta: Array, y: Array, limit: float) -> NDArray[np.bool_]:
-        return np.asarray(self.gains(eta, y) > -math.log(limit))
+    def variance(self, mean: Array) -> Array:
+        return mean * (1 - mean)
 
-    def gains(self, change: Array, y: Array) -> Array:
-        return (2 * y[:, None] - 1) * change
+    def escape_signs(self, y: Array) -> Array:
+        return 2 * y - 1
 
 
-@dataclass(frozen=True)
+@register
 class Softmax(Logistic):
     """The same for three or more classes. Its curvature is kept as the probabilities."""
 
     name = "softmax"
-    code = compiled.SOFTMAX
+    title = "Softmax"
+    row_loss = staticmethod(compiled.softmax)
 
     def totals(self, y: Array, w: Array) -> Array:
         return np.bincount(y.astype(np.intp), w, self.outputs).astype(np.float64)
 
     def constant(self, means: Array) -> Array:
-        logs = np.log(np.maximum(means, _NEXT_TO_NOTHING))
+        logs = _log(means)
         return np.asarray(logs - logs.mean())
 
     def mean(self, eta: Array) -> Array:
@@ -190,7 +319,7 @@ class Softmax(Logistic):
     def curvature(self, eta: Array, y: Array) -> Array:
         return self.mean(eta)
 
-    def bend(self, curvature: Array, change: Array) -> Array:
+    def curvature_times(self, curvature: Array, change: Array) -> Array:
         # Measured from the likeliest class, a probability near 1 cancels no digits.
         change = change - np.take_along_axis(change, curvature.argmax(axis=1)[:, None, None], 2)
         return np.asarray(curvature[:, None] * (change - change @ curvature[:, :, None]))
@@ -208,7 +337,8 @@ class Softmax(Logistic):
         return compiled.softmax_slopes(eta, y, w)
 
 
-REGRESSION_LOSSES = {loss.name: loss for loss in (Loss, Huber, Poisson)}
+def regression_losses() -> list[str]:
+    return [name for name, loss in LOSSES.items() if not loss.classifies]
 
 
 def for_classes(count: int) -> Loss:

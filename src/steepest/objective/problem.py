@@ -4,19 +4,24 @@ Solvers work on `theta`, with a row for each output, which acts on `(1, x - cent
 from the user's coefficients only in the intercept, and it keeps large offsets from cancelling.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from operator import add
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..base.arrays import EPSILON, Array, Mask
-from ..data.matrix import Moments
+from ..data.moments import Moments
 from ..data.schema import Schema
 from ..data.source import Source
 from .losses import Loss
+from .penalty import Penalty
 from .statistics import Statistics
-from .sums import Curvature, loss_gradient
+from .sums import Curvature, RowCurvature, loss_gradient, of_predictors
+
+T = TypeVar("T")
 
 # A column that is set in fewer rows than this is an indicator, as far as the penalty goes.
 _RARE = 0.1
@@ -24,8 +29,8 @@ _RARE = 0.1
 _FULL = 0.25
 # or if a column's mean is this many spreads from zero: centring afterwards would cancel digits.
 _OFF_CENTRE = 30.0
-# Rounding excuses at most this share of the predictor's variance.
-_EXCUSED = 1e-12
+# A fit is allowed an error from rounding of at most this share of the predictor's variance.
+_MOST_ROUNDING = 1e-12
 
 
 class Point(NamedTuple):
@@ -61,10 +66,10 @@ class Past(NamedTuple):
     def at(self, theta: Array) -> Point:
         move = theta - self.point.theta
         flat = move.ravel()
-        bend = flat @ self.hessian if self.hessian.ndim == 2 else flat * self.hessian
-        bend = bend.reshape(move.shape)
-        rise = float(np.vdot(move, self.point.gradient + bend / 2))
-        return Point(theta, self.point.loss + rise, self.point.gradient + bend)
+        product = flat @ self.hessian if self.hessian.ndim == 2 else flat * self.hessian
+        change = product.reshape(move.shape)
+        rise = float(np.vdot(move, self.point.gradient + change / 2))
+        return Point(theta, self.point.loss + rise, self.point.gradient + change)
 
 
 @dataclass
@@ -94,8 +99,7 @@ class Problem:
     free: Mask
     constant: Array
     alpha: float
-    l1: Array
-    l2: Array
+    penalty: Penalty
     past: Past | None = None
     tally: Tally = field(default_factory=Tally)
 
@@ -135,8 +139,9 @@ class Problem:
             free=np.append(terms.fit_intercept, free),
             constant=constant,
             alpha=alpha,
-            l1=alpha * terms.l1_ratio * scale,
-            l2=alpha * (1 - terms.l1_ratio) * scale**2,
+            penalty=Penalty(
+                alpha * terms.l1_ratio * scale, alpha * (1 - terms.l1_ratio) * scale**2
+            ),
         )
 
     def on(self, source: Source, weight: float) -> "Problem":
@@ -144,20 +149,13 @@ class Problem:
         return replace(self, source=source, weight=weight, tally=Tally())
 
     @cached_property
-    def sparsifies(self) -> bool:
-        return bool(self.l1.any())
-
-    @cached_property
-    def penalised(self) -> bool:
-        return self.sparsifies or bool(self.l2.any())
-
-    @cached_property
-    def filled(self) -> bool:
+    def densify(self) -> bool:
+        """Whether curvature is measured on dense chunks, even of sparse rows."""
         source = self.source
-        far = slice(source.dense_width, None)
-        off_centre = np.abs(self.centre[far]) > _OFF_CENTRE * self.spread[1:][far]
+        sparse = slice(source.dense_width, None)
+        off_centre = np.abs(self.centre[sparse]) > _OFF_CENTRE * self.spread[1:][sparse]
         full = source.stored > _FULL * source.rows * source.width
-        return full or bool((off_centre & self.free[1:][far]).any())
+        return full or bool((off_centre & self.free[1:][sparse]).any())
 
     def pinned(self, theta: Array) -> Array:
         """Theta with every coefficient that is not free at its set value."""
@@ -177,25 +175,29 @@ class Problem:
     def evaluate(self, theta: Array) -> Point:
         _, loss, gradient = self.summed_loss(theta)
         with np.errstate(all="ignore"):
-            pull = self.l2 * theta
-            loss = loss / self.weight + float(np.vdot(pull, theta)) / 2 + self.l1_value(theta)
-            return Point(theta, loss, (gradient / self.weight + pull) * self.free)
-
-    def l1_value(self, theta: Array) -> float:
-        return float((np.abs(theta) @ self.l1).sum()) if self.sparsifies else 0.0
+            loss = loss / self.weight + self.penalty.value(theta)
+            gradient = gradient / self.weight + self.penalty.smooth_gradient(theta)
+            return Point(theta, loss, gradient * self.free)
 
     def slope(self, point: Point) -> Array:
         """The gradient with the L1 term: of all subgradients, the one nearest zero."""
-        theta, _, gradient = point
-        if not self.sparsifies:
-            return gradient
-        pull: Array = np.where(
-            theta == 0, np.clip(-gradient, -self.l1, self.l1), self.l1 * np.sign(theta)
-        )
-        return gradient + pull
+        return self.penalty.slope(point.theta, point.gradient)
 
-    def curvature(self, theta: Array) -> Curvature:
-        return Curvature(self.loss, self.centre, theta, self.filled)
+    def curvature(self, theta: Array, override: RowCurvature | None = None) -> Curvature:
+        return Curvature(self.loss, self.centre, theta, self.densify, override)
+
+    def over_rows(
+        self,
+        vectors: Array,
+        statistic: Callable[[Array, Array, Array], T],
+        combine: Callable[[T, T], T] = add,
+    ) -> T:
+        """One pass: combine `statistic(predictors, y, w)` over runs of the rows that have weight.
+
+        `predictors` has a column for each row of `vectors`, which are shaped like theta's.
+        """
+        task = partial(of_predictors, statistic, combine, self.centre, vectors)
+        return self.source.map_reduce(task, combine)
 
     @cached_property
     def magnitude(self) -> Array:
@@ -212,21 +214,27 @@ class Problem:
         """The mean square of the rounding error in a predictor."""
         terms = theta * self._summed_size
         # Each addition also rounds the sum so far, which is about as large as the predictor.
-        size = self.statistics.target.variance[0] if self.loss.quadratic else self.loss.escapes
+        size = 0.0 if self.loss.link.has_units else 1.0
+        if self.loss.quadratic:
+            size = self.statistics.target.variance[0]
         return (2 * EPSILON) ** 2 * float(np.vdot(terms, terms) + size * (1 + theta.shape[1] / 100))
 
-    def excusable(self, theta: Array) -> float:
-        """The part of `rounding` that a fit may plead. Huge coefficients that cancel may not."""
-        target = self.statistics.target
-        level, spread = (0.0, 1.0) if self.loss.escapes else (target.mean[0], target.variance[0])
-        if not (level or spread):  # A target of zeros gives rounding no size to be measured by.
+    def allowed_rounding(self, theta: Array) -> float:
+        """`rounding`, up to what ordinary coefficients cause. Huge ones that cancel get no more."""
+        level, variance = 0.0, 1.0
+        if self.loss.link.has_units:
+            level, variance = self.statistics.target.mean[0], self.statistics.target.variance[0]
+        if not (level or variance):  # A target of zeros gives rounding no size to be measured by.
             return EPSILON**2
-        return min(self.rounding(theta), float((64 * EPSILON * level) ** 2 + _EXCUSED * spread))
+        ordinary = (64 * EPSILON * level) ** 2 + _MOST_ROUNDING * variance
+        return min(self.rounding(theta), float(ordinary))
 
     def to_user(self, theta: Array) -> Array:
         user = theta.copy()
         user[:, 0] -= theta[:, 1:] @ self.centre
-        if len(user) > 1 and self.sparsifies:  # Only the intercepts' differences are determined.
+        if (
+            len(user) > 1 and self.penalty.sparsifies
+        ):  # Only the intercepts' differences are determined.
             user[:, 0] -= user[:, 0].mean()
         return user
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..data.features import BadRow
-from ..data.matrix import Matrix, Moments
+from ..data.matrix import Matrix
+from ..data.moments import Moments
 from ..data.schema import Schema
 from ..data.source import Block, Source
 from .losses import Loss
@@ -28,6 +29,7 @@ class Statistics:
     target: Moments
     totals: Array
     lightest: float  # The least weight above zero.
+    precision: Array  # The relative spacing of each column's values, in its coarsest type.
 
     @property
     def weight(self) -> float:
@@ -40,6 +42,7 @@ class Statistics:
             self.target + other.target,
             self.totals + other.totals,
             min(self.lightest, other.lightest),
+            np.maximum(self.precision, other.precision),
         )
 
 
@@ -78,4 +81,4 @@ def _of_chunk(loss: Loss, schema: Schema, chunk: Block) -> Statistics:
     if not (weighed and np.isfinite(columns.mean).all()):
         schema.refuse_not_finite(X, chunk.start)
     target = Matrix(y[:, None]).moments(w) if weighed and not loss.classifies else Moments.empty(1)
-    return Statistics(len(chunk), columns, target, loss.totals(y, w), lightest)
+    return Statistics(len(chunk), columns, target, loss.totals(y, w), lightest, X.precision)

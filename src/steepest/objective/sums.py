@@ -1,4 +1,4 @@
-"""The sums over rows that solvers ask for, each as a task on one block.
+"""Every loop over rows that a solver asks for, each as a task on one block.
 
 `theta` has a row for each output, with the intercept first, and acts on `(1, x - centre)`.
 """
@@ -8,41 +8,91 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
 from operator import add
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ..base.arrays import Array, Index
-from ..data.matrix import Moments
+from ..base.sampling import even_draws
+from ..data.matrix import Matrix
+from ..data.moments import Moments
 from ..data.source import Block
 from .losses import Loss
 
+T = TypeVar("T")
+#: From eta and y to a curvature for each row, in the form that `Loss.curvature` gives.
+RowCurvature = Callable[[Array, Array], Array]
+
 # Matrix products run at full speed only on this many rows at a time.
 _PRODUCT_ROWS = 512
+# Where each chunk costs many calls to NumPy, it is this long at least.
+_LONG_CHUNK = 4096
 
 
 def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Array:
     """The weighted sum of losses, followed by its gradient."""
     sums = np.zeros(1 + theta.size)
-    gradient, end = sums[1:].reshape(theta.shape), 1 + block.X.dense_width
+    gradient = sums[1:].reshape(theta.shape)
+    end = 1 + block.X.dense_width
     with np.errstate(all="ignore"):  # A step too far gives infinity, which the caller takes back.
-        for chunk in (
-            block.chunks(gather=False) if loss.outputs == 1 else block.chunks(end + loss.outputs)
-        ):
-            X, y, w = chunk.X, chunk.y, chunk.w
-            if loss.outputs > 1:
-                near = X.dense_design(centre)
-                eta = X.times(theta, centre, near)
-                sums[0] += loss.slopes(eta, y, w)
-                gradient += X.transposed_times(eta, centre, near)
-                continue
-            eta = X.sparse_times(theta, centre)[0] if X.sparse else np.zeros(len(y))
+        if loss.outputs > 1:
+            for chunk in block.chunks(end + loss.outputs):
+                design = chunk.X.dense_design(centre)
+                eta = chunk.X.times(theta, centre, design)
+                sums[0] += loss.slopes(eta, chunk.y, chunk.w)
+                gradient += chunk.X.transposed_times(eta, centre, design)
+            return sums
+        for chunk in block.chunks(gather=False):
+            X = chunk.X
+            eta = X.sparse_times(theta, centre)[0] if X.sparse else np.zeros(len(chunk))
             eta += theta[0, 0]
-            coef, out = theta[0, 1:end], gradient[0, 1:end]
-            sums[0] += X.loss_gradient(centre, coef, y, w, loss.code, loss.delta, eta, out)
+            terms = (centre, theta[0, 1:end], chunk.y, chunk.w, loss.parameter)
+            sums[0] += X.dense.loss_gradient(loss.row_loss, *terms, eta, gradient[0, 1:end])
             gradient[0, 0] += eta.sum()
             if X.sparse:
                 gradient[:, end:] += X.sparse_transposed_times(eta[None], centre)
     return sums
+
+
+def of_predictors(
+    statistic: Callable[[Array, Array, Array], T],
+    combine: Callable[[T, T], T],
+    centre: Array,
+    vectors: Array,
+    block: Block,
+) -> T:
+    """Combine `statistic(predictors, y, w)` over runs of the rows that have weight.
+
+    `predictors` has a column for each row of `vectors`. A run may be empty.
+    """
+
+    def of(chunk: Block) -> T:
+        predictors, y, w = chunk.X.times(vectors, centre), chunk.y, chunk.w
+        if chunk.weights is not None and not (counted := w > 0).all():
+            predictors, y, w = predictors[counted], y[counted], w[counted]
+        return statistic(predictors, y, w)
+
+    scratch = 1 + block.X.dense_width + len(vectors)
+    with np.errstate(all="ignore"):
+        return reduce(combine, map(of, block.chunks(scratch, _LONG_CHUNK // (1 + scratch // 64))))
+
+
+def predictors(centre: Array, theta: Array, block: Block) -> Array:
+    """Every row's eta."""
+    chunks = block.chunks(1 + block.X.dense_width)
+    return np.concatenate([chunk.X.times(theta, centre) for chunk in chunks])
+
+
+def squared_lengths(transform: Callable[[Matrix], Any], scratch: int, block: Block) -> Array:
+    """The squared length of every row after `transform`, which gives an array or a CSR matrix."""
+
+    def of(chunk: Block) -> Array:
+        rows = transform(chunk.X).astype(np.float64, copy=False)
+        squares = rows.power(2).sum(axis=1) if issparse(rows) else np.einsum("ij,ij->i", rows, rows)
+        return np.asarray(squares)
+
+    return np.concatenate([of(chunk) for chunk in block.chunks(scratch)])
 
 
 @dataclass(frozen=True)
@@ -50,44 +100,48 @@ class Curvature:
     """The rows' second derivatives at `theta`.
 
     Attributes:
-        filled: Whether Gram matrices come from dense chunks, even of sparse rows.
-        rule: Gives them from eta and y, in the place of the loss's own.
+        densify: Whether Gram matrices come from dense chunks, even of sparse rows.
+        override: Gives the second derivatives in the place of the loss.
     """
 
     loss: Loss
     centre: Array
     theta: Array
-    filled: bool
-    rule: Callable[[Array, Array], Array] | None = None
+    densify: bool
+    override: RowCurvature | None = None
 
-    def _chunks(self, block: Block, scratch: int) -> Iterator[tuple[Block, Array]]:
-        for chunk in block.chunks(scratch, _PRODUCT_ROWS):
+    def _chunks(
+        self, block: Block, scratch: int, least: int = _PRODUCT_ROWS
+    ) -> Iterator[tuple[Block, Array]]:
+        for chunk in block.chunks(scratch, least):
             eta = np.zeros((len(chunk), 1))
             if not self.loss.quadratic:
                 eta = chunk.X.quick_times(self.theta, self.centre)
             if chunk.weights is not None:
                 eta[chunk.weights == 0] = 0  # Rows that do not count may lie anywhere.
-            yield chunk, (self.rule or self.loss.curvature)(eta, chunk.y)
+            yield chunk, (self.override or self.loss.curvature)(eta, chunk.y)
+
+    def _dense_width(self, block: Block) -> int:
+        return 1 + (block.X.width if self.densify else block.X.dense_width)
 
     def matrix(self, columns: Index | None, block: Block) -> Array:
         """The Hessian over the intercept and some columns, with one output after another."""
         centre = self.centre if columns is None else self.centre[columns]
         outputs, size = self.loss.outputs, 1 + len(centre)
-        filled = self.filled
         total = np.zeros((outputs, size, outputs, size))
         flat = total.reshape(outputs * size, -1)
-        for chunk, h in self._chunks(
-            block, outputs * (size if filled else block.X.dense_width + 1)
-        ):
-            X, w = chunk.X if columns is None else chunk.X.select(columns), chunk.w
+        scratch = outputs * (size if self.densify else 1 + block.X.dense_width)
+        for chunk, h in self._chunks(block, scratch):
+            X = chunk.X if columns is None else chunk.X.select(columns)
             if outputs == 1:
-                flat += X.gram(w * h[:, 0], centre, filled)
-            elif filled:
-                spread = (h[:, :, None] * X.design(centre, np.sqrt(w))[:, None]).reshape(len(w), -1)
-                flat -= spread.T @ spread
+                flat += X.gram(chunk.w * h[:, 0], centre, self.densify)
+            elif self.densify:
+                design = X.design(centre, np.sqrt(chunk.w))
+                by_class = (h[:, :, None] * design[:, None]).reshape(len(chunk), -1)
+                flat -= by_class.T @ by_class
             else:
                 for k, m in combinations(range(outputs), 2):
-                    total[k, :, m] -= X.gram(w * h[:, k] * h[:, m], centre, filled)
+                    total[k, :, m] -= X.gram(chunk.w * h[:, k] * h[:, m], centre, False)
                     total[m, :, k] = total[k, :, m]
         # Raising all classes together changes nothing, which gives these blocks without 1 - p.
         for k in range(outputs if outputs > 1 else 0):
@@ -99,12 +153,12 @@ class Curvature:
         """The Hessian times each of several arrays shaped like theta."""
         flat = vectors.reshape(-1, vectors.shape[-1])
         total = np.zeros(flat.shape)
-        width = block.X.width if self.filled else block.X.dense_width
-        for chunk, h in self._chunks(block, width + 1 + len(flat)):
-            near = (chunk.X.design if self.filled else chunk.X.dense_design)(self.centre)
-            change = chunk.X.times(flat, self.centre, near).reshape(len(h), len(vectors), -1)
-            slopes = self.loss.bend(h, change).reshape(len(h), -1) * chunk.w[:, None]
-            total += chunk.X.transposed_times(slopes, self.centre, near)
+        for chunk, h in self._chunks(block, self._dense_width(block) + len(flat)):
+            X = chunk.X
+            design = X.design(self.centre) if self.densify else X.dense_design(self.centre)
+            change = X.times(flat, self.centre, design).reshape(len(h), len(vectors), -1)
+            slopes = self.loss.curvature_times(h, change).reshape(len(h), -1) * chunk.w[:, None]
+            total += X.transposed_times(slopes, self.centre, design)
         return total.reshape(vectors.shape)
 
     def _pooled(self, chunk: Block, h: Array, output: int | None) -> Array:
@@ -113,11 +167,11 @@ class Curvature:
 
     def gram(self, output: int, block: Block) -> Array:
         """One output's own block of the Hessian."""
-        filled = self.filled
-        parts = self._chunks(block, 1 + (block.X.width if filled else block.X.dense_width))
-        return reduce(
-            add, (c.X.gram(self._pooled(c, h, output), self.centre, filled) for c, h in parts)
+        grams = (
+            chunk.X.gram(self._pooled(chunk, h, output), self.centre, self.densify)
+            for chunk, h in self._chunks(block, self._dense_width(block))
         )
+        return reduce(add, grams)
 
     def moments(self, output: int | None, block: Block) -> Moments:
         """The columns' statistics under one output's curvature, or else under that of all."""
@@ -130,3 +184,28 @@ class Curvature:
     def coupling(self, block: Block) -> Array:
         """The Hessian of the intercepts."""
         return self.matrix(np.empty(0, np.int64), block)
+
+    def branch_grams(self, members: Array, rates: Array, block: Block) -> Array:
+        """For each group of classes, the Hessian of moving it against the other classes.
+
+        A dense row is drawn with a chance of its curvature times the group's rate. Below each
+        matrix stands its diagonal over all rows.
+        """
+        size = 1 + block.X.width
+        total = np.zeros((len(members), size + 1, size))
+        for chunk, p in self._chunks(block, self._dense_width(block), _LONG_CHUNK):
+            weights = (members @ p.T) * ((1 - members) @ p.T) * chunk.w
+            if not self.densify:
+                for sums, w in zip(total, weights, strict=True):
+                    sums[:-1] += chunk.X.gram(w, self.centre, False)
+                    sums[-1] = np.diag(sums[:-1])
+                continue
+            design = chunk.X.design(self.centre)
+            draws = even_draws(chunk.start, len(chunk), shift=0.5)
+            for sums, w, rate in zip(total, weights, rates, strict=True):
+                rows = np.flatnonzero(draws < w * rate)
+                chosen = design[rows]
+                chosen *= np.sqrt(np.maximum(w[rows], 1 / rate))[:, None]
+                sums[:-1] += chosen.T @ chosen
+            total[:, -1] += weights @ np.square(design, out=design)
+        return total

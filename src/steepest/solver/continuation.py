@@ -1,20 +1,18 @@
 """Huber's delta from the data: 1.345 times the scale that the median residual implies."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from ..base.arrays import Array
-from ..data.source import Block
 from ..objective.problem import Problem
 
 #: The median size of a standard normal number.
 NORMAL_MEDIAN = 0.6744897501960817
 #: 1.345 deviations keep 95% of the efficiency of least squares.
 PER_MEDIAN = 1.345 / NORMAL_MEDIAN
-_BINS = 4096
+_BINS = 1024
 # Where most rows fit exactly, the median tends to zero. Delta stops at this share of y's size.
 _LEAST_SHARE = 1e-14
 # After this many rounds it is the fits' own inexactness that moves delta, so less is asked of it.
@@ -24,13 +22,6 @@ _PATIENT_ROUNDS = 60
 def least_delta(problem: Problem) -> float:
     statistics = problem.statistics
     return _LEAST_SHARE * math.exp(statistics.totals[1] / (statistics.target.nonzero[0] or 1))
-
-
-def residuals(centre: Array, theta: Array, block: Block) -> Iterator[tuple[Array, Array]]:
-    """The sizes of the residuals that count, and their weights, a chunk at a time."""
-    for chunk in block.chunks(1 + block.X.dense_width, 4 * _BINS if block.X.width < 64 else _BINS):
-        counted = chunk.w > 0
-        yield np.abs(chunk.X.times(theta, centre)[:, 0] - chunk.y)[counted], chunk.w[counted]
 
 
 class Settling:
@@ -66,8 +57,7 @@ def _median(problem: Problem, theta: Array) -> float:
     guess = problem.loss.delta / PER_MEDIAN
     low, high = (guess / 2, guess * 2) if guess < math.inf else (0.0, math.inf)
     while True:
-        task = partial(_histogram, problem.centre, theta, low, high)
-        weights, lows, highs = problem.source.map_reduce(task, _join)
+        weights, lows, highs = problem.over_rows(theta, partial(_histogram, low, high), _join)
         filled = np.flatnonzero(weights)
         below = np.cumsum(weights[filled])
         at = int(np.searchsorted(below, below[-1] / 2 * (1 - 1e-12)))
@@ -78,16 +68,16 @@ def _median(problem: Problem, theta: Array) -> float:
             return low
 
 
-def _histogram(centre: Array, theta: Array, low: float, high: float, block: Block) -> Array:
+def _histogram(low: float, high: float, eta: Array, y: Array, w: Array) -> Array:
     """The weight, least and greatest residual of each bin. The outer bins take all beyond."""
     first, last = np.array([low, high]).view(np.int64)  # Floats above 0 are in order as integers.
     width = (last - first) // _BINS + 1
     table = np.repeat([[0.0], [math.inf], [0.0]], _BINS + 2, axis=1)
-    for sizes, w in residuals(centre, theta, block):
-        bins = np.clip((sizes.view(np.int64) - first) // width + 1, 0, _BINS + 1)
-        table[0] += np.bincount(bins, w, _BINS + 2)
-        np.minimum.at(table[1], bins, sizes)
-        np.maximum.at(table[2], bins, sizes)
+    sizes = np.abs(eta[:, 0] - y)
+    bins = np.clip((sizes.view(np.int64) - first) // width + 1, 0, _BINS + 1)
+    table[0] = np.bincount(bins, w, _BINS + 2)
+    np.minimum.at(table[1], bins, sizes)
+    np.maximum.at(table[2], bins, sizes)
     return table
 
 

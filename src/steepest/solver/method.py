@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..base.checks import one_of, whole_number
+from ..base.options import option, setting
 from ..descent.rules import LBFGS, Plain, Rule, resolve
 from ..descent.schedules import Rate
 from ..objective.problem import Point
@@ -49,28 +50,33 @@ class Method:
 
     @classmethod
     def of(cls, variant: Any, batch_size: Any, method: Any, learning_rate: Any) -> Self:
-        variant = one_of("variant", variant, GradientDescentVariant)
+        variant = one_of(setting("variant"), variant, GradientDescentVariant)
         rule, rate = resolve(method, learning_rate)
         batch = {"batch": None, "stochastic": 1, "mini_batch": _MINI_BATCH}[variant]
         if batch_size is not None:
-            size = whole_number("batch_size", batch_size)
+            size = whole_number(setting("batch_size"), batch_size)
             if variant != "mini_batch" and size != batch:
                 raise ValueError(
-                    f"batch_size={size} needs variant='mini_batch': a step of variant='{variant}' "
-                    f"uses {'one row' if batch else 'all rows'}."
+                    f"{option('batch_size', size)} needs {option('variant', 'mini_batch')}: a step "
+                    f"of {option('variant', str(variant))} uses "
+                    f"{'one row' if batch else 'all rows'}."
                 )
             batch = size
         if batch and isinstance(rule, LBFGS):
-            raise ValueError(f"method='lbfgs' needs variant='batch', not variant='{variant}'.")
+            raise ValueError(
+                f"{option('method', 'lbfgs')} needs {option('variant', 'batch')}, "
+                f"not {option('variant', str(variant))}."
+            )
         return cls(batch, rule, rate)
 
     def check_l1(self) -> None:
+        penalty = f"L1 penalty ({setting('l1_ratio')} above 0)"
         if self.batch:
-            raise ValueError("An L1 penalty (l1_ratio above 0) needs variant='batch'.")
+            raise ValueError(f"An {penalty} needs {option('variant', 'batch')}.")
         if self.rule is not None and not isinstance(self.rule, Plain):
             raise ValueError(
-                f"method={self.rule.name!r} has no form that gives exact zeros. With an L1 penalty "
-                "(l1_ratio above 0), use method='auto' or 'gd'."
+                f"{option('method', self.rule.name)} has no form that gives exact zeros. With an "
+                f"{penalty}, use {option('method', 'auto')} or 'gd'."
             )
 
     def rows_per_step(self, rows: int) -> int:
@@ -85,8 +91,8 @@ def random_source(seed: Any) -> Callable[[], np.random.RandomState]:
         seed = seed.bit_generator
     elif not (seed is None or (isinstance(seed, Integral) and 0 <= int(seed) < 2**32)):
         raise ValueError(
-            f"random_state must be None, a generator or a whole number from 0 to 2**32 - 1, "
-            f"not {seed!r}."
+            f"{setting('random_state')} must be None, a generator or a whole number from 0 to "
+            f"2**32 - 1, not {seed!r}."
         )
     made: list[np.random.RandomState] = []
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..descent.result import GradientDescentResult, Status, Step
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..objective.problem import Point, Problem
 from .continuation import Settling
+from .curvature.metrics import Metric
 from .curvature.preconditioner import Preconditioner
 from .method import Method, Move
 from .optimality.judge import Finding, Judge
@@ -31,6 +33,7 @@ class Plan:
 
     Attributes:
         shown: The entries of a row of theta that are reported, in order.
+        names: One for each reported entry.
         counts_steps: Whether `loop.max_iter` counts steps, and not passes.
         every_step: Whether the stochastic variants report each step, and not each pass.
         factor: The reported loss over the objective. None stands for the number of rows.
@@ -43,6 +46,7 @@ class Plan:
     method: Method
     rng: Callable[[], np.random.RandomState]
     shown: Index
+    names: Sequence[str] = ()
     counts_steps: bool = False
     every_step: bool = False
     factor: float | None = 1.0
@@ -51,8 +55,23 @@ class Plan:
     watch: Callable[[float], None] | None = None
 
 
+class Solution(NamedTuple):
+    """How a descent ended.
+
+    Attributes:
+        problem: The one that was solved, with Huber's delta if that was to be found.
+        metric: The curvature that was last measured.
+    """
+
+    problem: Problem
+    point: Point
+    result: GradientDescentResult
+    passes: int
+    metric: Metric | None
+
+
 class Run:
-    """After `result`, it holds the last point with its problem and metric."""
+    """The state of one descent. Callers use `solve`."""
 
     point: Point
 
@@ -83,7 +102,7 @@ class Run:
     def passes(self) -> int:
         return self.problem.tally.passes - self._first_pass
 
-    def result(self, start: Point, names: Sequence[str]) -> GradientDescentResult:
+    def descend(self, start: Point) -> Solution:
         if not (math.isfinite(start.loss) and np.isfinite(start.gradient).all()):
             raise ValueError(
                 "The loss is not finite at the start. Its values are too large, or else an offset "
@@ -97,7 +116,8 @@ class Run:
             advise=self._advise if isinstance(rule, Rule) else None,
             loss_scale=self._factor * (float(target.variance[0]) or 1.0),
         )
-        return loop.run(self._iterates(start), names)
+        result = loop.run(self._iterates(start), self.plan.names)
+        return Solution(self.problem, self.point, result, self.passes, self.preconditioner.metric)
 
     def _iterates(self, start: Point) -> Iterator[Iterate]:
         moves: Iterator[Move] = chain([Move(start, 0)], self._moves(start))

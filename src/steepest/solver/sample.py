@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..data.source import InMemory
 from ..objective.problem import Problem
 
 _LEAST_ROWS = 20_000
@@ -25,11 +24,11 @@ def draw(problem: Problem, rng: Callable[[], np.random.RandomState]) -> Problem 
     source = problem.source
     row_bytes = 12 * source.stored / source.rows + 16
     size = max(_LEAST_ROWS, _ROWS_PER_COLUMN * source.width)
-    size //= 2 if problem.sparsifies else 1  # Most columns will be out of play.
+    size //= 2 if problem.penalty.sparsifies else 1  # Most columns will be out of play.
     size = max(size, int(min(_SHARE * source.rows, _BYTES / row_bytes)))
     if source.memory is not None:  # Taking the rows holds them twice.
         size = min(size, int(source.memory / 4 / row_bytes))
-    if size >= source.rows and not isinstance(source, InMemory):
+    if size >= source.rows and source.table is None:
         return problem.on(source.take(np.arange(source.rows)), problem.weight)
     return _stratified(problem, size, rng) if size >= 2 * source.width else None
 
@@ -45,18 +44,17 @@ def _stratified(
     problem: Problem, size: int, rng: Callable[[], np.random.RandomState]
 ) -> Problem | None:
     source = problem.source
-    if isinstance(source, InMemory) and source.rows < 4 * size:
+    if source.table is not None and source.rows < 4 * size:
         return None
     edges = np.linspace(0, source.rows, size + 1).astype(np.int64)
     rows = source.take(edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64))
-    weight = float(rows.table.w.sum())
+    weight = float(rows.whole().w.sum())
     return problem.on(rows, weight) if weight else None
 
 
 def is_fair(sample: Problem) -> bool:
     """Whether it has its share of each rare value, far outlier and heavy weight."""
-    assert isinstance(sample.source, InMemory)
-    table, whole = sample.source.table, sample.statistics
+    table, whole = sample.source.whole(), sample.statistics
     moments = table.X.moments(table.w)
     squares = moments.variance + (moments.mean - sample.centre) ** 2
     ratios = np.append(

@@ -1,4 +1,4 @@
-"""Where a descent starts, and on which rows it measures curvature."""
+"""The way into the solver: choose a start and the rows to measure curvature on, and descend."""
 
 import math
 from dataclasses import replace
@@ -12,24 +12,23 @@ from ..objective.problem import Point, Problem
 from . import sample
 from .curvature.preconditioner import starts_diagonal
 from .method import Method
-from .run import Plan, Run
+from .run import Plan, Run, Solution
 
 # A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
 _SAMPLE_TOL = 0.1
 _SAMPLE_PASSES = 60
 
 
-def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Point]:
-    """A run, and its start: `theta`, or else the best that is cheap to find."""
-    method, rows = plan.method, None
+def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
+    """Descend from the theta `warm`, or else from the best start that is cheap to find."""
+    method, theta, rows = plan.method, warm, None
     automatic = (
         method.rule is None and method.rows_per_step(problem.source.rows) == problem.source.rows
     )
     if plan.settles and not automatic:
         finder = replace(plan, method=Method(), loop=Loop(1000, min(plan.loop.tol, 1e-10)))
-        run, start = prepare(problem, finder, None)
-        run.result(start, ())
-        problem, plan = replace(problem, loss=run.problem.loss), replace(plan, settles=False)
+        problem = replace(problem, loss=solve(problem, finder).problem.loss)
+        plan = replace(plan, settles=False)
     if not starts_diagonal(problem):
         rows = sample.draw(problem, plan.rng)
     if rows and rows.source.rows == problem.source.rows:  # A small table, now in memory.
@@ -43,12 +42,15 @@ def prepare(problem: Problem, plan: Plan, theta: Array | None) -> tuple[Run, Poi
         run, start = _from_sample(problem, rows, plan)
     if method.rule is None and math.isfinite(start.loss) and not plan.counts_steps:
         start = run.least_norm(start)
-    return run, start
+    return run.descend(start)
 
 
 def drawn_in(problem: Problem, point: Point) -> Point:
     """Shrink a start that is worse than none: Newton's steps come down an exponential slowly."""
-    if not problem.loss.escapes or point.loss <= (blank := problem.evaluate(problem.constant)).loss:
+    if (
+        not problem.loss.exponential_tail
+        or point.loss <= (blank := problem.evaluate(problem.constant)).loss
+    ):
         return point
     for share in 0.25 ** np.arange(1, 8):
         nearer = problem.evaluate(blank.theta + share * (point.theta - blank.theta))
@@ -72,10 +74,15 @@ def _from_sample(problem: Problem, rows: Problem, plan: Plan) -> tuple[Run, Poin
         rough=True,
         watch=None,
     )
-    blank, exact = rows.evaluate(problem.constant), rows.loss.quadratic and not rows.sparsifies
+    blank, exact = (
+        rows.evaluate(problem.constant),
+        rows.loss.quadratic and not rows.penalty.sparsifies,
+    )
     fewer = None if exact or plan.rough else sample.draw_fewer(rows, plan.rng)
     first, start = _from_sample(rows, fewer, rough) if fewer else (Run(rows, rough), blank)
-    usable = math.isfinite(blank.loss) and first.result(start, ()).status is not Status.UNBOUNDED
+    usable = (
+        math.isfinite(blank.loss) and first.descend(start).result.status is not Status.UNBOUNDED
+    )
     if usable and plan.settles:
         problem = replace(problem, loss=first.problem.loss)
     run = Run(problem, plan, rows if sample.is_fair(rows) else None)

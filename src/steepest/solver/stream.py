@@ -12,17 +12,17 @@ from functools import partial
 
 import numpy as np
 
-from ..base.arrays import Array, Index
+from ..base.arrays import EPSILON, Array, Index
 from ..base.messages import warn
-from ..data.matrix import Moments
+from ..data.moments import Moments
 from ..data.schema import Schema
 from ..data.source import InMemory
 from ..descent.loop import BLOW_UP, Loop, Regime
 from ..descent.rules import LBFGS, Rule, Stepper
-from ..objective.losses import Huber, Loss
+from ..objective.losses import Loss, Squared
 from ..objective.problem import Past, Point, Problem, Terms, units
 from ..objective.statistics import Statistics
-from .continuation import least_delta, residuals
+from .continuation import least_delta
 from .curvature.metrics import Metric, column_curvature, hessian
 from .curvature.preconditioner import LARGEST, SMALL, Preconditioner
 from .method import Diverged, Method, Move
@@ -58,15 +58,15 @@ class Stream:
     def after(cls, problem: Problem, point: Point, metric: Metric | None) -> "Stream":
         """From a fit, with the curvature that it had measured."""
         theta, loss, gradient = point
-        pull = problem.l2 * theta
-        loss -= float(np.vdot(pull, theta)) / 2 + problem.l1_value(theta)
+        pull = problem.penalty.smooth_gradient(theta)
+        loss -= problem.penalty.value(theta)
         curvature = None if metric is None else metric.hessian
         if curvature is None or len(curvature) > SMALL:
-            firmness = metric.firmness / len(theta) if metric else 1.0
-            curvature = np.tile(firmness * problem.spread**2, len(theta))
+            mean_curvature = metric.mean_curvature / len(theta) if metric else 1.0
+            curvature = np.tile(mean_curvature * problem.spread**2, len(theta))
         weight, noise = problem.weight, None
         if metric and problem.loss.delta < math.inf:
-            noise = Noise.implied(problem.loss.delta, metric.firmness, weight)
+            noise = Noise.implied(problem.loss.delta, metric.mean_curvature, weight)
         past = Past(Point(theta, weight * loss, weight * (gradient - pull)), weight * curvature)
         return cls(problem.statistics, problem.centre, past, problem.loss, noise)
 
@@ -89,7 +89,10 @@ class Stream:
         )
         old, stepper = self.statistics.columns, deepcopy(self.stepper)
         sums = (spread(values, places, width) for values in (old.mean, old.squares, old.nonzero))
-        statistics = replace(self.statistics, columns=Moments(old.weight, *sums))
+        precision = np.maximum(spread(self.statistics.precision, places, width), EPSILON)
+        statistics = replace(
+            self.statistics, columns=Moments(old.weight, *sums), precision=precision
+        )
         if stepper:
             stepper.a, stepper.b = spread(stepper.a), spread(stepper.b)
         centre = spread(self.centre, places, width)
@@ -117,11 +120,11 @@ def learn(
     problem = Problem.of(source, loss, terms, schema, statistics, stream.centre if stream else None)
     if stream is None:
         theta = cold(problem, plan.method).copy()
-        if plan.method.rule is None and loss.escapes and not own.totals.all():
+        if plan.method.rule is None and loss.may_lack_optimum and not own.totals.all():
             theta[:, 0] = 0  # The best constant for a class or count not yet seen is infinite.
         past = Past(Point(theta, 0.0, 0 * theta), np.zeros(theta.size))
         stream = Stream(own, problem.centre, past, loss)
-    if isinstance(loss, Huber):
+    if loss.robust:
         stream = _rescaled(stream, replace(problem, weight=own.weight), plan)
         problem = replace(problem, loss=stream.loss)
     stream = replace(stream, statistics=statistics)
@@ -141,14 +144,14 @@ def _seems_sorted(earlier: Statistics, chunk: Statistics) -> bool:
 
 def _absorb(stream: Stream, problem: Problem) -> tuple[Stream, Move]:
     past, statistics = stream.past, problem.statistics
-    if past.hessian.ndim == 1 and len(past.hessian) <= (LARGEST if problem.filled else SMALL):
+    if past.hessian.ndim == 1 and len(past.hessian) <= (LARGEST if problem.densify else SMALL):
         past = Past(past.point, np.diag(past.hessian))
-    l2 = problem.l2
-    if problem.loss.escapes:
+    l2 = problem.penalty.l2
+    if problem.loss.may_lack_optimum:
         # One row's worth of prior keeps the first few rows, which are separable, from running off.
         scale = np.append(0.5, units(statistics.columns, problem.schema)) * problem.free
         l2 = np.maximum(l2, scale**2 / statistics.rows)
-    problem = replace(problem, past=past, l2=l2)
+    problem = replace(problem, past=past, penalty=replace(problem.penalty, l2=l2))
     preconditioner, steps = Preconditioner(problem), 0
     point = drawn_in(problem, problem.evaluate(problem.pinned(past.point.theta)))
     moves = quasi_newton.descend(Judge(preconditioner, 0), point, _PASSES)
@@ -160,7 +163,7 @@ def _absorb(stream: Stream, problem: Problem) -> tuple[Stream, Move]:
     if problem.loss.quadratic and (flat := preconditioner.at(point).flat_part(theta)).any():
         theta = theta - flat
     # Which rows lie within Huber's delta is chance. So each gets the mean curvature of all.
-    rows = problem if problem.loss.escapes else replace(problem, loss=Loss())
+    rows = replace(problem, loss=Squared()) if problem.loss.robust else problem
     if past.hessian.ndim == 2:
         curvature = hessian(replace(rows, past=None), theta)
     else:
@@ -202,16 +205,14 @@ def _epoch(
 
 def _rescaled(stream: Stream, chunk: Problem, plan: Plan) -> Stream:
     """Follow the size of the residuals, each taken before its row is fitted."""
-    assert isinstance(chunk.source, InMemory)
     theta, size = stream.past.point.theta, len(chunk.free)
     if not stream.noise and chunk.source.rows >= _ROWS_FOR_SCALE * size:
         run = Run(chunk, replace(plan, method=Method(), loop=Loop(1000, 1e-6)))
-        run.result(chunk.evaluate(chunk.pinned(theta)), ())
-        theta = run.point.theta
+        theta = run.descend(chunk.evaluate(chunk.pinned(theta))).point.theta
     elif chunk.statistics.rows - chunk.source.rows < size:
         return stream
     before = stream.noise or Noise()
-    noise = before.with_more(residuals(chunk.centre, theta, chunk.source.table))
+    noise = before.with_more(chunk.over_rows(theta, lambda eta, y, w: [(np.abs(eta[:, 0] - y), w)]))
     noise, kept = noise.faded()
     delta = max(noise.delta, least_delta(chunk)) if plan.settles else chunk.loss.delta
     noise = noise.under(delta)

@@ -36,7 +36,7 @@ def fit(
     ] = None,
     loss: Annotated[
         str | None,
-        _in("Model", "squared, huber, poisson, logistic or softmax.", show_default="by the target"),
+        _in("Model", "Such as squared, poisson or logistic.", show_default="by the target"),
     ] = None,
     alpha: Annotated[
         str | None,

@@ -19,10 +19,8 @@ from ...files.formats.libsvm import SparseTable
 from ...files.formats.totals import find_subtotal
 from ...files.scan import Scan
 from ...files.survey import Survey
-from ...models.habits import Habits
 from .leak import SAMPLE_ROWS, find_leak
 
-_CLASS_LOSSES = ("logistic", "softmax")
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
 _UNUSABLE = {
     "date": "dates",
@@ -45,7 +43,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.loss is not None:
-            one_of("loss", self.loss, ("squared", "huber", "poisson", *_CLASS_LOSSES))
+            _classifies(self.loss)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -55,7 +53,13 @@ class Request:
     @property
     def classify(self) -> bool | None:
         """Whether the loss is one for classes, if one is given."""
-        return None if self.loss is None else self.loss in _CLASS_LOSSES
+        return None if self.loss is None else _classifies(self.loss)
+
+
+def _classifies(loss: str) -> bool:
+    from ...objective.losses import LOSSES  # Slow to import, and needed only if a loss is named.
+
+    return LOSSES[one_of("loss", loss, LOSSES)].classifies
 
 
 class RowBatch(NamedTuple):
@@ -86,7 +90,7 @@ class Training:
     offset: str | None = None
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
-    habits: Habits = field(default_factory=Habits)
+    habits: dict[str, Any] = field(default_factory=dict)
 
     def account(self, read: int, used: int, held: int, missing: dict[str, int]) -> None:
         """Open the notes with what became of the rows."""
@@ -222,9 +226,10 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     arguments = (X, target, weights)
     training = Training(target, classify, arguments, batches, scan.place, offset, notes, facts)
     spellings, width = survey.options.missing, len(survey.header)
-    training.habits = Habits(
-        list(spellings or ()) or None, None if survey.options.header else width
-    )
+    training.habits = {
+        "missing": list(spellings or ()) or None,
+        "width": None if survey.options.header else width,
+    }
     training.account(survey.rows, used, held, missing)
     return training
 

@@ -82,6 +82,7 @@ def run(
             X = stack.enter_context(_cluster(scheduler, X))
         with _in_terms_of_files(training, outputs.json):
             model.fit(X, y, sample_weight=weights)
+            model._note_habits(**training.habits)
             summary = model.summary(X, y, sample_weight=weights)
         scores = None
         if request.holdout:
@@ -174,7 +175,7 @@ def _write(
     with ExitStack() as stack:
         save, page, plot = (path and stack.enter_context(replacing(path)) for path in outputs[1:])
         if save:
-            save.write_text(training.habits.added_to(model.to_json()), encoding="utf-8")
+            save.write_text(model.to_json(), encoding="utf-8")
         if page or plot:
             from ...plots import report
             from ...plots.saving import save_figure

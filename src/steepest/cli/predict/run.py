@@ -17,7 +17,7 @@ from ...files.formats.output import Dialect, check_table_path, write_table, writ
 from ...files.formats.sources import Files
 from ...files.options import Options
 from ...files.survey import Survey, SurveyPlan
-from ...models.habits import Habits, read_habits
+from ...models.fitted import Habits
 from ...models.model import load
 from ..console import note, plain, say_json
 from ..reading import check_outputs, progress
@@ -35,7 +35,8 @@ def run(
     json: bool,
 ) -> None:
     """Read, predict and write a block at a time."""
-    model, habits = load(path), read_habits(path)
+    model = load(path)
+    habits = model._fit.habits or Habits()
     options = replace(options, missing=options.missing or habits.missing)
     if out:
         check_table_path(out)

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.arrays import Array
-from ...data.source import Block
 from ...descent.result import Status
-from ...objective.losses import Huber, Loss, Poisson
+from ...objective.losses import Loss, Squared
 from ...objective.problem import Point, Problem
-from ...objective.sums import Curvature
 from ...solver.curvature.metrics import Dense
 from ...solver.curvature.preconditioner import LARGEST
 from ...solver.optimality.judge import collinearity
@@ -41,32 +39,27 @@ class Errors(NamedTuple):
 
 
 def count_rows(problem: Problem, theta: Array) -> Counts:
-    return Counts(*problem.source.map_reduce(partial(_counts, problem.curvature(theta))))
+    return Counts(*problem.over_rows(theta, partial(_counts, problem.loss)))
 
 
-def _counts(at: Curvature, block: Block) -> Array:
-    total, loss = np.zeros(5), at.loss
-    for chunk in block.chunks(1 + block.X.dense_width + loss.outputs):
-        counted = chunk.w > 0
-        mean = loss.mean(chunk.X.times(at.theta, at.centre)[counted])
-        y, w = chunk.y[counted], chunk.w[counted]
-        size = np.abs((mean.argmax(axis=1) if loss.classifies else mean[:, 0]) - y)
-        right, clipped = size <= (0 if loss.classifies else loss.delta), size.clip(0, loss.delta)
-        total += np.array([len(w), np.count_nonzero(w % 1), w @ right, w @ size**2, w @ clipped**2])
-    return total
+def _counts(loss: Loss, eta: Array, y: Array, w: Array) -> Array:
+    mean = loss.mean(eta)
+    size = np.abs((mean.argmax(axis=1) if loss.classifies else mean[:, 0]) - y)
+    right, clipped = size <= (0 if loss.classifies else loss.delta), size.clip(0, loss.delta)
+    return np.array([len(w), np.count_nonzero(w % 1), w @ right, w @ size**2, w @ clipped**2])
 
 
 def quality(problem: Problem, point: Point, counts: Counts) -> dict[str, float]:
     """R² or deviance explained, each against the best constant with the same offset."""
     loss, weight = problem.loss, problem.weight
     found = {"rows": int(counts.rows)}
-    if not loss.escapes:
+    if loss.link.has_units:
         variance = float(problem.statistics.target.variance[0])
         explained = 1 - counts.squares / weight / variance if variance else float("nan")
         return found | {"r_squared": explained, "rmse": (counts.squares / weight) ** 0.5}
     totals, blank = problem.statistics.totals, problem.constant.copy()
     blank[:, 0] = loss.constant(totals / weight)
-    if isinstance(loss, Poisson) and totals.any():  # An offset shifts the best constant.
+    if loss.link.multiplicative and totals.any():  # An offset shifts the best constant.
         blank[:, 0] -= np.log1p(problem.summed_loss(blank).gradient[:, 0] / totals)
     null = problem.summed_loss(blank).loss
     explained = 1 - point.loss * weight / null if null else float("nan")
@@ -90,14 +83,14 @@ def standard_errors(fit: Fit, problem: Problem, point: Point, counts: Counts) ->
     loss, weight = problem.loss, problem.weight
     metric = Dense(problem, point)
     gain = metric.newton(point).gain
-    if isinstance(loss, Huber):
-        metric = Dense(replace(problem, loss=Loss()), point)
+    if loss.robust:
+        metric = Dense(replace(problem, loss=Squared()), point)
     if metric.flat.size:
         return f"they are not unique. {collinearity(metric)}".removesuffix(".")
     # Whole-number weights count rows. Others say how precise each row is.
     rows, fitted = counts.rows if counts.fractional else weight, len(metric.free)
     variance, freedom = 1.0, np.inf
-    if not loss.escapes:
+    if not loss.known_dispersion:
         if rows <= fitted or not counts.right:
             return "there are no rows to spare for measuring the noise"
         if point.loss <= _ROUNDINGS * problem.rounding(point.theta):
@@ -105,10 +98,13 @@ def standard_errors(fit: Fit, problem: Problem, point: Point, counts: Counts) ->
         inside = counts.right / weight
         correction = (1 + fitted / rows * (1 - inside) / inside) / inside  # Huber (1981), H1.
         variance = counts.clipped_squares / (rows - fitted) * correction**2
-        freedom = np.inf if isinstance(loss, Huber) else rows - fitted
+        freedom = np.inf if loss.robust else rows - fitted
     excused = 10 * (fit.result.gap or 0) * point.loss if fit.result.converged else 0
-    if gain > _NEAR * variance / weight + excused + _ROUNDINGS * metric.firmness * problem.rounding(
-        point.theta
+    if (
+        gain
+        > _NEAR * variance / weight
+        + excused
+        + _ROUNDINGS * metric.mean_curvature * problem.rounding(point.theta)
     ):
         return "these coefficients are not the optimum for these rows"
     roots = metric.shaped(metric.whiten) * np.sqrt(variance / weight)

@@ -14,7 +14,7 @@ from ...base.tables import html_table, text_table
 from ...data.encoding import open_source
 from ...data.threads import own_threads
 from ...descent.result import Status
-from ...objective.losses import Huber
+from ...objective.penalty import Penalty
 from ...objective.problem import Problem
 from ...objective.statistics import measure
 from ..fitted import Fit
@@ -110,7 +110,7 @@ def summarise(
             source, _ = open_source(fit.encoder(owner), *data, threads)
             statistics = measure(source, fit.loss, fit.schema)
             problem = Problem.of(source, fit.loss, fit.terms, fit.schema, statistics)
-            problem = replace(problem, l1=0 * problem.l1, l2=0 * problem.l2)
+            problem = replace(problem, penalty=Penalty(*np.zeros((2, len(problem.free)))))
             point = problem.evaluate(problem.from_user(user))
             counts = count_rows(problem, point.theta)
             measures = quality(problem, point, counts)
@@ -150,8 +150,7 @@ def summarise(
 
 
 def _title(fit: Fit) -> str:
-    kind = "Linear" if fit.loss.name == "squared" else fit.loss.name.capitalize()
-    return f"{kind} regression" + (f" of {fit.target}" if fit.target else "")
+    return f"{fit.loss.title} regression" + (f" of {fit.target}" if fit.target else "")
 
 
 def _notes(fit: Fit) -> list[str]:
@@ -159,7 +158,7 @@ def _notes(fit: Fit) -> list[str]:
     if fit.alpha:
         units = "standardised coefficients" if terms.standardize else "the coefficients as they are"
         notes.append(f"Penalty: alpha {fit.alpha:.4g} and l1_ratio {terms.l1_ratio:g}, on {units}.")
-    if isinstance(fit.loss, Huber):
+    if fit.loss.robust:
         notes.append(f"Residuals beyond {fit.loss.delta:.6g} count in proportion, not squared.")
     if terms.offset is not None:
         notes.append(

@@ -11,16 +11,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...base.arrays import Array
-from ...base.sampling import even_draws
-from ...data.source import Block
 from ...objective.problem import Point, Problem
-from ...objective.sums import Curvature
 from .metrics import Metric
 
 #: A branch's curvature is taken from this many rows for each column, chosen by their curvature.
 ROWS_PER_COLUMN = 6
 _LEAST_ROWS = 2000
-_CHUNK_ROWS = 4096
 # The real curvature is taken to be at least this share of the metric's. On images it is near 1.
 _DOUBT = 0.01
 _JITTER = 1e-12
@@ -33,12 +29,12 @@ class ClassTree(Metric):
         super().__init__(problem, point)
         here, free = problem.curvature(self.theta), problem.free
         coupling = problem.source.map_reduce(here.coupling)
-        self.firmness = float(np.trace(coupling)) / problem.weight
+        self.mean_curvature = float(np.trace(coupling)) / problem.weight
         members = _branches(coupling)
         self._moves = members - members.mean(axis=1, keepdims=True)
         totals = -((members @ coupling) * (1 - members)).sum(axis=1)
         rates = max(_LEAST_ROWS, ROWS_PER_COLUMN * len(free)) / np.maximum(totals, 1e-100)
-        grams = problem.source.map_reduce(partial(_grams, here, members, rates), _add_into)
+        grams = problem.source.map_reduce(partial(here.branch_grams, members, rates), _add_into)
         self._factors = []
         for sums, move in zip(grams, self._moves, strict=True):
             gram, diagonal = sums[:-1], np.diag(sums[:-1])
@@ -46,7 +42,7 @@ class ClassTree(Metric):
             diagonal = (
                 np.maximum(diagonal, sums[-1] / 2) + _JITTER * sums[-1, 0] * problem.spread**2
             )
-            np.fill_diagonal(gram, diagonal + problem.weight * (move @ move) * problem.l2)
+            np.fill_diagonal(gram, diagonal + problem.weight * (move @ move) * problem.penalty.l2)
             own = gram if free.all() else gram[np.ix_(free, free)]
             factor, failed = lapack.dpotrf(own.T / problem.weight, overwrite_a=True, clean=False)
             self._factors.append(np.diag(problem.spread[free]) if failed else factor)
@@ -76,26 +72,3 @@ def _branches(coupling: Array) -> Array:
 
 def _add_into(total: Array, more: Array) -> Array:
     return np.add(total, more, out=total)
-
-
-def _grams(here: Curvature, members: Array, rates: Array, block: Block) -> Array:
-    """Each branch's Gram matrix over its chosen rows, and below it the diagonal over all rows."""
-    size = 1 + block.X.width
-    total = np.zeros((len(members), size + 1, size))
-    for chunk in block.chunks(size if here.filled else 1 + block.X.dense_width, _CHUNK_ROWS):
-        p = here.loss.mean(chunk.X.quick_times(here.theta, here.centre))
-        weights = (members @ p.T) * ((1 - members) @ p.T) * chunk.w
-        if not here.filled:
-            for sums, w in zip(total, weights, strict=True):
-                sums[:-1] += chunk.X.gram(w, here.centre, False)
-                sums[-1] = np.diag(sums[:-1])
-            continue
-        design = chunk.X.design(here.centre)
-        draws = even_draws(chunk.start, len(chunk), shift=0.5)
-        for sums, w, rate in zip(total, weights, rates, strict=True):
-            rows = np.flatnonzero(draws < w * rate)
-            chosen = design[rows]
-            chosen *= np.sqrt(np.maximum(w[rows], 1 / rate))[:, None]
-            sums[:-1] += chosen.T @ chosen
-        total[:, -1] += weights @ np.square(design, out=design)
-    return total

@@ -7,7 +7,6 @@ that it relies on the penalty, or on a small share of its own curvature.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -15,7 +14,6 @@ import numpy as np
 from scipy.linalg import svd
 
 from ...base.arrays import EPSILON, Array, Index
-from ...data.source import InMemory
 from ...objective.problem import Point, Problem
 from .factor import factor, part_along
 
@@ -38,7 +36,7 @@ class Metric(ABC):
     #: Whether this is the Hessian of its rows.
     exact: ClassVar[bool] = True
     #: The rows' mean curvature in the predictor.
-    firmness: float
+    mean_curvature: float
     #: The mean loss's Hessian over all of theta, if this metric has it.
     hessian: Array | None = None
 
@@ -73,7 +71,7 @@ def hessian(
     rule: Callable[[Array, Array], Array] | None = None,
 ) -> Array:
     """The Hessian of the summed loss, over the intercept and some columns, output by output."""
-    task = partial(replace(problem.curvature(theta), rule=rule).matrix, columns)
+    task = partial(problem.curvature(theta, rule).matrix, columns)
     total = problem.source.map_reduce(task)
     if problem.past is not None:
         places = np.arange(theta.size).reshape(theta.shape)
@@ -91,21 +89,21 @@ class Dense(Metric):
     ) -> None:
         super().__init__(problem, point)
         outputs, size = self.theta.shape
-        self._curvature = replace(problem.curvature(self.theta), rule=rule)
+        self._curvature = problem.curvature(self.theta, rule)
         self.hessian = whole = hessian(problem, self.theta, rule=rule) / problem.weight
         self.free = np.flatnonzero(np.tile(problem.free, outputs))
         self.spread = np.tile(problem.spread, outputs)[self.free]
         diagonal = np.diag(whole).reshape(outputs, size)
-        self.firmness = float(diagonal[:, 0].sum())
+        self.mean_curvature = float(diagonal[:, 0].sum())
         # Moving all classes together changes no prediction. Curvature there keeps steps out of it.
         self._together = diagonal.mean(axis=0) / outputs if outputs > 1 else np.zeros(size)
-        whole = whole + np.diag(np.tile(problem.l2, outputs))
+        whole = whole + np.diag(np.tile(problem.penalty.l2, outputs))
         if outputs > 1:
             whole += np.kron(np.ones((outputs, outputs)), np.diag(self._together))
         sizes = diagonal + diagonal[:, :1] * np.append(0.0, problem.centre) ** 2
         if len(self.free) < len(whole):
             whole = whole[np.ix_(self.free, self.free)]
-        usual = (self.firmness or 1) * self.spread**2
+        usual = (self.mean_curvature or 1) * self.spread**2
         times = self._times if problem.past is None else None
         self.whiten, self.flat = factor(whole, times, sizes.ravel()[self.free], usual)
         if self.flat.size:
@@ -114,7 +112,7 @@ class Dense(Metric):
     def _times(self, columns: Array) -> Array:
         problem, vectors = self.problem, self.shaped(columns)
         product = problem.source.map_reduce(partial(self._curvature.times, vectors))
-        product = product / problem.weight + problem.l2 * vectors
+        product = product / problem.weight + problem.penalty.l2 * vectors
         product += self._together * vectors.sum(axis=1, keepdims=True)
         return product.reshape(len(vectors), -1)[:, self.free].T
 
@@ -145,7 +143,7 @@ class Diagonal(Metric):
         super().__init__(problem, point)
         self.mixing, self.classes = _between_classes(problem, self.theta)
         self.mean, self.rows = column_curvature(problem, self.theta, None)
-        self.firmness = float(self.rows[0]) * problem.loss.outputs
+        self.mean_curvature = float(self.rows[0]) * problem.loss.outputs
         self.rows = self.classes * self.rows
         if problem.past is not None:
             past = problem.past.hessian
@@ -153,8 +151,8 @@ class Diagonal(Metric):
             earlier = past.reshape(self.theta.shape).mean(axis=0) / problem.weight
             self.mean *= self.rows[0, 0] / (self.rows[0, 0] + earlier[0] or 1)
             self.rows += earlier
-        self._inverse = self._invert(self.rows + problem.l2)
-        doubted = _DIAGONAL_DOUBT * self.rows + problem.l2
+        self._inverse = self._invert(self.rows + problem.penalty.l2)
+        doubted = _DIAGONAL_DOUBT * self.rows + problem.penalty.l2
         doubted[:, 0] = self.rows[:, 0]
         self._doubted_inverse = self._invert(doubted)
 
@@ -181,7 +179,7 @@ class Diagonal(Metric):
 def _between_classes(problem: Problem, theta: Array) -> tuple[Array, Array]:
     """Mixtures of the classes that do not interact, and the relative curvature of each."""
     outputs = len(theta)
-    if outputs == 1 or problem.sparsifies:
+    if outputs == 1 or problem.penalty.sparsifies:
         return np.eye(outputs), np.ones((outputs, 1))
     coupling = problem.source.map_reduce(problem.curvature(theta).coupling)
     # Moving all classes together is left out: it is given the one negative eigenvalue.
@@ -192,7 +190,9 @@ def _between_classes(problem: Problem, theta: Array) -> tuple[Array, Array]:
 def column_curvature(problem: Problem, theta: Array, output: int | None) -> tuple[Array, Array]:
     """Each column's mean weighted by curvature, and the Hessian's diagonal about that mean."""
     loss = problem.loss
-    if problem.past is None and (loss.quadratic or (loss.escapes and not theta[:, 1:].any())):
+    if problem.past is None and (
+        loss.quadratic or not (loss.curvature_depends_on_y or theta[:, 1:].any())
+    ):
         h = loss.diagonal(loss.curvature(theta[:, :1].T, np.zeros(1)))[0]  # That of every row.
         return 0 * problem.spread, (h.mean() if output is None else h[output]) * problem.spread**2
     moments = problem.source.map_reduce(partial(problem.curvature(theta).moments, output))
@@ -208,10 +208,11 @@ class RowSpace(Diagonal):
 
     def __init__(self, problem: Problem, point: Point) -> None:
         super().__init__(problem, point)
-        assert isinstance(problem.source, InMemory)
-        table, loss = problem.source.table, problem.loss
-        self._ridge = float(problem.l2.any())
-        self._scale = np.sqrt(self._invert(problem.l2 if self._ridge else problem.spread**2))
+        table, loss = problem.source.whole(), problem.loss
+        self._ridge = float(problem.penalty.l2.any())
+        self._scale = np.sqrt(
+            self._invert(problem.penalty.l2 if self._ridge else problem.spread**2)
+        )
         self._scale[0] = 0
         h = loss.curvature(table.X.times(self.theta, problem.centre), table.y)
         root = np.sqrt(table.w * loss.diagonal(h).mean(axis=1) / problem.weight)
@@ -219,7 +220,10 @@ class RowSpace(Diagonal):
         rows *= self._scale
         vectors, values, _ = svd(rows.T, full_matrices=False, overwrite_a=True, check_finite=False)
         noise = (
-            16 * EPSILON * np.sqrt(self.firmness) * np.linalg.norm(problem.magnitude * self._scale)
+            16
+            * EPSILON
+            * np.sqrt(self.mean_curvature)
+            * np.linalg.norm(problem.magnitude * self._scale)
         )
         rank = int((values > noise).sum())
         self._basis, self._values = vectors[:, :rank], self.classes * values[:rank] ** 2

@@ -7,7 +7,6 @@ Costs are counts of arithmetic, scaled to about nanoseconds, so no run depends o
 import math
 from typing import NamedTuple
 
-from ...data.source import InMemory
 from ...objective.problem import Point, Problem
 from .class_tree import ROWS_PER_COLUMN, ClassTree
 from .metrics import Dense, Diagonal, Metric, Newton, RowSpace
@@ -43,13 +42,13 @@ def _rung(kind: type[Metric], problem: Problem, columns: int | None = None) -> _
     if kind is RowSpace:
         cost += 0.3 * source.rows**2 * size
     elif kind is not Diagonal:
-        per_row = 0.012 * size**2 if problem.filled else 0.5 * (source.stored / source.rows) ** 2
+        per_row = 0.012 * size**2 if problem.densify else 0.5 * (source.stored / source.rows) ** 2
         if kind is ClassTree:
-            rows = min(source.rows, ROWS_PER_COLUMN * size) if problem.filled else source.rows
+            rows = min(source.rows, ROWS_PER_COLUMN * size) if problem.densify else source.rows
             cost += 2 * outputs * (rows * per_row + 0.01 * size**3 + 1e5)
         else:
             # Without a penalty, it may take eigenvectors to tell which directions are flat.
-            per_cube = 0.03 if problem.penalised else 0.3
+            per_cube = 0.03 if problem.penalty.holds_any else 0.3
             cost += source.rows * per_row * outputs**2 + per_cube * (size * outputs) ** 3
     return _Rung(kind, problem, cost)
 
@@ -58,14 +57,14 @@ def _kinds(problem: Problem) -> list[type[Metric]]:
     """The metrics that suit a problem, cheapest first."""
     source, size = problem.source, 1 + problem.source.width
     count = size * problem.loss.outputs
-    if problem.sparsifies:
+    if problem.penalty.sparsifies:
         return [WorkingSet]
     if problem.past is not None:
         return [Dense if problem.past.hessian.ndim == 2 else Diagonal]
-    wide = source.rows < size / 2 and problem.filled and isinstance(source, InMemory)
+    wide = source.rows < size / 2 and problem.densify and source.table is not None
     if wide and (count > SMALL or size > SMALL / 4):
         return [Diagonal, RowSpace] if source.rows <= LARGEST else [Diagonal]
-    if count <= SMALL and (count == size or not problem.penalised):
+    if count <= SMALL and (count == size or not problem.penalty.holds_any):
         return [Dense]
     room = LARGEST**2 if source.memory is None else min(LARGEST**2, source.memory / 80)
     kinds: list[type[Metric]] = [] if size <= SMALL else [Diagonal]
@@ -121,9 +120,9 @@ class Preconditioner:
     def refresh(self, point: Point) -> Metric:
         """Measure the curvature at this point."""
         kind, rows, _ = self._rungs[0]
-        if rows.sparsifies:
+        if rows.penalty.sparsifies:
             columns = len(in_play(rows, point))
-            if columns * rows.loss.outputs > (LARGEST if rows.filled else LARGEST / 2):
+            if columns * rows.loss.outputs > (LARGEST if rows.densify else LARGEST / 2):
                 self._rungs = [_rung(Diagonal, self.problem)]
             else:
                 self._rungs = [_rung(r.kind, r.rows, columns) for r in self._rungs]

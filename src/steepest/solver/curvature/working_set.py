@@ -19,7 +19,7 @@ def in_play(problem: Problem, point: Point) -> Index:
     room = _FEW // problem.loss.outputs
     if len(free) <= room:
         return free
-    pressure = np.abs(point.gradient).max(axis=0)[1 + free] / problem.l1[1 + free]
+    pressure = np.abs(point.gradient).max(axis=0)[1 + free] / problem.penalty.l1[1 + free]
     inside = point.theta[:, 1 + free].any(axis=0)
     pressure[inside] = np.inf
     count = min(2 * int(inside.sum()) + max(room, 10), int((pressure > _NEAR).sum()))
@@ -37,20 +37,20 @@ class WorkingSet(Metric):
         self._outside[own := np.append(0, 1 + columns)] = False
         every = None if len(own) == size else columns
         whole = hessian(problem, self.theta, every) / problem.weight
-        self.firmness = float(np.diag(whole)[:: len(own)].sum())
+        self.mean_curvature = float(np.diag(whole)[:: len(own)].sum())
         self.hessian = whole if every is None else None
         free = np.tile(problem.free[own], outputs)
         self._at = (size * np.arange(outputs)[:, None] + own).ravel()[free]
-        whole = whole[np.ix_(free, free)] + np.diag(problem.l2[self._at % size])
+        whole = whole[np.ix_(free, free)] + np.diag(problem.penalty.l2[self._at % size])
         # A column that these rows do not bend is given a little curvature, to keep steps finite.
-        least = JITTER * max(self.firmness, JITTER) * problem.spread[self._at % size] ** 2
+        least = JITTER * max(self.mean_curvature, JITTER) * problem.spread[self._at % size] ** 2
         self._scale = 1 / np.sqrt(np.maximum(np.diag(whole), least))
         self._level = whole * self._scale * self._scale[:, None]
         np.fill_diagonal(self._level, 1)
-        self._l1 = problem.l1[self._at % size] * self._scale
+        self._l1 = problem.penalty.l1[self._at % size] * self._scale
 
     def serves(self, point: Point) -> bool:
-        pressing = np.abs(point.gradient) > self.problem.l1 * ENTRY
+        pressing = np.abs(point.gradient) > self.problem.penalty.l1 * ENTRY
         return not (pressing | (point.theta != 0))[:, self._outside].any()
 
     def solve(self, gradient: Array) -> Array:

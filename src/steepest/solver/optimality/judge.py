@@ -46,11 +46,17 @@ class Judge:
         self.tol, self._exact = tol, _STUCK if plain else 1.0
         self._may_escape = separation.may_escape(self.problem)
         # A gross outlier can dwarf the rest of Huber's objective, so `tol` holds its step too.
-        self._local = _LOCAL if self.problem.loss.escapes else min(_LOCAL, 100 * math.sqrt(tol))
+        self._local = (
+            _LOCAL if self.problem.loss.exponential_tail else min(_LOCAL, 100 * math.sqrt(tol))
+        )
 
     def floor(self, point: Point) -> float:
         """The loss that rounding alone would leave in a perfect fit."""
-        return self.preconditioner.at(point).firmness * self.problem.excusable(point.theta) / 2
+        return (
+            self.preconditioner.at(point).mean_curvature
+            * self.problem.allowed_rounding(point.theta)
+            / 2
+        )
 
     def noise(self, point: Point) -> float:
         """By how much rounding may move the objective."""
@@ -81,9 +87,11 @@ class Judge:
                 gap, verdict=self._unbounded(self._lone_escape) if done or last else None
             )
         if problem.loss.quadratic:
-            is_bound = (metric.exact or problem.penalised) and not problem.sparsifies
+            is_bound = (
+                metric.exact or problem.penalty.holds_any
+            ) and not problem.penalty.sparsifies
             return self._verdict(point, Finding(gap, is_bound))
-        if (gap <= self.tol or last) and (metric.exact or not problem.penalised):
+        if (gap <= self.tol or last) and (metric.exact or not problem.penalty.holds_any):
             return self._checked(point, gap, last)
         return self._verdict(point, Finding(gap))
 
@@ -107,7 +115,7 @@ class Judge:
                 return Finding(gap, verdict=self._unbounded(way))
         elif self._may_escape and settled and preconditioner.climb(point):
             return self(point, last)
-        futile = (last or problem.loss.escapes) and gap <= min(self.tol, _FUTILE)
+        futile = (last or problem.loss.exponential_tail) and gap <= min(self.tol, _FUTILE)
         if ahead * doubt > self._local and gain > self.floor(point) and not futile:
             return Finding(gap)
         return self._verdict(point, Finding(gap * doubt))
@@ -132,13 +140,13 @@ class Judge:
         excess *= (1 - floor / gain) / preconditioner.share if gain > floor else 1
         if not problem.loss.quadratic:
             excess *= 2  # An exponential tail has twice the fall that its parabola predicts.
-        if problem.sparsifies and not preconditioner.at(point).exact:
+        if problem.penalty.sparsifies and not preconditioner.at(point).exact:
             excess = min(excess, self._duality_gap(point) + gain)
         return min(excess / point.loss, 1.0)
 
     def _duality_gap(self, point: Point) -> float:
         """From convexity, and the fact that no optimum has an L1 term above the objective."""
-        l1, held = self.problem.l1, self.problem.l1 > 0
+        l1, held = self.problem.penalty.l1, self.problem.penalty.l1 > 0
         theta, gradient = point.theta[:, held], point.gradient[:, held]
         overshoot = max(float((np.abs(gradient) / l1[held]).max()) - 1, 0)
         slack = float((np.abs(theta) * (l1[held] + gradient * np.sign(theta))).sum())
@@ -181,10 +189,10 @@ def _changes(here: Curvature, earlier: Array, step: Array, block: Block) -> Arra
         if chunk.weights is not None:
             values, y = values[:, chunk.weights > 0], y[chunk.weights > 0]
         eta, moves = values[: loss.outputs], np.abs(values[loss.outputs :])
-        far = np.abs(eta if loss.escapes else eta - y)
+        far = np.abs(eta if loss.exponential_tail else eta - y)
         if far.max(initial=0) > _TAIL * loss.reach:
             moves /= np.maximum(1, far.max(axis=0) / (_TAIL * loss.reach))
-        settled = loss.escapes and loss.settled(eta.T, y, separation.SETTLED).any()
+        settled = loss.may_lack_optimum and loss.settled(eta.T, y, separation.SETTLED).any()
         longest = moves.reshape(2, -1).max(axis=1, initial=0) / loss.reach
         found = np.maximum(found, np.append(longest, settled))
     return found

@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from ...base.arrays import Array
-from ...data.matrix import Moments
+from ...data.moments import Moments
 from ...data.source import Block
-from ...objective.losses import Loss, Poisson
+from ...objective.losses import Loss
 from ...objective.problem import Point, Problem, units
 from ...objective.sums import Curvature
 from ..curvature.metrics import Dense
@@ -30,25 +30,34 @@ _PART = 0.05
 
 def may_escape(problem: Problem) -> bool:
     """A penalty holds every effect, but the intercept runs off if a class has no weight."""
-    if not problem.loss.escapes:
+    if not problem.loss.may_lack_optimum:
         return False
-    return not problem.penalised or bool(problem.free[0] and not problem.statistics.totals.all())
+    return not problem.penalty.holds_any or bool(
+        problem.free[0] and not problem.statistics.totals.all()
+    )
 
 
 def total_escape(problem: Problem, point: Point) -> Array | None:
     """Theta itself is such a direction if every row lies on its right side."""
     statistics = problem.statistics
-    if isinstance(problem.loss, Poisson):
+    if not problem.loss.classifies:
         if statistics.totals.any():  # Only an infinite predictor fits a zero count exactly.
             zeros = statistics.target.nonzero[0] < statistics.weight - statistics.lightest / 2
             exact = point.loss * problem.weight < _SLACK * statistics.lightest * min(
                 1, statistics.target.mean[0]
             )
-            return point.theta * problem.free if zeros and exact and not problem.penalised else None
+            return (
+                point.theta * problem.free
+                if zeros and exact and not problem.penalty.holds_any
+                else None
+            )
         if problem.free[0]:
             return -np.eye(*point.theta.shape)
     # A row on the wrong side has a loss of at least log 2.
-    if problem.penalised or point.loss * problem.weight >= statistics.lightest * math.log(2) / 2:
+    if (
+        problem.penalty.holds_any
+        or point.loss * problem.weight >= statistics.lightest * math.log(2) / 2
+    ):
         return None
     return point.theta * problem.free if _proves(problem, point.theta * problem.free) else None
 
@@ -123,7 +132,7 @@ def lone_escape(problem: Problem) -> Array | None:
     direction, movable = np.zeros(problem.constant.shape), problem.free[1:].copy()
     for span in problem.schema.spans.values():
         movable[span] = True  # A dropped level moves when all the others move together.
-    if problem.penalised:
+    if problem.penalty.holds_any:
         direction[:, 0] = -1.0 * (problem.statistics.totals == 0)
     else:
         for label in range(len(problem.statistics.totals)):

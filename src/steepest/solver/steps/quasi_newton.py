@@ -80,9 +80,9 @@ def _search(
     slope = problem.slope(point)
     direction = -memory.solve(slope, guess, rescale=rescale)
     signs = None
-    if problem.sparsifies:
+    if problem.penalty.sparsifies:
         signs = np.sign(np.where(point.theta == 0, -slope, point.theta))
-        direction *= (point.theta != 0) | (direction * signs > 0) | (problem.l1 == 0)
+        direction *= (point.theta != 0) | (direction * signs > 0) | (problem.penalty.l1 == 0)
     start = Trial(0.0, point.loss, float(np.vdot(slope, direction)), point)
     if not start.slope < 0:
         return None
@@ -101,12 +101,14 @@ def _probe(
 ) -> Trial[Point]:
     theta = theta + length * direction
     if signs is not None:
-        crossed = (theta * signs < 0) & (problem.l1 > 0)
+        crossed = (theta * signs < 0) & (problem.penalty.l1 > 0)
         theta, direction = np.where(crossed, 0, theta), np.where(crossed, 0, direction)
     point = problem.evaluate(theta)
     with np.errstate(all="ignore"):
         slope = (
-            point.gradient + problem.l1 * np.sign(theta) if problem.sparsifies else point.gradient
+            point.gradient + problem.penalty.l1 * np.sign(theta)
+            if problem.penalty.sparsifies
+            else point.gradient
         )
         return Trial(length, point.loss, float(np.vdot(slope, direction)), point)
 

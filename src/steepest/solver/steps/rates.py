@@ -6,22 +6,23 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ...base.arrays import Array
+from ...base.options import option, setting
+from ...data.matrix import Matrix
 from ...data.source import Block
 from ...descent.loop import Regime
 from ...descent.rules import Rule
-from ...objective.losses import Loss, Poisson
+from ...objective.losses import Loss, Squared
 from ...objective.problem import Problem
-from ...objective.sums import Curvature
+from ...objective.sums import Curvature, squared_lengths
 from ..curvature.factor import largest_eigenvalue
 from ..curvature.metrics import Newton
 
 # A rule that normalises its steps is given this share of the distance to go, for each step.
 _STRIDE = 0.03
+# Under an exponential tail, that distance moves no predictor by more than about this.
 _REACHES = 3.0
-_AUTOMATIC = "leave method and learning_rate at 'auto'"
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,15 @@ class Rates:
     @cached_property
     def _largest_curvature(self) -> float:
         problem = self.problem
-        rule = partial(_most_curvature, problem.loss)
-        curvature = Curvature(Loss(), problem.centre, problem.constant[:1], problem.filled, rule)
+        most = partial(_most_curvature, problem.loss)
+        curvature = Curvature(
+            Squared(), problem.centre, problem.constant[:1], problem.densify, most
+        )
 
         def times(user: Array) -> Array:
             theta = problem.from_user(user * problem.free)
-            bent = problem.source.map_reduce(partial(curvature.times, theta[None]))[0]
-            return problem.gradient_to_user(bent / problem.weight) + problem.l2 * user
+            product = problem.source.map_reduce(partial(curvature.times, theta[None]))[0]
+            return problem.gradient_to_user(product / problem.weight) + problem.penalty.l2 * user
 
         return self.factor * largest_eigenvalue(times, (1, len(problem.free))) or 1.0
 
@@ -66,13 +69,13 @@ class Rates:
             # Every coefficient moves that far, so the steepest must not undo all the gain.
             steep = 3 * math.sqrt(2 * gain * self.factor / self._largest_curvature)
             distance = min(float(np.abs(problem.to_user(step)).max()), steep) or 1.0
-            if problem.loss.escapes:  # Far from the optimum, its Newton step means little.
+            if problem.loss.exponential_tail:  # Far from the optimum, its Newton step means little.
                 distance = min(distance, _REACHES / float(np.linalg.norm(problem.magnitude)))
             noise = math.sqrt(self.batch / problem.source.rows) if self.batch else 1.0
             return _STRIDE * distance * noise / float(direction)
         if self.batch is None:
-            # Momentum would carry a Poisson fit far up its exponential.
-            damping = float(direction) if isinstance(problem.loss, Poisson) else 1.0
+            # Momentum would carry a fit with a log link far up its exponential.
+            damping = float(direction) if problem.loss.link.multiplicative else 1.0
             return 1 / self._largest_curvature / damping
         steepest_row = problem.source.map_reduce(partial(_steepest_row, problem.loss), max)
         steepest_row *= self.factor * problem.source.rows / problem.weight
@@ -80,23 +83,28 @@ class Rates:
 
     def advise(self, rate: float, regime: Regime) -> str:
         """The remedy for what a rate did."""
+        automatic = f"leave {setting('method')} and {setting('learning_rate')} at 'auto'"
         if regime is Regime.SLOW:
             if rate < self.good / 3:
-                return f"Try learning_rate={self.good:.3g}, or {_AUTOMATIC}."
+                return f"Try {_as_option(self.good)}, or {automatic}."
             return (
-                "A much larger rate would be unstable. Raise max_iter, or "
-                f"{_AUTOMATIC}, which copes with unequal and correlated columns."
+                f"A much larger rate would be unstable. Raise {setting('max_iter')}, or "
+                f"{automatic}, which copes with unequal and correlated columns."
             )
-        lower = f"learning_rate={min(self.good, rate / 2):.3g}"
         if self.batch and regime is Regime.OSCILLATING:
             return (
                 "Steps on a few rows hover around the optimum at any constant rate. Try a schedule "
-                f"such as InverseTime({min(self.good, rate):.3g}), or {_AUTOMATIC}."
+                f"such as InverseTime({min(self.good, rate):.3g}), or {automatic}."
             )
+        remedy = f"Try {_as_option(min(self.good, rate / 2))}, or {automatic}."
         if self.batch is None and self.problem.loss.quadratic and not self.rule.normalised:
             limit = self.rule.stability / self._largest_curvature
-            return f"Only rates below {limit:.6g} are stable here. Try {lower}, or {_AUTOMATIC}."
-        return f"Try {lower}, or {_AUTOMATIC}."
+            return f"Only rates below {limit:.6g} are stable here. {remedy}"
+        return remedy
+
+
+def _as_option(rate: float) -> str:
+    return option("learning_rate", float(f"{rate:.3g}"))
 
 
 def _most_curvature(loss: Loss, eta: Array, y: Array) -> Array:
@@ -104,9 +112,5 @@ def _most_curvature(loss: Loss, eta: Array, y: Array) -> Array:
 
 
 def _steepest_row(loss: Loss, block: Block) -> float:
-    def of(chunk: Block) -> float:
-        rows = chunk.X.by_rows().astype(np.float64, copy=False)
-        squares = rows.power(2).sum(axis=1) if issparse(rows) else np.einsum("ij,ij->i", rows, rows)
-        return float((chunk.w * loss.most_curvature(chunk.y) * (1 + squares)).max())
-
-    return max(map(of, block.chunks(1 + block.X.dense_width)))
+    lengths = squared_lengths(Matrix.by_rows, 1 + block.X.dense_width, block)
+    return float((block.w * loss.most_curvature(block.y) * (1 + lengths)).max())

@@ -5,16 +5,18 @@ as the snapshots converge. Steep rows are drawn more often, and count for less e
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import vstack
 
 from ...base.arrays import Array, Index
-from ...data.matrix import Matrix
-from ...data.source import Block, InMemory
+from ...data.parts import Compressed
+from ...data.source import Block
 from ...kernels.epochs import reduced_steps
 from ...objective.problem import Point, Problem
+from ...objective.sums import predictors, squared_lengths
 from ..method import Move
 from ..optimality.judge import Judge
 from .whitening import whitening
@@ -22,6 +24,8 @@ from .whitening import whitening
 # An epoch ends at the mean of the points that end the last three quarters of its segments.
 _SEGMENTS = 24
 _SEGMENT_VALUES = 500_000
+# Up to this many coefficients, a whitened row may be dense whatever the table is.
+_DENSE_VALUES = 2048
 # The rows are whitened again once a predictor has moved by this share of the loss's reach.
 _DRIFT = 0.5
 # An epoch that raises the objective is taken back, and steps are halved, down to this share.
@@ -37,14 +41,17 @@ def descend(
     most_steps: float,
 ) -> Iterator[Move]:
     """Yield after every step, or else after each epoch and at the last step."""
-    problem, steps, caution, draws = judge.problem, 0, 1.0, None
-    assert isinstance(problem.source, InMemory)
-    table, size = problem.source.table, point.theta.size
-    per_row = len(point.theta) * (1 + table.X.stored // len(table)) if size > 2048 else size
+    problem = judge.problem
+    table = problem.source.whole()
+    steps = 0
+    caution = 1.0
+    draws = None
+    per_row = point.theta.size
+    if per_row > _DENSE_VALUES:
+        per_row = len(point.theta) * (1 + table.X.stored // len(table))
     longest = batch * max(1, min(len(table) // _SEGMENTS, _SEGMENT_VALUES // per_row) // batch)
     while caution > _LEAST_CAUTION:
-        chunks = table.chunks(1 + table.X.dense_width)
-        eta = np.concatenate([chunk.X.times(point.theta, problem.centre) for chunk in chunks])
+        eta = predictors(problem.centre, point.theta, table)
         if draws is None or np.abs(eta - draws.eta).max() > _DRIFT * problem.loss.reach:
             draws = _Draws(problem, table, point.theta, eta)
         order = draws.shuffled(rng)[: int(min(len(table), (most_steps - steps) * batch))]
@@ -77,10 +84,10 @@ class _Draws:
         y, w = table.y.astype(np.float64), table.w / problem.weight
         h = problem.loss.diagonal(problem.loss.curvature(eta * (w > 0)[:, None], y))
         curvature = np.zeros(len(table))
-        for chunk in table.chunks(1 if white.sparse else theta.shape[1]):
-            own = slice(chunk.start, chunk.start + len(chunk))
-            for k in range(len(theta)):
-                curvature[own] += w[own] * h[own, k] * (white.rows(chunk.X, k) ** 2).sum(axis=1)
+        scratch = 1 if white.sparse else theta.shape[1]
+        for k in range(len(theta)):
+            lengths = squared_lengths(partial(white.rows, output=k), scratch, table)
+            curvature += w * h[:, k] * lengths
         self._chance = (1 / len(table) + curvature / (curvature.sum() or 1)) / 2
         self._chance /= self._chance.sum()
         self._gains = w / self._chance
@@ -104,8 +111,8 @@ class _Draws:
         for rows in segments:
             X = table.X.take(rows)
             parts = [white.rows(X, k) for k in range(len(move))]
-            Z = Matrix.of_csr(vstack(parts, "csr")).sparse if white.sparse else np.vstack(parts)
+            Z = Compressed.of(vstack(parts, "csr")).arrays if white.sparse else np.vstack(parts)
             data = (Z, table.y[rows].astype(np.float64), eta[rows], step * self._gains[rows])
             state = (pull, shrink, move, np.zeros(move.shape, np.int64), slopes)
-            reduced_steps(white.sparse)(*data, batch, loss.code, loss.delta, *state)
+            reduced_steps(loss.row_loss, white.sparse)(*data, batch, loss.parameter, *state)
             yield move

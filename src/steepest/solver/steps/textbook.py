@@ -8,8 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ...base.arrays import Array, Values
-from ...data.matrix import Matrix
-from ...data.source import InMemory
+from ...data.parts import Compressed
 from ...descent.rules import Plain, Stepper
 from ...descent.schedules import Rate, rate_at
 from ...kernels import epochs
@@ -32,8 +31,7 @@ def batch_steps(
         now = rate_at(rate, stepper.steps)
         with np.errstate(all="ignore"):
             user = stepper.move(user, factor * problem.gradient_to_user(point.gradient), now)
-            if problem.sparsifies:
-                user -= np.clip(user, -now * problem.l1, now * problem.l1)
+            user = problem.penalty.prox(user, now)
             point = problem.evaluate(problem.from_user(user))
         yield Move(point, 1, now)
 
@@ -45,14 +43,13 @@ class Epochs:
         self, problem: Problem, stepper: Stepper, rate: Rate, batch: int, factor: float | None
     ) -> None:
         """A step's gradient is `factor` times its rows' mean, or their sum if that is None."""
-        assert isinstance(problem.source, InMemory)
         self.problem, self.stepper, self.rate = problem, stepper, rate
         self.batch, self.factor = batch, factor
-        table = problem.source.table
+        table = problem.source.whole()
         rows = table.X.by_rows()
         self._sparse = issparse(rows)
         self._data: tuple[Any, Array, Array] = (
-            Matrix.of_csr(rows).sparse if self._sparse else rows,
+            Compressed.of(rows).arrays if self._sparse else rows,
             table.y.astype(np.float64, copy=False),
             table.w,
         )
@@ -66,11 +63,8 @@ class Epochs:
         while True:
             order = rng.permutation(problem.source.rows)
             order = order[: int(min(len(order), (most_steps - stepper.steps) * self.batch))]
-            for rows in (
-                np.split(order, range(self.batch, len(order), self.batch))
-                if every_step
-                else [order]
-            ):
+            ends = range(self.batch, len(order), self.batch) if every_step else ()
+            for rows in np.split(order, ends):
                 before = stepper.steps
                 self._steps(user, rows)
                 with np.errstate(all="ignore"):
@@ -84,7 +78,7 @@ class Epochs:
             batch = min(self.batch, len(order) - done)
             steps = min((len(order) - done) // batch, max(_CALL_STEPS, source.width))
             rates = self._rates(steps)
-            decay = float(rates.max() * self.problem.l2.max())
+            decay = float(rates.max() * self.problem.penalty.l2.max())
             lazy = self._sparse and type(self.stepper.rule) is Plain and decay <= _LAZY_DECAY
             values = batch * (1 + source.stored // source.rows) + (0 if lazy else source.width)
             rates = rates[: max(1, _CALL_VALUES // (values * len(user)))]
@@ -105,16 +99,18 @@ class Epochs:
         mean_weight = problem.weight / problem.source.rows
         gain = 1.0 if self.factor is None else self.factor / (batch * mean_weight)
         free = problem.free.astype(np.float64)
-        shared = (*self._data, order, batch, gain, loss.code, loss.delta, problem.l2, free, rates)
+        shared = (*self._data, order, batch, gain, loss.parameter, problem.penalty.l2, free, rates)
         if lazy:
             terms = np.arange(1, 1 + (math.ceil(-16 / math.log10(decay)) if decay else 0))
             powers = np.zeros((1 + len(rates), len(terms)))
             np.cumsum(rates[:, None] ** terms / terms, axis=0, out=powers[1:])
             current = np.zeros(len(free), np.int64)
-            epochs.lazy_steps(*shared, powers, user, current, np.empty((batch, len(user))))
+            epochs.lazy_steps(loss.row_loss)(
+                *shared, powers, user, current, np.empty((batch, len(user)))
+            )
         else:
             state = (stepper.steps, stepper.settings, user, stepper.a, stepper.b)
             scratch = (np.zeros(user.shape), np.empty(len(user)))
-            epochs.rule_steps(stepper.rule.update, self._sparse, batch == 1 and not self._sparse)(
-                *shared, *state, *scratch
-            )
+            single = batch == 1 and not self._sparse
+            steps = epochs.rule_steps(loss.row_loss, stepper.rule.update, self._sparse, single)
+            steps(*shared, *state, *scratch)

@@ -67,15 +67,15 @@ def _joint_basis(problem: Problem, theta: Array, output: int) -> tuple[Array, Ar
     """Directions that whiten one output's curvature, and the penalty's share of it in each."""
     gram = problem.source.map_reduce(partial(problem.curvature(theta).gram, output))
     gram /= problem.weight
-    free, l2 = problem.free, problem.l2[problem.free]
+    free, l2 = problem.free, problem.penalty.l2[problem.free]
     sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
     whole = gram[np.ix_(free, free)] + np.diag(l2)
 
     def times(columns: Array) -> Array:
         vectors = np.zeros((columns.shape[1], *theta.shape))
         vectors[:, output, free] = columns.T
-        bent = problem.source.map_reduce(partial(problem.curvature(theta).times, vectors))
-        return np.asarray(bent[:, output, free].T / problem.weight + l2[:, None] * columns)
+        product = problem.source.map_reduce(partial(problem.curvature(theta).times, vectors))
+        return np.asarray(product[:, output, free].T / problem.weight + l2[:, None] * columns)
 
     found = factor(whole, times, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
     whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
@@ -94,33 +94,39 @@ class _Scaled(Whitening):
     """For many columns: each by its own curvature. Sparse ones are not centred."""
 
     def __init__(self, problem: Problem, theta: Array) -> None:
-        self._centre, self.sparse = problem.centre, not problem.filled
+        self._centre, self.sparse = problem.centre, not problem.densify
         self._shift = np.append(0.0, problem.centre) * self.sparse
         self._shift[: 1 + problem.source.dense_width] = 0
         curvature = np.empty(theta.shape)
         for k in range(len(theta)):
             mean, about_mean = column_curvature(problem, theta, k)
-            curvature[k] = about_mean + about_mean[0] * (mean + self._shift) ** 2 + problem.l2
-        if (held := problem.l2 > 0).any() and problem.source.rows < problem.source.width:
+            curvature[k] = (
+                about_mean + about_mean[0] * (mean + self._shift) ** 2 + problem.penalty.l2
+            )
+        if (held := problem.penalty.l2 > 0).any() and problem.source.rows < problem.source.width:
             # Steps scaled as the penalty is stay in the span of the rows, as the optimum does.
             # Outside it only the penalty pulls, and slowly. So only steep columns go their own way.
-            ratio = curvature[:, held] / problem.l2[held]
-            curvature[:, held] = problem.l2[held] * np.maximum(ratio, _STEEP * np.median(ratio))
+            ratio = curvature[:, held] / problem.penalty.l2[held]
+            curvature[:, held] = problem.penalty.l2[held] * np.maximum(
+                ratio, _STEEP * np.median(ratio)
+            )
         usable = problem.free & (curvature > 0)
         self._scale = np.divide(1, np.sqrt(curvature), where=usable, out=np.zeros(theta.shape))
-        self.penalty = problem.l2 * self._scale**2
+        self.penalty = problem.penalty.l2 * self._scale**2
 
         def times(move: Array) -> Array:
             task = partial(problem.curvature(theta).times, self.to_theta(move)[None])
-            bent = problem.source.map_reduce(task)[0] / problem.weight
-            return self.from_gradient(bent) + self.penalty * move
+            product = problem.source.map_reduce(task)[0] / problem.weight
+            return self.from_gradient(product) + self.penalty * move
 
         self.largest = largest_eigenvalue(times, theta.shape) or 1.0
 
     def rows(self, X: Matrix, output: int) -> Any:
         if not self.sparse:
             return X.design(self._centre) * self._scale[output]
-        rows = hstack([csr_array(X.dense_design(self._centre)), X.csr()], "csr", np.float64)
+        rows = hstack(
+            [csr_array(X.dense_design(self._centre)), X.compressed().csr()], "csr", np.float64
+        )
         rows.data *= self._scale[output, rows.indices]
         return rows
 

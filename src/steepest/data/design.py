@@ -1,0 +1,38 @@
+"""From a table's features to the matrix that a model is fitted on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..base.arrays import Mask
+from .features import Features
+from .matrix import Matrix
+from .parts import Codes
+from .schema import Schema
+
+
+class Unseen(NamedTuple):
+    """The rows of one category whose level the model does not have."""
+
+    position: int
+    rows: Mask
+    levels: list[str]
+
+
+def design_matrix(schema: Schema, features: Features) -> tuple[Matrix, list[Unseen]]:
+    """The numbers, followed by the categories' indicators. An unseen level gets none."""
+    numbers = features.numbers
+    if not schema.levels:
+        return numbers, []
+    codes = np.empty((len(numbers), len(schema.levels)), np.int32)
+    unseen = []
+    for k, (position, levels) in enumerate(schema.levels.items()):
+        coded = features.categories[position]
+        first = schema.spans[position].start - numbers.width
+        known = {level: first + j for j, level in enumerate(levels)}
+        lookup = np.array([known.get(level, -1) for level in coded.levels], dtype=np.int32)
+        codes[:, k] = found = lookup.take(coded.codes)
+        if (rows := found < 0).any():
+            strangers = [coded.levels[code] for code in np.unique(coded.codes[rows])]
+            unseen.append(Unseen(position, rows, strangers))
+    return Matrix(numbers.dense, Codes(codes, schema.width - numbers.width)), unseen

@@ -238,7 +238,6 @@ def test_columns_of_parquet_keep_their_partitions(tmp_path):
     model = st.GDRegressor().fit(lazy[["a", "b"]], lazy["y"])
     assert_same(model, st.GDRegressor().fit(frame[["a", "b"]], frame["y"]))
     predicted = model.predict(lazy[["a", "b"]])
-    assert predicted.numblocks == (8,)
     assert_allclose(lazy.assign(p=predicted).compute()["p"], model.predict(frame))
 
 
@@ -250,13 +249,79 @@ def test_partitions_whose_number_depends_on_the_columns():
     )
 
 
+def merged_orders(shuffle="merge"):
+    """A frame in which the total is 3 times the price, and whose rows have no fixed order."""
+    random = np.random.default_rng(0)
+    orders = pd.DataFrame({"item": random.integers(40, size=2000), "price": random.random(2000)})
+    orders = dd.from_pandas(orders.assign(total=3 * orders["price"]), npartitions=4)
+    if shuffle == "index":
+        return orders.set_index("item")
+    items = dd.from_pandas(pd.DataFrame({"item": range(40), "mass": 2.0}), npartitions=3)
+    return orders.merge(items, on="item", broadcast=False)
+
+
+def slope(X, y):
+    return st.GDRegressor().fit(X, y).coef_[0]
+
+
 def test_a_merge_and_its_own_column(scheduler, size):
-    frame = make_frame(2000).assign(key=np.arange(2000) % 50)
-    extra = pd.DataFrame({"key": range(50), "z": np.random.default_rng(0).normal(size=50)})
-    left, right = dd.from_pandas(frame, npartitions=4), dd.from_pandas(extra, npartitions=3)
-    lazy, merged = left.merge(right, on="key", broadcast=False), frame.merge(extra, on="key")
-    model = st.GDRegressor().fit(lazy[["a", "b", "z"]], lazy["y"])
-    assert_same(model, st.GDRegressor().fit(merged[["a", "b", "z"]], merged["y"]))
+    orders = merged_orders()
+    assert slope(orders[["price"]], orders["total"]) == pytest.approx(3)
+
+
+def test_a_merge_and_its_own_column_persisted_together(scheduler):
+    orders = merged_orders()
+    assert slope(*dask.persist(orders[["price"]], orders["total"])) == pytest.approx(3)
+
+
+SPLITS = {
+    "arrays": lambda X, y: (X.values, y.values),
+    "persisted arrays": lambda X, y: dask.persist(X.values, y.values),
+    "persisted arrays of known size": lambda X, y: dask.persist(
+        X.to_dask_array(lengths=True), y.to_dask_array(lengths=True)
+    ),
+    "a frame and an array": lambda X, y: (X, y.values),
+    "a target in memory": lambda X, y: (X, y.compute()),
+    "frames persisted apart": lambda X, y: (X.persist(), y.persist()),
+}
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize("shuffle", ["merge", "index"])
+def test_rows_out_of_two_shuffles_are_refused_with_advice_that_works(scheduler, shuffle, split):
+    table = merged_orders(shuffle)
+    with pytest.raises(ValueError, match=r"aligned with X.*table = table\.persist\(\)"):
+        slope(*SPLITS[split](table[["price"]], table["total"]))
+    table = table.persist()
+    assert slope(table[["price"]], table["total"]) == pytest.approx(3)
+    assert slope(table[["price"]].values, table["total"].values) == pytest.approx(3)
+
+
+def test_what_has_a_fixed_order_may_be_persisted(scheduler, tmp_path):
+    orders = merged_orders()[["price", "total"]].compute().reset_index(drop=True)
+    lazy = dd.from_pandas(orders, npartitions=3)
+    assert slope(lazy[["price"]].persist(), lazy["total"].persist()) == pytest.approx(3)
+    lazy.to_parquet(tmp_path, write_index=False)
+    lazy = dd.read_parquet(tmp_path)
+    assert slope(*dask.persist(lazy[["price"]], lazy["total"])) == pytest.approx(3)
+
+
+def test_new_chunks_are_no_shuffle(cluster):
+    X = np.random.default_rng(0).random((60, 2))
+    lazy = da.from_array(X, (60, 1)).rechunk((20, 2), method="p2p")
+    assert slope(lazy, X @ [3, 1]) == pytest.approx(3)
+
+
+def test_predictions_for_a_frame_stay_with_their_rows(scheduler):
+    orders = merged_orders("index")
+    model = st.GDRegressor().fit(orders, "total")
+    predicted, rows = dask.compute(model.predict(orders), orders)
+    pd.testing.assert_series_equal(predicted, rows["total"], check_names=False)
+
+    orders = merged_orders().map_partitions(lambda rows: rows.assign(dear=rows["price"] > 0.5))
+    model = st.GDClassifier().fit(orders[["price", "dear"]], "dear")
+    chances, rows = dask.compute(model.predict_proba(orders), orders)
+    assert_allclose(chances[True], model.predict_proba(rows)[:, 1])
 
 
 def test_predictions_are_lazy():

@@ -165,18 +165,29 @@ def _column(series: Any, coded: bool) -> Values | Coded:
         raise not_finite(0, series.name, np.nan)
     elif dtype not in (nw.String, nw.Categorical, nw.Enum):
         raise _unusable(series.name, dtype)
+    if series.implementation.is_polars():
+        return _polars_categories(series.to_native())
+    return _arrow_categories(series.to_arrow())
+
+
+def _polars_categories(column: Any) -> Coded:
     import polars as pl
 
-    column = series.to_polars()
-    declared = dtype == nw.Enum or (dtype == nw.Categorical and series.implementation.is_pyarrow())
-    if dtype == nw.Enum:
+    declared = column.dtype == pl.Enum
+    if declared:
         values = column.dtype.categories
     else:
-        found = series.cat.get_categories().to_polars() if declared else column
-        values = found.unique(maintain_order=True).drop_nulls()
+        values = column.unique(maintain_order=True).drop_nulls()
         column = column.cast(pl.String).cast(pl.Enum(values.cast(pl.String)))
     codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     return Coded(codes, _labels(values), declared)
+
+
+def _arrow_categories(column: Any) -> Coded:
+    declared = hasattr(column, "dictionary")
+    coded = column.dictionary_encode()
+    codes = coded.indices.cast("int32").fill_null(-1).to_numpy()
+    return Coded(codes, _labels(coded.dictionary.to_pylist()), declared)
 
 
 def _labels(values: Any) -> list[str]:

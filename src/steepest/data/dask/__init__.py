@@ -1,5 +1,6 @@
 """Dask's arrays, frames and clusters as tables in pieces."""
 
-from .collections import map_rows, pieces_of
+from .collections import pieces_of
+from .rowwise import map_rows
 
 __all__ = ["map_rows", "pieces_of"]

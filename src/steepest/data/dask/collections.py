@@ -9,67 +9,38 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.base import get_scheduler, is_dask_collection
+from dask.base import is_dask_collection
 from dask.core import flatten
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
-from ...base.arrays import Values
-from ..features import BadRow
 from ..pieces import Pieces
-from ..target import read_vector
-from ..threads import own_threads
+from ..target import read_vector, refuse_other_order
 from .checksum import checksum
-from .passes import Graph, OnDask, Piece, new_name
-
-_REMEDY = (
-    "Keep it as a column of X and pass its name, or give both known chunk sizes, with "
-    "to_dask_array(lengths=True) or compute_chunk_sizes()."
+from .order import (
+    ONE_TABLE,
+    index_shows_order,
+    past_shuffles,
+    persisted_apart,
+    shuffles,
+    unsure_order,
 )
+from .passes import Graph, OnDask, Piece, new_name, scheduler_of
 
 
 def pieces_of(X: Any, y: Any, weights: Any) -> Pieces:
     """X in its own partitions, on the scheduler that would compute it. Nothing is computed yet."""
-    _check(X)
-    get = get_scheduler(collections=[X])
+    check_table(X)
+    get = scheduler_of(X)
     lazy = list(filter(is_dask_collection, (X, y, weights)))
     # Anything derived is computed twice before it is kept, which shows whether it is repeatable.
     size = sum(array.nbytes for array in lazy) if all(map(_is_source, lazy)) else inf
     return OnDask(partial(_pieces, X, {"y": y, "sample_weight": weights}, get), get, size)
 
 
-def map_rows(X: Any, function: Callable[[Any], Values], blank: Values) -> Any:
-    """A lazy array of `function(piece)`, in X's chunks. `blank` is the result for no rows."""
-    _check(X)
-    # An array is left as it is. Optimising would drop the references to its persisted blocks.
-    rows = _of_array(X) if isinstance(X, da.Array) else _of_frames([X])[0]
-    lengths = _known_lengths(X)
-    starts = None if lengths is None else [0, *accumulate(lengths)]
-    tasks, keys = rows.sending("apply", _apply, (function, blank, starts))
-    name, rest = new_name("predict"), (0,) * (blank.ndim - 1)
-    for number, key in enumerate(keys):
-        tasks[name, number, *rest] = Task((name, number, *rest), np.asarray, TaskRef(key))
-    chunks = (lengths or (np.nan,) * len(keys), *((size,) for size in blank.shape[1:]))
-    return da.Array(tasks, name, chunks, meta=blank)
-
-
-def _apply(shared: tuple[Any, Values, list[int] | None], number: int, rows: Any) -> Any:
-    function, blank, starts = shared
-    if not rows.shape[0]:
-        return blank
-    try:
-        with own_threads(1):
-            return function(rows)
-    except BadRow as fault:
-        if starts:
-            raise fault.moved(starts[number]) from None
-        template, row = fault.args
-        raise BadRow(template.replace("ROW", f"ROW of partition {number}", 1), row) from None
-
-
-def _check(X: Any) -> None:
+def check_table(X: Any) -> None:
     if not (is_dask_dataframe(X) or (isinstance(X, da.Array) and X.ndim == 2)):
         kind = f"of shape {X.shape}" if isinstance(X, da.Array) else f"a {type(X).__name__}"
         raise ValueError(f"X must be a Dask data frame or a 2D Dask array, but it is {kind}.")
@@ -77,7 +48,7 @@ def _check(X: Any) -> None:
 
 def _is_source(array: Any) -> bool:
     """Whether it has a known size and is derived from no other, as after `persist`."""
-    return bool(_known_lengths(array)) and len(array.__dask_graph__()) == array.npartitions
+    return bool(known_lengths(array)) and len(array.__dask_graph__()) == array.npartitions
 
 
 def _count(collection: Any) -> int:
@@ -86,7 +57,7 @@ def _count(collection: Any) -> int:
     return int(collection.numblocks[0] if is_array else collection.npartitions)
 
 
-def _known_lengths(collection: Any) -> tuple[int, ...] | None:
+def known_lengths(collection: Any) -> tuple[int, ...] | None:
     if isinstance(collection, da.Array) and not isnan(collection.shape[0]):
         return tuple(collection.chunks[0])
     return None
@@ -98,9 +69,11 @@ def _pieces(X: Any, vectors: dict[str, Any], get: Callable[..., Any]) -> Graph:
     for name, vector in lazy.items():
         if not (vector.ndim if isinstance(vector, da.Array) else hasattr(type(vector), "dropna")):
             raise ValueError(f"{name} must be a Dask array or series with a value for each row.")
+    refuse_other_order(given)
+    by_labels = {name for name in lazy if _needs_labels(X, name, lazy[name], get)}
     parts = {}
-    if to_cut := [name for name, v in given.items() if name not in lazy or _known_lengths(v)]:
-        lengths = _known_lengths(X) or get(*_partitions([X])[0].then("length", _length))
+    if to_cut := [name for name, v in given.items() if name not in lazy or known_lengths(v)]:
+        lengths = known_lengths(X) or get(*_partitions([X])[0].then("length", _length))
         for name in to_cut:
             if name not in lazy:
                 parts[name] = _cut(given[name], name, lengths)
@@ -112,16 +85,44 @@ def _pieces(X: Any, vectors: dict[str, Any], get: Callable[..., Any]) -> Graph:
         if _count(vector) != _count(X):
             raise ValueError(
                 f"{name} is not aligned with X: it has {_count(vector):,} partitions, and X has "
-                f"{_count(X):,}. {_REMEDY}"
+                f"{_count(X):,}. {ONE_TABLE}"
             )
     parts.update(zip(["X", *lazy], _partitions([X, *lazy.values()]), strict=True))
     tasks = {key: task for part in parts.values() for key, task in part.tasks.items()}
+    _refuse_own_shuffles(X, given, shuffles(tasks))
+    make = partial(_piece, by_labels, getattr(X, "known_divisions", False))
     label = new_name("piece")
     keys = [(label, number) for number in range(len(parts["X"].keys))]
     for number, key in enumerate(keys):
         own = vectors | {name: TaskRef(part.keys[number]) for name, part in parts.items()}
-        tasks[key] = Task(key, _piece, number, own["X"], own["y"], own["sample_weight"])
+        tasks[key] = Task(key, make, number, own["X"], own["y"], own["sample_weight"])
     return Graph(tasks, keys)
+
+
+def _needs_labels(X: Any, name: str, vector: Any, get: Callable[..., Any]) -> bool:
+    """Refuse what was persisted in orders of its own, or say that only the indexes can tell."""
+    cause = "they were persisted as two collections"
+    if client := getattr(get, "__self__", None):
+        ours, theirs = past_shuffles(X, client), past_shuffles(vector, client)
+        if ours and theirs and ours != theirs:
+            raise unsure_order(name, cause)
+        return False
+    apart = persisted_apart(X, vector)
+    if apart and (isinstance(X, da.Array) or isinstance(vector, da.Array)):
+        raise unsure_order(name, cause)
+    return apart
+
+
+def _refuse_own_shuffles(X: Any, vectors: dict[str, Any], joint: set[str]) -> None:
+    """Each shuffle that a pass would run must serve X and all the vectors."""
+
+    def shares_all(part: Any) -> bool:
+        own = shuffles(_partitions([part])[0].tasks) if is_dask_collection(part) else ()
+        return len(own) == len(joint)
+
+    for name, vector in vectors.items():
+        if joint and not (shares_all(X) and shares_all(vector)):
+            raise unsure_order(name, "they do not come out of the same shuffle")
 
 
 def _length(_: int, rows: Any) -> int:
@@ -147,11 +148,11 @@ def _partitions(collections: list[Any]) -> list[Graph]:
     """
     arrays = [c for c in collections if isinstance(c, da.Array)]
     frames = [c for c in collections if not isinstance(c, da.Array)]
-    of_arrays, of_frames = map(_of_array, dask.optimize(*arrays)), iter(_of_frames(frames))
+    of_arrays, of_frames = map(rows_of_array, dask.optimize(*arrays)), iter(_of_frames(frames))
     return [next(of_arrays if isinstance(c, da.Array) else of_frames) for c in collections]
 
 
-def _of_array(array: Any) -> Graph:
+def rows_of_array(array: Any) -> Graph:
     tasks, name = dict(array.__dask_graph__()), new_name("rows")
     keys = []
     for number, row in enumerate(array.__dask_keys__()):
@@ -194,14 +195,16 @@ def _one_of(position: int, blank: Any, _: int, partitions: tuple[Any, ...]) -> A
     return partitions[position] if len(partitions[position]) else blank
 
 
-def _piece(number: int, X: Any, y: Any, weights: Any) -> Piece:
+def _piece(
+    by_labels: set[str], has_divisions: bool, number: int, X: Any, y: Any, weights: Any
+) -> Piece:
     for name, vector in {"y": y, "sample_weight": weights}.items():
         if vector is None or np.isscalar(vector):
             continue
         if len(vector) != X.shape[0]:
             raise ValueError(
                 f"{name} is not aligned with X: in partition {number} it has {len(vector):,} "
-                f"values, and X has {X.shape[0]:,} rows. {_REMEDY}"
+                f"values, and X has {X.shape[0]:,} rows. {ONE_TABLE}"
             )
         indexed = is_pandas_series(vector) or is_pandas_dataframe(vector)
         if indexed and is_pandas_dataframe(X) and not X.index.equals(vector.index):
@@ -209,5 +212,9 @@ def _piece(number: int, X: Any, y: Any, weights: Any) -> Piece:
                 f"{name} is not aligned with X: in partition {number} their indexes differ. Keep "
                 "it as a column of X and pass its name, or pass an array to match rows by position."
             )
+        if name in by_labels and not index_shows_order(
+            X.index, vector.index, has_divisions=has_divisions
+        ):
+            raise unsure_order(name, "they were persisted apart, and their index names no row")
     parts = (X, y, weights)
     return Piece(parts, sizeof(parts), checksum(parts))

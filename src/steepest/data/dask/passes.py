@@ -1,12 +1,16 @@
 """One pass is one Dask graph: a task for each piece, which runs where the piece is."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
+from dask import config, threaded
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..memory import available
@@ -90,8 +94,9 @@ class OnDask(Pieces):
             if self._checksums.setdefault(number, checksum) != checksum:
                 raise ValueError(
                     f"The data changed between passes: partition {number} came out differently "
-                    "when Dask computed it again. Seed whatever is random in it, or compute it "
-                    "once with `X, y = dask.persist(X, y)`."
+                    "when Dask computed it again. Seed whatever is random in it, or call "
+                    "`table = table.persist()` on the one table that X and y come from, and then "
+                    "take them from that."
                 )
             if fault:
                 raise fault
@@ -126,6 +131,21 @@ class OnDask(Pieces):
         else:  # The scheduler remembers how they were made, in case a worker is lost.
             pieces = self._get(tasks, keys, sync=False)
         return Graph(dict(zip(keys, pieces, strict=True)), keys)
+
+
+def scheduler_of(collection: Any) -> Callable[..., Any]:
+    """The function of the scheduler that would compute it."""
+    get: Callable[..., Any] = get_scheduler(collections=[collection])
+    return _on_new_threads if get is threaded.get and not config.get("pool", None) else get
+
+
+def _on_new_threads(tasks: Any, keys: Any) -> Any:
+    """Dask keeps its own pool for good, and a forked child would wait for its threads forever."""
+    pool = ThreadPoolExecutor(config.get("num_workers", None) or CPU_COUNT)
+    try:
+        return threaded.get(tasks, keys, pool=pool)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _run(

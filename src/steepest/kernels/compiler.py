@@ -2,8 +2,12 @@
 
 import hashlib
 import inspect
+import os
+import pickle
 import sys
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, update_wrapper
 from pathlib import Path
 from types import FunctionType
@@ -11,6 +15,9 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.serialize import dumps
 from numpy.typing import NDArray
 
 P = ParamSpec("P")
@@ -24,6 +31,13 @@ Out = Annotated[NDArray[Any], "written"]
 # Kernels allocate nothing, so views need no reference counts.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
 _INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):  # Or a child could inherit the lock from a compiling thread.
+    os.register_at_fork(
+        before=global_compiler_lock._lock.acquire,
+        after_in_parent=global_compiler_lock._lock.release,
+        after_in_child=global_compiler_lock._lock.release,
+    )
 
 
 def helper(function: F) -> F:
@@ -72,14 +86,54 @@ class Kernel(Generic[P, T]):
         function.__qualname__ = "_".join([function.__name__, *map(str, key), digest])
         version = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
         try:
-            version.enable_caching()
+            version._cache = _ForgivingCache(function)
             _announcer.remark = "once"
-        except RuntimeError:
+        except (RuntimeError, OSError):
             _announcer.remark = "in each process, until NUMBA_CACHE_DIR names a writable folder"
         with event.install_listener("numba:compile", _announcer):
             version.compile(signature)
         version.disable_compile()
         return cast(Callable[P, T], version)
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A damaged file is a miss, and code that cannot be written is compiled again next time."""
+
+    _cache_file: Any
+
+    def __init__(self, function: FunctionType) -> None:
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(self._cache_file)
+
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            return super().load_overload(*args)
+        except Exception:  # Unpickling what is damaged can raise anything.
+            with suppress(OSError):
+                self.flush()  # Or saving would trip over the same index.
+            return None
+
+    def save_overload(self, *args: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*args)
+
+
+class _CheckedFiles:
+    """Numba's files, with a checksum on the machine code: LLVM aborts on any that is damaged."""
+
+    def __init__(self, files: Any) -> None:
+        self._files = files
+        self.flush = files.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        pickled = dumps(code)
+        self._files.save(key, (zlib.crc32(pickled), pickled))
+
+    def load(self, key: Any) -> Any:
+        if (entry := self._files.load(key)) is None:
+            return None
+        checksum, pickled = entry
+        return pickle.loads(pickled) if zlib.crc32(pickled) == checksum else None
 
 
 def _read_only(kind: Any) -> Any:

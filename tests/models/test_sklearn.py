@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from oracle import table, theta_of
+from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import ElasticNet
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -22,6 +24,7 @@ ESTIMATORS = [
     st.GDRegressor(loss="poisson"),
     st.GDRegressor(alpha=0.01, l1_ratio=0.5),
     st.GDClassifier(),
+    st.GDClassifier(on_missing="fill"),
 ]
 
 
@@ -77,3 +80,15 @@ def test_score_is_the_usual_metric(loss, model, metric):
     w = np.random.default_rng(0).random(len(y))
     usual = metric(y, model.fit(X, y).predict(X), sample_weight=w)
     assert model.score(X, y, w) == pytest.approx(usual)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+def test_select_from_model_keeps_what_it_keeps_of_an_elastic_net(l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 5))
+    y = X @ [0, 2, 0, 30, 400] + rng.normal(size=100)
+    ours, theirs = (
+        SelectFromModel(kind(alpha=0.5, l1_ratio=l1_ratio)).fit(X, y).get_support(indices=True)
+        for kind in (st.GDRegressor, ElasticNet)
+    )
+    assert ours.tolist() == theirs.tolist()

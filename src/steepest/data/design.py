@@ -1,11 +1,13 @@
 """From a table's features to the matrix that a model is fitted on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..base.arrays import Mask
-from .features import Features
+from .features import Features, not_finite
+from .filling import with_missing_level
 from .matrix import Matrix
 from .parts import Codes
 from .schema import Schema
@@ -19,8 +21,23 @@ class Unseen(NamedTuple):
     levels: list[str]
 
 
+def complete_text(features: Features, fill: bool) -> Features:
+    """Give missing text its level, or else refuse it."""
+    if fill:
+        coded = {j: with_missing_level(column) for j, column in features.categories.items()}
+        return replace(features, categories=coded)
+    for position, column in features.categories.items():
+        if column.codes.min(initial=0) < 0:
+            name = features.names[position] if features.names else f"x{position}"
+            raise not_finite(int(column.codes.argmin()), name, np.nan)
+    return features
+
+
 def design_matrix(schema: Schema, features: Features) -> tuple[Matrix, list[Unseen]]:
     """The numbers, followed by the categories' indicators. An unseen level gets none."""
+    features = complete_text(features, schema.fills)
+    if schema.recipe:
+        features = schema.recipe.apply(features)
     numbers = features.numbers
     if not schema.levels:
         return numbers, []

@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..base.arrays import Array, Values
 from ..base.messages import listed
-from .design import design_matrix
-from .features import BadRow, Features, as_frame, read_array, read_frame
+from .design import complete_text, design_matrix
+from .features import MISSING, BadRow, Features, read_array
+from .filling import Filling
+from .frames import as_frame
 from .pieces import Pieces
+from .recipe import Recipe
 from .schema import Schema
 from .source import Block, InMemory, Source
 from .target import (
@@ -25,6 +28,7 @@ from .target import (
     read_labels,
     read_numbers,
     read_weights,
+    refuse_other_order,
 )
 
 T = TypeVar("T")
@@ -50,33 +54,35 @@ class Encoder:
     classes: Values | None = None
     factors: Array | None = None
     exact: bool = False  # Whether columns beyond the schema's are refused.
+    fill: bool = False  # Whether a schema that is yet to be found fills missing values.
+    offset_column: str | int | None = None
 
     def parse(self, X: Any, y: Any, weights: Any) -> Parsed:
         """`y` and `weights` may name columns of a frame."""
         if y is None:
             raise ValueError(f"{self.owner} requires y to be passed, but the target y is None.")
+        refuse_other_order({"X": X, "y": y, "sample_weight": weights})
         frame = as_frame(X)
-        named = [name for name in (y, weights) if isinstance(name, str)]
-        if named:
-            columns = [] if frame is None else frame.columns
-            if missing := [name for name in named if name not in columns]:
-                raise ValueError(f"X has no column {missing[0]!r}. It has: {listed(columns)}.")
-            y, weights = (frame[v].to_numpy() if isinstance(v, str) else v for v in (y, weights))
+        if named := [name for name in (y, weights) if isinstance(name, str)]:
+            if frame is None:
+                raise ValueError(f"X has no column {named[0]!r}: its columns have no names.")
+            y, weights = (frame.vector(v) if isinstance(v, str) else v for v in (y, weights))
+            needed = self.schema.inputs.names or () if self.schema else ()
+            frame = frame.without(set(named).difference(needed))
         if self.schema:
-            # Columns with names are picked out, and dropping others would copy a pandas frame.
-            spare = named and (self.exact or not self.schema.names)
-            features = self.schema.read(frame.drop(named) if spare else X, self.owner, self.exact)
-        elif frame is None:
-            features = read_array(X)
+            features = self.schema.inputs.read(frame or X, self.owner, self.exact)
         else:
-            features = read_frame(frame, [c for c in frame.columns if c not in named], set())
+            features = frame.features() if frame else read_array(X)
         rows = len(features.numbers)
         target = read_labels(y, rows) if self.classify else read_numbers(y, "y", rows)
         return Parsed(features, target, read_weights(weights, rows))
 
     def block(self, parsed: Parsed, start: int = 0) -> Block:
         assert self.schema is not None
-        X, unseen = design_matrix(self.schema, parsed.features)
+        try:
+            X, unseen = design_matrix(self.schema, parsed.features)
+        except BadRow as fault:
+            raise fault.moved(start) from None
         for position, _, levels in unseen:
             name = self.schema.name(position)
             raise ValueError(f"Column {name!r} has levels that the fit did not: {listed(levels)}.")
@@ -97,9 +103,11 @@ class Inventory(NamedTuple):
     dense_width: int
     schema: Schema
     label_weights: Counter[Any]
+    filling: Filling | None
 
 
-def _inventory(encoder: Encoder, parsed: Parsed) -> Inventory:
+def _inventory(encoder: Encoder, parsed: Parsed, learns: bool = False) -> Inventory:
+    """`learns` asks for the means even though the schema is settled."""
     features, y, weights = parsed
     totals: Counter[Any] = Counter()
     if isinstance(y, Labels):
@@ -108,7 +116,44 @@ def _inventory(encoder: Encoder, parsed: Parsed) -> Inventory:
         totals.update(dict(zip(y.classes.tolist(), sums.tolist(), strict=True)))
     rows, dense_width = len(features.numbers), features.numbers.dense_width
     stored = features.numbers.stored + rows * len(features.categories)
-    return Inventory(rows, stored, dense_width, Schema.of(features), totals)
+    learns = learns or encoder.schema is None
+    fill = encoder.schema.fills if encoder.schema else encoder.fill
+    filling = Filling.of(features, weights) if fill and learns else None
+    schema = Schema.of(complete_text(features, fill))
+    return Inventory(rows, stored, dense_width, schema, totals, filling)
+
+
+def _schema_of(encoder: Encoder, parts: list[tuple[Schema, Filling | None]]) -> Schema:
+    """The model's columns, from what was found in each part of a table."""
+    text = {position for schema, _ in parts for position in schema.levels}
+    inputs = reduce(add, (_with_text(schema, filling, text) for schema, filling in parts))
+    if not (fillings := [filling for _, filling in parts if filling]):
+        return inputs
+    filling = reduce(add, fillings)
+    filling = replace(filling, gaps=filling.gaps & ~np.isin(np.arange(inputs.count), list(text)))
+    offset = encoder.offset_column
+    if offset is not None:
+        offset = inputs.numeric_position("offset_column", offset)
+    return Recipe(inputs, filling, offset).schema
+
+
+def _with_text(schema: Schema, filling: Filling | None, text: set[int]) -> Schema:
+    """A column that is wholly missing from one piece may have been taken for numbers there."""
+    if filling is None or text == set(schema.levels):
+        return schema
+    blank = {j: (MISSING,) for j in text if j < schema.count and not filling.weights[j]}
+    return replace(schema, levels=dict(sorted((blank | schema.levels).items())))
+
+
+def with_chunk(encoder: Encoder, parsed: Parsed) -> Encoder:
+    """The encoder, with the levels and the means that one more chunk of rows brings."""
+    found, earlier = _inventory(encoder, parsed, learns=True), encoder.schema
+    parts = [(found.schema, found.filling)]
+    if earlier is None:
+        found.schema.refuse_identifiers(found.rows)
+    else:
+        parts.insert(0, (earlier.inputs, earlier.recipe.filling if earlier.recipe else None))
+    return replace(encoder, schema=_schema_of(encoder, parts))
 
 
 def _settle(encoder: Encoder, inventories: list[Inventory]) -> Encoder:
@@ -118,8 +163,8 @@ def _settle(encoder: Encoder, inventories: list[Inventory]) -> Encoder:
         raise ValueError(NO_ROWS)
     rows = sum(inventory.rows for inventory in inventories)
     if encoder.schema is None:
-        schema = sum((inventory.schema for inventory in inventories[1:]), inventories[0].schema)
-        schema.refuse_identifiers(rows)
+        schema = _schema_of(encoder, [(found.schema, found.filling) for found in inventories])
+        schema.inputs.refuse_identifiers(rows)
         encoder = replace(encoder, schema=schema)
     if encoder.classify:
         totals: Counter[Any] = Counter()
@@ -181,14 +226,16 @@ class InPieces(Source):
         task = partial(_inventory_of_piece, encoder, named)
         inventories = over_pieces(pieces, task, threads, attrgetter("rows"))
         self.encoder = _settle(encoder, inventories)
-        assert self.encoder.schema is not None
+        schema = self.encoder.schema
+        assert schema is not None
         self._starts = np.array([0, *accumulate(inventory.rows for inventory in inventories)])
-        self.rows, self.stored = (
-            int(self._starts[-1]),
-            sum(inventory.stored for inventory in inventories),
-        )
-        self.width = self.encoder.schema.width
+        self.rows = int(self._starts[-1])
+        self.stored = sum(inventory.stored for inventory in inventories)
         self.dense_width = max(inventory.dense_width for inventory in inventories if inventory.rows)
+        self.width = schema.width
+        if self.dense_width and schema.recipe:  # It adds columns to those that were counted.
+            self.dense_width = schema.count - len(schema.levels)
+            self.stored = self.rows * schema.count
 
     def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
         run = partial(_run_on_piece, self.encoder, self._named, self._starts, task)

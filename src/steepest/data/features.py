@@ -1,21 +1,20 @@
 """A user's X, of whatever kind, as numbers and coded text."""
 
 from dataclasses import dataclass, field
-from decimal import Decimal
-from numbers import Real
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from ..base.arrays import Values
+from ..base.arrays import Index, Values
+from ..base.options import option
 from .matrix import Matrix
 from .parts import Columns
 
+#: The level that stands for missing text.
+MISSING = "(missing)"
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -33,12 +32,15 @@ class BadRow(ValueError):
 
 
 def not_finite(row: int, name: str, value: float) -> BadRow:
-    kind = "a missing value (NaN)" if np.isnan(value) else "infinity"
-    return BadRow(f"X has {kind} in ROW, column {name!r}. Drop the row or fill the cell.", row)
+    if np.isnan(value):
+        kind, remedy = "a missing value (NaN)", f"fit with {option('on_missing', 'fill')}"
+    else:
+        kind, remedy = "infinity", "correct the cell"
+    return BadRow(f"X has {kind} in ROW, column {name!r}. Drop the row, or {remedy}.", row)
 
 
 class Coded(NamedTuple):
-    """A column of categories. Some levels may not occur."""
+    """A column of categories. Some levels may not occur, and a missing value has the code -1."""
 
     codes: NDArray[np.integer[Any]]
     levels: list[str]
@@ -47,31 +49,42 @@ class Coded(NamedTuple):
 
 @dataclass(frozen=True)
 class Features:
-    """Numeric columns, and categories by their position among all columns."""
+    """Numeric columns, and categories by their position among all columns.
+
+    Attributes:
+        arrays: The numeric columns one by one, where `numbers` holds them so.
+        numbered: Whether they come from a frame that only numbers its columns.
+    """
 
     numbers: Matrix
     names: tuple[str, ...] | None = None
     categories: dict[int, Coded] = field(default_factory=dict)
+    arrays: list[Values] | Values | None = None
+    numbered: bool = False
 
     @property
     def count(self) -> int:
         return self.numbers.width + len(self.categories)
 
+    @property
+    def numeric_positions(self) -> Index:
+        return np.delete(np.arange(self.count), np.array(list(self.categories), dtype=np.int64))
 
-def as_frame(X: Any) -> Any:
-    """X as a Narwhals frame, or None if it is not a frame."""
-    if isinstance(X, np.ndarray):
-        return None
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise ValueError("X is a lazy frame. Collect it first, or give its files to st.scan.")
-    return frame if isinstance(frame, nw.DataFrame) else None
+    @property
+    def columns(self) -> list[Values]:
+        """The numeric columns of dense features. They are views."""
+        return list(self.numbers.dense.values.T if self.arrays is None else self.arrays)
+
+    def column(self, position: int) -> Values:
+        """The numeric column at a position among all columns."""
+        place = position - sum(other < position for other in self.categories)
+        if self.numbers.sparse:
+            return np.asarray(self.numbers.compressed().csr()[:, [place]].toarray()[:, 0])
+        return self.columns[place]
 
 
 def read_array(X: Any) -> Features:
     """Contiguous floats and canonical CSR are not copied. Values are checked in the first pass."""
-    if type(X) is dict:
-        raise ValueError("X is a dict. Make a data frame of it first.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if not (
@@ -94,35 +107,11 @@ def read_array(X: Any) -> Features:
             X.sum_duplicates()
         return Features(Matrix.of_csr(X))
     if X.flags.f_contiguous and X.flags.aligned and not X.flags.c_contiguous:
-        return Features(Matrix(Columns.of_fortran(X)))
+        return Features(Matrix(Columns.of_fortran(X)), arrays=X.T)
     return Features(Matrix(np.require(X, requirements=["C", "A"])))
 
 
-def read_frame(frame: Any, columns: list[Any], as_categories: set[int]) -> Features:
-    """Read some columns. Those at the positions `as_categories` are coded even if numeric."""
-    if not columns:
-        raise ValueError("X has no columns to fit on.")
-    native = frame.to_native()
-    numbers: list[Values] = []
-    categories: dict[int, Coded] = {}
-    for position, name in enumerate(columns):
-        coded = position in as_categories
-        if is_pandas_dataframe(native):
-            column = _pandas_column(native[name], coded)
-        else:
-            column = _column(frame.get_column(name), coded)
-        if isinstance(column, Coded):
-            if len(frame) and column.codes.min() < 0:
-                raise not_finite(int(column.codes.argmin()), str(name), np.nan)
-            categories[position] = column
-        else:
-            numbers.append(column)
-    matrix = Matrix(_side_by_side(numbers) if numbers else np.empty((len(frame), 0)))
-    named = all(isinstance(name, str) for name in columns)
-    return Features(matrix, tuple(columns) if named else None, categories)
-
-
-def _side_by_side(columns: list[Values]) -> Values | Columns:
+def side_by_side(columns: list[Values]) -> Values | Columns:
     """A pandas frame may be a view of an array that lies row by row. It is read as that array."""
     first, size = columns[0], columns[0].itemsize
     expected = first.dtype, (size * len(columns),), first.ctypes.data
@@ -132,71 +121,3 @@ def _side_by_side(columns: list[Values]) -> Values | Columns:
             first, (len(first), len(columns)), (*first.strides, size), writeable=False
         )
     return Columns.of(columns)
-
-
-def _pandas_column(series: Any, coded: bool) -> Values | Coded:
-    dtype = series.dtype
-    if dtype.name == "category":
-        return Coded(series.cat.codes.to_numpy(), _labels(dtype.categories), True)
-    if dtype.kind in "biuf" and not coded:
-        if isinstance(dtype, np.dtype):
-            return np.asarray(series)
-        return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
-    if dtype.kind in "mMc":
-        raise _unusable(series.name, dtype)
-    try:
-        codes, values = series.factorize()
-    except TypeError:
-        raise _unusable(series.name, "list or dict") from None
-    values = values.tolist()
-    if coded or all(isinstance(value, str) for value in values):
-        return Coded(codes, _labels(values), False)
-    if all(isinstance(value, Real | Decimal | np.bool_) for value in values):
-        return np.asarray(np.array([*values, np.nan], dtype=np.float64)[codes])
-    raise _unusable(series.name, " mixed with ".join(sorted({type(v).__name__ for v in values})))
-
-
-def _column(series: Any, coded: bool) -> Values | Coded:
-    dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        if not coded:
-            return np.asarray((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy())
-    elif len(series) and series.null_count() == len(series):
-        raise not_finite(0, series.name, np.nan)
-    elif dtype not in (nw.String, nw.Categorical, nw.Enum):
-        raise _unusable(series.name, dtype)
-    if series.implementation.is_polars():
-        return _polars_categories(series.to_native())
-    return _arrow_categories(series.to_arrow())
-
-
-def _polars_categories(column: Any) -> Coded:
-    import polars as pl
-
-    declared = column.dtype == pl.Enum
-    if declared:
-        values = column.dtype.categories
-    else:
-        values = column.unique(maintain_order=True).drop_nulls()
-        column = column.cast(pl.String).cast(pl.Enum(values.cast(pl.String)))
-    codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return Coded(codes, _labels(values), declared)
-
-
-def _arrow_categories(column: Any) -> Coded:
-    declared = hasattr(column, "dictionary")
-    coded = column.dictionary_encode()
-    codes = coded.indices.cast("int32").fill_null(-1).to_numpy()
-    return Coded(codes, _labels(coded.dictionary.to_pylist()), declared)
-
-
-def _labels(values: Any) -> list[str]:
-    """Levels as text, in which 3 and 3.0 are the same level."""
-    return [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
-
-
-def _unusable(name: object, kind: object) -> ValueError:
-    return ValueError(
-        f"Column {name!r} holds {kind}, and a model needs numbers or text. Convert it or drop it. "
-        "A date can become a number, such as days since the first, or a category, like its month."
-    )

@@ -4,17 +4,23 @@ The matrix holds the numeric columns in order, and then an indicator for every l
 category. The user sees each category's indicators in the place of its column.
 """
 
-from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ..base.arrays import Index
 from ..base.messages import listed
-from .features import Features, as_frame, not_finite, read_array, read_frame
+from ..base.options import setting
+from .features import MISSING, Features, not_finite, read_array
+from .frames import Frame, as_frame
 from .matrix import Matrix
+
+if TYPE_CHECKING:
+    from .recipe import Recipe
 
 MOST_LEVELS = 1_000_000
 # A text column is an identifier if this share of its rows differ, in a table long enough to tell.
@@ -27,6 +33,15 @@ class Column(NamedTuple):
     levels: tuple[str, ...] | None
 
 
+def _in_order(levels: Collection[str], declared: Sequence[str]) -> tuple[str, ...]:
+    """As declared, if all are, or else sorted. The level of gaps is last, and so no reference."""
+    present = set(levels) - {MISSING}
+    order = [level for level in declared if level in present]
+    if len(order) < len(present):
+        order = sorted(present)
+    return (*order, MISSING) if MISSING in levels else tuple(order)
+
+
 @dataclass(frozen=True)
 class Schema:
     count: int
@@ -34,17 +49,31 @@ class Schema:
     levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
     #: For a category whose order the user declared, that order, with levels that have no rows.
     declared: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    #: Whether the names were 0, 1, 2 and so on. They then serve only to put a frame in order.
+    numbered: bool = field(default=False, compare=False)
+    #: How these columns are made, unless they are the user's own.
+    recipe: "Recipe | None" = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, features: Features) -> Self:
         levels, declared = {}, {}
         for position, coded in features.categories.items():
-            present = np.flatnonzero(np.bincount(coded.codes))
-            found = dict.fromkeys(coded.levels[code] for code in present)
-            levels[position] = tuple(found if coded.declared else sorted(found))
             if coded.declared:
-                declared[position] = tuple(coded.levels)
-        return cls(features.count, features.names, levels, declared)
+                declared[position] = tuple(dict.fromkeys(coded.levels))
+            present = np.flatnonzero(np.bincount(coded.codes))
+            found = {coded.levels[code] for code in present}
+            levels[position] = _in_order(found, declared.get(position, ()))
+        return cls(features.count, features.names, levels, declared, features.numbered)
+
+    @property
+    def inputs(self) -> "Schema":
+        """The columns that the user gives."""
+        return self.recipe.inputs if self.recipe else self
+
+    @property
+    def fills(self) -> bool:
+        """Whether missing values are filled."""
+        return self.recipe is not None
 
     def __add__(self, other: "Schema") -> "Schema":
         """The schema of two pieces of one table."""
@@ -56,10 +85,9 @@ class Schema:
             if len(found) > MOST_LEVELS:
                 raise ValueError(f"Column {self.name(position)!r} has over {MOST_LEVELS:,} levels.")
             order = self.declared.get(position, ())
-            if found.issubset(order):
-                levels[position], declared[position] = tuple(v for v in order if v in found), order
-            else:
-                levels[position] = tuple(sorted(found))
+            levels[position] = _in_order(found, order)
+            if order and found <= {*order, MISSING}:
+                declared[position] = order
         return replace(self, levels=levels, declared=declared)
 
     def refuse_identifiers(self, rows: int) -> None:
@@ -105,12 +133,39 @@ class Schema:
         return len(self.positions)
 
     def places_of(self, narrower: "Schema") -> Index:
-        """The matrix columns of a schema that has fewer levels."""
-        places = list(range(self.count - len(self.levels)))
+        """The matrix columns of a schema that has fewer levels, or fewer indicators of gaps."""
+        places = list(range(self.inputs.count - len(self.levels)))
+        if self.recipe and narrower.recipe:
+            ours, theirs = self.recipe.filling.indicated, narrower.recipe.filling.indicated
+            places += (len(places) + np.searchsorted(ours, theirs)).tolist()
         for position, levels in self.levels.items():
             known = {level: j for j, level in enumerate(levels, self.spans[position].start)}
             places += [known[level] for level in narrower.levels[position]]
         return np.array(places)
+
+    def matrix_column(self, position: int) -> int:
+        """Where a numeric column lies in the matrix."""
+        return position - sum(category < position for category in self.levels)
+
+    def numeric_position(self, parameter: str, column: Any) -> int:
+        """Of the column that a parameter gives by its name or its position."""
+        names = self.names or ()
+        is_position = isinstance(column, Integral) and not isinstance(column, bool)
+        if isinstance(column, str) and column in names:
+            position = names.index(column)
+        elif is_position and -self.count <= int(column) < self.count:
+            position = int(column) % self.count
+        else:
+            named = f"one of {listed(names)}, or " if names else ""
+            raise ValueError(
+                f"{setting(parameter)} must be {named}a position from 0 to {self.count - 1}, "
+                f"not {column!r}."
+            )
+        if position in self.levels:
+            raise ValueError(
+                f"{setting(parameter)} {self.name(position)!r} holds text, and must be numeric."
+            )
+        return position
 
     def labels(self, columns: Index) -> list[str]:
         """Names for some matrix columns, such as `region[North]`."""
@@ -124,30 +179,36 @@ class Schema:
         ]
 
     def read(self, X: Any, owner: str, exact: bool = False) -> Features:
-        """Read later data as these columns: by name where both have names, or else by position."""
-        frame = as_frame(X)
-        if frame is None:
-            if self.levels:
-                raise ValueError(
-                    f"{owner} was fitted with text columns, so X must be a data frame."
-                )
-            features = read_array(X)
+        """Read later data as these columns: by name where both have names, or else by position.
+
+        `exact` refuses a frame that has other columns too.
+        """
+        frame = X if isinstance(X, Frame) else as_frame(X)
+        if frame is not None:
+            frame = self._matched(frame, exact)
+            self._check_count(len(frame.keys), owner)
+            features = frame.features(self.levels)
+        elif self.levels:
+            raise ValueError(f"{owner} was fitted with text columns, so X must be a data frame.")
         else:
-            columns = frame.columns
-            if self.names and any(isinstance(name, str) for name in columns):
-                if missing := list(Counter(self.names) - Counter(columns)):
-                    raise ValueError(
-                        f"X lacks columns that the model was fitted with: {listed(missing)}."
-                    )
-                if exact and (extra := list(Counter(columns) - Counter(self.names))):
-                    raise ValueError(f"X has columns that earlier rows did not: {listed(extra)}.")
-                columns = list(self.names)
-            features = read_frame(frame, columns, set(self.levels))
-        if features.count != self.count:
-            raise ValueError(
-                f"X has {features.count} features, but {owner} is expecting {self.count} features "
-                "as input."
-            )
-        if text := [self.name(j) for j in features.categories if j not in self.levels]:
-            raise ValueError(f"Column {text[0]!r} holds text, but held numbers in the fit.")
+            features = read_array(X)
+            self._check_count(features.count, owner)
         return replace(features, names=self.names)
+
+    def _matched(self, frame: Frame, exact: bool) -> Frame:
+        names = tuple(map(str, range(self.count))) if self.numbered else self.names
+        if not names:
+            return frame
+        if (self.numbered or frame.is_numbered) and frame.keys.keys().isdisjoint(names):
+            return frame
+        if missing := [name for name in names if name not in frame.keys]:
+            raise ValueError(f"X lacks columns that the model was fitted with: {listed(missing)}.")
+        if exact and (extra := frame.without(set(names)).keys):
+            raise ValueError(f"X has columns that earlier rows did not: {listed(extra)}.")
+        return frame.select(names)
+
+    def _check_count(self, count: int, owner: str) -> None:
+        if count != self.count:
+            raise ValueError(
+                f"X has {count} features, but {owner} is expecting {self.count} features as input."
+            )

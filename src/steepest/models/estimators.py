@@ -3,13 +3,31 @@
 import os
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from ..objective.losses import LOSSES
 from . import model
 
 
-class GDRegressor(model.Regressor, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """What scikit-learn's tools ask of both estimators."""
+
+    @property
+    def penalty(self) -> str | None:
+        """The kind of penalty, by which `SelectFromModel` knows to keep all that is not zero."""
+        if np.array_equal(self.alpha, 0):
+            return None
+        return {0: "l2", 1: "l1"}.get(self.l1_ratio, "elasticnet")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.on_missing == "fill"
+        return tags
+
+
+class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[misc]
     """Linear, Huber or Poisson regression on raw columns, with nothing to tune.
 
     It minimises `weighted mean loss + alpha * (l1_ratio * |w|₁ + (1 - l1_ratio) / 2 * |w|²)`.
@@ -19,6 +37,8 @@ class GDRegressor(model.Regressor, RegressorMixin, BaseEstimator):  # type: igno
         alpha: The strength of the penalty. "auto" is one over the total weight.
         huber_delta: Where the Huber loss turns straight. "auto" is 1.345 robust deviations.
         offset_column: The name or position of a column of X that is added to the predictor.
+        on_missing: "error" refuses a missing value in X. "fill" gives missing text the level
+            `(missing)`, and a missing number its column's mean and an indicator `name[missing]`.
         l1_ratio: From 0 for ridge to 1 for lasso.
         standardize: Whether the penalty is on standardised coefficients. "auto" is True exactly
             when `alpha="auto"`. Coefficients are reported in your units either way.
@@ -48,13 +68,12 @@ class GDRegressor(model.Regressor, RegressorMixin, BaseEstimator):  # type: igno
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         loss = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
         tags.target_tags.positive_only = loss is not None and loss.targets.least == 0
         return tags
 
 
-class GDClassifier(model.Classifier, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class GDClassifier(model.Classifier, ClassifierMixin, _Estimator):  # type: ignore[misc]
     """Logistic regression, or softmax for three or more classes, with nothing to tune.
 
     The default is the model of `StandardScaler` and `LogisticRegression()`, in your own units.
@@ -69,11 +88,6 @@ class GDClassifier(model.Classifier, ClassifierMixin, BaseEstimator):  # type: i
     """
 
     __module__ = "steepest"
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def load(path: str | os.PathLike[str]) -> GDRegressor | GDClassifier:

@@ -8,7 +8,7 @@ import numpy as np
 from ..base.arrays import Array
 from ..base.messages import count, listed
 from ..base.options import option, setting
-from ..data.encoding import NO_ROWS, Encoder, as_pieces, open_source
+from ..data.encoding import NO_ROWS, Encoder, as_pieces, open_source, with_chunk
 from ..data.schema import Schema
 from ..data.source import InMemory
 from ..data.target import check_classes, class_factors, read_labels
@@ -18,6 +18,7 @@ from ..objective.losses import Loss
 from ..objective.problem import Problem, Terms
 from ..objective.statistics import measure
 from ..solver.method import Diverged
+from ..solver.refill import refilled
 from ..solver.solve import solve
 from ..solver.stream import Stream, learn
 from .fitted import Fit, Listing
@@ -72,19 +73,16 @@ def fit_chunk(
     parsed = replace(encoder, exact=True).parse(X, y, weights)
     if not len(parsed.features.numbers):
         raise ValueError(NO_ROWS)
-    schema = Schema.of(parsed.features)
-    if earlier and stream:
-        schema = earlier.schema + schema
-        if schema.width > earlier.schema.width:
-            stream = stream.widened(schema.places_of(earlier.schema), schema.width)
-    else:
-        schema.refuse_identifiers(len(parsed.features.numbers))
-    encoder = replace(encoder, schema=schema)
+    if earlier and settings.fill != earlier.schema.fills:
+        raise ValueError("on_missing cannot change between calls of partial_fit.")
+    encoder = with_chunk(encoder, parsed)
     schema, loss, terms, listing, plan = settings.setup(encoder)
     if earlier and (
         loss.name != earlier.loss.name or terms.fit_intercept != earlier.terms.fit_intercept
     ):
         raise ValueError("loss and fit_intercept cannot change between calls of partial_fit.")
+    if earlier and stream:
+        stream = _carried_over(stream, earlier.schema, schema)
     with own_threads(settings.n_jobs) as threads:
         source = InMemory(encoder.block(parsed), threads)
         own = measure(source, loss, schema)
@@ -109,8 +107,22 @@ def fit_chunk(
     return _fitted(encoder, listing, problem, terms, result, 1, y, stream)
 
 
+def _carried_over(stream: Stream, old: Schema, new: Schema) -> Stream:
+    """The earlier rows, in the columns and with the means that a new chunk has brought."""
+    if new.width > old.width:
+        stream = stream.widened(new.places_of(old), new.width)
+    if not (old.recipe and new.recipe and (positions := new.recipe.filling.indicated).size):
+        return stream
+    columns = np.array([new.matrix_column(position) for position in positions])
+    indicators = new.matrix_column(new.inputs.count) + np.arange(len(positions))
+    means = (schema.filling.means[positions] for schema in (old.recipe, new.recipe))
+    return refilled(stream, columns, indicators, *means)
+
+
 def _chunk_encoder(settings: Settings, earlier: Fit | None, classes: Any) -> Encoder:
-    encoder = earlier.encoder(settings.owner) if earlier else settings.encoder()
+    encoder = settings.encoder()
+    if earlier:
+        encoder = replace(earlier.encoder(settings.owner), offset_column=settings.offset_column)
     if settings.loss is not None:
         return encoder
     known = encoder.classes

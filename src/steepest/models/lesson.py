@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from ..base.arrays import Array
 from ..base.checks import number, one_of, whole_number
 from ..data.encoding import Encoder, open_source
-from ..data.features import as_frame
+from ..data.frames import as_frame
 from ..data.threads import own_threads
 from ..descent import rules
 from ..descent.loop import Loop

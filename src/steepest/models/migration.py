@@ -41,7 +41,8 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """A model's data, as `model_file.describe` gives it today."""
     if whole_number("version", document["version"]) == 1:
         added = {"version": 2, "column_count": len(document["columns"])}
-        document = {"table": None} | document | added
+        absent = {"table": None, "numbered_columns": False, "filling": None}
+        document = absent | document | added
     return document
 
 

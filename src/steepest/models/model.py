@@ -26,7 +26,7 @@ _OPTIONAL = ("feature_names_in_", "classes_", "huber_delta_")
 def _attributes(fit: Fit) -> dict[str, Any]:
     """What a fit adds to its estimator."""
     shown = fit.result.theta.reshape(fit.loss.outputs, -1)
-    regresses, names = fit.classes is None, fit.schema.names
+    regresses, inputs = fit.classes is None, fit.schema.inputs
     return {
         "_fit": fit,
         "coef_": shown[0, 1:].copy() if regresses else shown[:, 1:].copy(),
@@ -35,10 +35,10 @@ def _attributes(fit: Fit) -> dict[str, Any]:
         "alpha_": fit.alpha,
         "n_iter_": fit.passes,
         "result_": fit.result,
-        "schema_": fit.schema,
+        "schema_": inputs,
         "target_name_": fit.target,
-        "n_features_in_": fit.schema.count,
-        "feature_names_in_": names and np.array(names, dtype=object),
+        "n_features_in_": inputs.count,
+        "feature_names_in_": inputs.names and np.array(inputs.names, dtype=object),
         "classes_": fit.classes,
         "huber_delta_": fit.loss.delta if fit.loss.robust else None,
     }
@@ -163,6 +163,7 @@ class Regressor(Model):
         alpha: float | str = 0.0,
         huber_delta: float | str = "auto",
         offset_column: str | int | None = None,
+        on_missing: str = "error",
         l1_ratio: float = 0.0,
         standardize: bool | str = "auto",
         fit_intercept: bool = True,
@@ -194,6 +195,7 @@ class Classifier(Model):
         *,
         alpha: float | str = "auto",
         class_weight: Any = None,
+        on_missing: str = "error",
         l1_ratio: float = 0.0,
         standardize: bool | str = "auto",
         fit_intercept: bool = True,

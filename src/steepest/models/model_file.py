@@ -12,6 +12,8 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.checks import number, one_of, whole_number
+from ..data.filling import Filling
+from ..data.recipe import Recipe
 from ..data.schema import Schema
 from ..descent import schedules
 from ..descent.result import GradientDescentResult, Status, without_path
@@ -30,6 +32,7 @@ _OBJECTS: dict[str, Any] = {kind.__name__: kind for kind in (*METHODS.values(), 
 def describe(fit: Fit, shown: Array) -> dict[str, Any]:
     """All that `predict` needs. `shown` has a row of intercept and coefficients for each output."""
     schema, result, terms = fit.schema, fit.result, fit.terms
+    inputs = schema.inputs
     return {
         "version": VERSION,
         "objective": {
@@ -44,9 +47,11 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
         },
         "target": fit.target,
         "classes": fit.classes,
-        "named_columns": schema.names is not None,
-        "column_count": schema.count,
-        "columns": _columns(fit) if schema.names or schema.levels else None,
+        "named_columns": inputs.names is not None,
+        "numbered_columns": inputs.numbered,
+        "column_count": inputs.count,
+        "columns": _columns(fit) if inputs.names or inputs.levels else None,
+        "filling": schema.recipe and _describe_filling(schema.recipe.filling),
         "intercept": shown[:, 0],
         "coefficients": shown[:, 1:],
         "result": {
@@ -65,12 +70,16 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
 
 def _columns(fit: Fit) -> list[dict[str, Any]]:
     schema = fit.schema
-    columns: list[dict[str, Any]] = [{"name": name} for name, _ in schema.columns]
+    columns: list[dict[str, Any]] = [{"name": name} for name, _ in schema.inputs.columns]
     for position, span in schema.spans.items():
         columns[position] |= {"levels": list(schema.levels[position]), "shares": fit.shares[span]}
     for position, order in schema.declared.items():
         columns[position]["declared"] = list(order)
     return columns
+
+
+def _describe_filling(filling: Filling) -> dict[str, Any]:
+    return {"means": filling.means, "weights": filling.weights, "indicated": filling.indicated}
 
 
 def to_json(owner: str, parameters: dict[str, Any], fit: Fit, shown: Array) -> str:
@@ -212,9 +221,22 @@ def fit_from(document: dict[str, Any]) -> Fit:
 
 def _schema_from(document: dict[str, Any]) -> tuple[Schema, Array]:
     """Also each level's share of the rows, by matrix column."""
+    schema = inputs = _inputs_from(document)
+    if (filling := document["filling"]) is not None:
+        offset = document["objective"]["offset_column"]
+        schema = Recipe(inputs, _filling_from(filling, inputs), offset).schema
+    shares = np.zeros(schema.width)
+    for position, span in schema.spans.items():
+        column = document["columns"][position]
+        shares[span] = _numbers(column["shares"], shares[span].shape, "shares")
+    return schema, shares
+
+
+def _inputs_from(document: dict[str, Any]) -> Schema:
     count, columns = whole_number("column_count", document["column_count"]), document["columns"]
+    numbered = bool(document["numbered_columns"])
     if columns is None:
-        return Schema(count), np.zeros(count)
+        return Schema(count, numbered=numbered)
     names = _texts([column["name"] for column in columns], "columns")
     if len(names) != count:
         raise ValueError("column_count does not match the columns")
@@ -222,11 +244,13 @@ def _schema_from(document: dict[str, Any]) -> tuple[Schema, Array]:
         {j: _texts(column[key], key) for j, column in enumerate(columns) if key in column}
         for key in ("levels", "declared")
     )
-    schema = Schema(count, names if document["named_columns"] else None, levels, declared)
-    shares = np.zeros(schema.width)
-    for position, span in schema.spans.items():
-        shares[span] = _numbers(columns[position]["shares"], shares[span].shape, "shares")
-    return schema, shares
+    return Schema(count, names if document["named_columns"] else None, levels, declared, numbered)
+
+
+def _filling_from(plain: dict[str, Any], inputs: Schema) -> Filling:
+    means, weights = (_numbers(plain[key], (inputs.count,), key) for key in ("means", "weights"))
+    gaps = np.isin(np.arange(inputs.count), plain["indicated"])
+    return Filling(means, weights, gaps)
 
 
 def _result_from(ending: dict[str, Any], theta: Array, names: list[str]) -> GradientDescentResult:

@@ -52,7 +52,7 @@ class Predictor:
     classes: Values | None
 
     def __call__(self, kind: str, X: Any) -> Prediction:
-        return self.of_features(kind, self.schema.read(X, self.owner))
+        return self.of_features(kind, self.schema.inputs.read(X, self.owner))
 
     def of_features(self, kind: str, features: Features) -> Prediction:
         eta, notes = self._linear(features)
@@ -97,7 +97,7 @@ def predict(predictor: Predictor, kind: str, X: Any, n_jobs: int | None) -> Any:
         from ..data.dask import map_rows
 
         blank = predictor.of_eta(kind, np.zeros((0, len(predictor.theta))))
-        return map_rows(X, partial(_predict_and_warn, predictor, kind), blank)
+        return map_rows(X, partial(_predict_and_warn, predictor, kind), blank, predictor.classes)
     with own_threads(n_jobs) as threads:
         if not isinstance(X, Pieces):
             return _predict_and_warn(predictor, kind, X)

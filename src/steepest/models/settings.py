@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..base.checks import number, one_of
-from ..base.messages import listed
 from ..base.options import option, setting
 from ..data.encoding import Encoder
 from ..data.schema import Schema
@@ -41,6 +39,7 @@ class Settings:
     loop: Loop
     rng: Callable[[], np.random.RandomState]
     offset_column: str | int | None
+    fill: bool
     class_weight: Mapping[Any, float] | str | None
     warm_start: bool
     n_jobs: int | None
@@ -62,6 +61,7 @@ class Settings:
             loop=Loop(given["max_iter"], given["tol"]),
             rng=random_source(given["random_state"]),
             offset_column=given.get("offset_column"),
+            fill=one_of(setting("on_missing"), given["on_missing"], ("error", "fill")) == "fill",
             class_weight=given.get("class_weight"),
             warm_start=_flag("warm_start", given["warm_start"]),
             n_jobs=given["n_jobs"],
@@ -69,7 +69,13 @@ class Settings:
         )
 
     def encoder(self) -> Encoder:
-        return Encoder(self.owner, self.loss is None, self.class_weight)
+        return Encoder(
+            self.owner,
+            self.loss is None,
+            self.class_weight,
+            fill=self.fill,
+            offset_column=self.offset_column,
+        )
 
     def setup(self, encoder: Encoder) -> Setup:
         schema, classes = encoder.schema, encoder.classes
@@ -127,19 +133,4 @@ def _offset(column: Any, schema: Schema) -> int | None:
     """The matrix column for a name or a position."""
     if column is None:
         return None
-    names = schema.names or ()
-    is_position = isinstance(column, Integral) and not isinstance(column, bool)
-    if isinstance(column, str) and column in names:
-        position = names.index(column)
-    elif is_position and -schema.count <= int(column) < schema.count:
-        position = int(column) % schema.count
-    else:
-        named = f"one of {listed(names)}, or " if names else ""
-        raise ValueError(
-            f"offset_column must be {named}a position from 0 to {schema.count - 1}, not {column!r}."
-        )
-    if position in schema.levels:
-        raise ValueError(
-            f"offset_column {schema.name(position)!r} holds text, and must be numeric."
-        )
-    return int(np.searchsorted(schema.positions[: schema.count - len(schema.levels)], position))
+    return schema.matrix_column(schema.inputs.numeric_position("offset_column", column))

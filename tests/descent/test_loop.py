@@ -3,8 +3,8 @@ from itertools import count, islice
 import numpy as np
 import pytest
 
-from steepest.descent.loop import Iterate, Loop, Regime, Verdict
-from steepest.descent.result import Status, Step
+from steepest.descent.loop import Iterate, Loop, Verdict
+from steepest.descent.result import Regime, Status, Step
 
 ARRIVED = Verdict(Status.CONVERGED, "Arrived.")
 

@@ -4,35 +4,26 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ..base.checks import number, one_of, whole_number
 from ..base.messages import count
+from ..base.options import option, setting
 from .history import History
-from .result import GradientDescentResult, Status, Step
+from .result import GradientDescentResult, Outlook, Status, Step
+from .result import Regime as Regime
+from .trend import WINDOW, Trend
 
 # A loss this many times its own scale above the start is not coming back.
 BLOW_UP = 1e8
-# How many of the last points show what the rate is doing.
-_WINDOW = 12
 
 STOP_RULES: dict[str, Callable[[Step, Step], float]] = {
     "loss_change": lambda before, now: abs(now.loss - before.loss),
     "step": lambda before, now: float(np.linalg.norm(now.theta - before.theta)),
     "gradient": lambda before, now: float(np.linalg.norm(now.gradient)),
 }
-
-
-class Regime(StrEnum):
-    """What a learning rate did to a run that has not arrived."""
-
-    SLOW = "too slow"
-    OSCILLATING = "oscillating"
-    DIVERGING = "diverging"
 
 
 class Verdict(NamedTuple):
@@ -61,7 +52,9 @@ class Loop:
     Attributes:
         examine: Judges the last point when the run ends without a verdict, for a test that is too
             dear to make at every step.
-        advise: For a run at a set rate, the remedy for what that rate did.
+        advise: For a run at a set rate, the remedy for a rate that was too slow,
+            oscillated or diverged.
+        can_blow_up: False if the rule limits the length of a step, so that swings stop growing.
         loss_scale: A size of loss that is ordinary for the problem, should the start be near zero.
     """
 
@@ -72,11 +65,12 @@ class Loop:
     examine: Callable[[Iterate], Iterate] | None = None
     advise: Callable[[Regime], str] | None = None
     loss_scale: float = 0.0
+    can_blow_up: bool = True
 
     def __post_init__(self) -> None:
-        whole_number("max_iter", self.max_iter)
-        number("tol", self.tol, zero=True)
-        one_of("stop", self.stop, ["optimal", *STOP_RULES])
+        whole_number(setting("max_iter"), self.max_iter)
+        number(setting("tol"), self.tol, zero=True)
+        one_of(setting("stop"), self.stop, ["optimal", *STOP_RULES])
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"callback must be a function of one Step, not {self.callback!r}.")
 
@@ -94,17 +88,15 @@ class Loop:
         self, iterates: Iterable[Iterate], names: Sequence[str]
     ) -> Generator[Step, None, GradientDescentResult]:
         """Yield each step of a method, start included, and return the result."""
-        recent: deque[Step] = deque(maxlen=_WINDOW)
         ending = Verdict(Status.STALLED, "No step makes progress, and the optimality test fails.")
+        recent: deque[Step] = deque(maxlen=WINDOW)
         for iterate in iterates:
             step = iterate.step
             if not recent:
                 start, history = step, History(step)
                 scale = max(abs(step.loss), self.loss_scale)
             elif not (math.isfinite(step.loss) and np.isfinite(step.theta).all()):
-                ending = Verdict(
-                    Status.DIVERGED, f"The loss is not finite at step {step.number:,}."
-                )
+                ending = _not_finite(step, falling=recent[-1].loss <= start.loss)
                 break
             if len(recent) == 1:
                 scale = scale or abs(step.loss)
@@ -119,8 +111,12 @@ class Loop:
                 break
         if last.verdict is None and self.examine and ending.status is not Status.DIVERGED:
             last = self.examine(last)
-        status, message = last.verdict or self._explain(ending, last, recent, start)
         numbers, losses, points = history.arrays()
+        outlook = None
+        if self.advise and not last.verdict:
+            with np.errstate(all="ignore"):
+                outlook = self._outlook(ending, last, Trend(recent, points, start.loss))
+        status, message = last.verdict or self._explain(ending, last, outlook)
         return GradientDescentResult(
             theta=last.step.theta.copy(),
             names=tuple(names),
@@ -134,6 +130,7 @@ class Loop:
             loss_history=losses,
             theta_history=points,
             history_steps=numbers,
+            outlook=outlook,
         )
 
     def _ending(self, iterate: Iterate, recent: Sequence[Step], ceiling: float) -> Verdict | None:
@@ -149,43 +146,62 @@ class Loop:
             return Verdict(Status.DIVERGED, f"The loss blew up to {step.loss:.3g}.")
         measure = STOP_RULES.get(self.stop)
         if measure and len(recent) > 1 and measure(recent[-2], step) < self.tol:
-            return Verdict(Status.STOPPED, f"stop={self.stop!r} ended the run before the optimum.")
+            rule = option("stop", self.stop)
+            return Verdict(Status.STOPPED, f"{rule} ended the run before the optimum.")
         spent, unit = (step.number, "step") if iterate.passes is None else (iterate.passes, "pass")
         if spent >= self.max_iter:
             return Verdict(Status.MAX_ITER, f"Not converged after {count(spent, unit)}.")
         return None
 
-    def _explain(
-        self, ending: Verdict, last: Iterate, recent: Sequence[Step], start: Step
-    ) -> Verdict:
+    def _outlook(self, ending: Verdict, last: Iterate, trend: Trend) -> Outlook | None:
+        if ending.status is Status.DIVERGED:
+            return Outlook(Regime.DIVERGING)
+        if ending is _OUTSIDE:
+            return Outlook(Regime.OUTSIDE)
+        if ending.status is not Status.MAX_ITER:
+            return None
+        if self.can_blow_up and trend.diverges():
+            return Outlook(Regime.DIVERGING)
+        return trend.outlook(self.tol, last.gap)
+
+    def _explain(self, ending: Verdict, last: Iterate, outlook: Outlook | None) -> Verdict:
         """Add the distance from the optimum and the remedy."""
         status, parts = ending.status, [ending.message]
-        pattern = Regime.DIVERGING if status is Status.DIVERGED else regime(recent, start.loss)
-        if self.advise and status is Status.MAX_ITER and pattern is Regime.DIVERGING:
-            status, parts = Status.DIVERGED, ["The loss grows with every step."]
+        if outlook and outlook.regime is Regime.DIVERGING and status is Status.MAX_ITER:
+            status, parts = Status.DIVERGED, ["Each step is longer than the last."]
         if last.gap is not None and status is not Status.DIVERGED:
             qualifier = "at most" if last.gap_is_bound else "estimated at"
             parts.append(f"The relative gap to the optimum is {qualifier} {last.gap:.2g}.")
-        if self.advise and status in (Status.MAX_ITER, Status.DIVERGED):
-            parts += [_SYMPTOMS[pattern], self.advise(pattern)]
+        if outlook:
+            symptom, cause = _DIAGNOSES[outlook.regime]
+            parts += [symptom, outlook.forecast]
+        if outlook and cause and self.advise:
+            parts.append(self.advise(cause))
         elif status is Status.MAX_ITER:
-            parts.append("Raise max_iter.")
-        return Verdict(status, " ".join(parts))
+            parts.append(f"Raise {setting('max_iter')}.")
+        return Verdict(status, " ".join(filter(None, parts)))
 
 
-_SYMPTOMS = {
-    Regime.SLOW: "Progress is too slow at this learning rate.",
-    Regime.OSCILLATING: "The path oscillates: it keeps overshooting at this learning rate.",
-    Regime.DIVERGING: "The run is diverging: the learning rate is too large.",
+def _not_finite(step: Step, *, falling: bool) -> Verdict:
+    """The ending at a step with no finite loss. Methods give infinity for an overflow."""
+    if falling and math.isnan(step.loss) and np.isfinite(step.theta).all():
+        return _OUTSIDE
+    return Verdict(Status.DIVERGED, f"The loss is not finite at step {step.number:,}.")
+
+
+_OUTSIDE = Verdict(Status.STALLED, "The next step leaves the region where the function is defined.")
+# What to say of each regime, and which fault of the rate to ask advice about.
+_DIAGNOSES = {
+    Regime.CLOSING: ("The run is nearly there.", None),
+    Regime.SLOW: ("Progress is too slow at this learning rate.", Regime.SLOW),
+    Regime.OSCILLATING: (
+        "The path oscillates: it keeps overshooting at this learning rate.",
+        Regime.OSCILLATING,
+    ),
+    Regime.HOVERING: ("The path hovers, and does not settle.", Regime.OSCILLATING),
+    Regime.DIVERGING: ("The run is diverging: the learning rate is too large.", Regime.DIVERGING),
+    Regime.OUTSIDE: (
+        "If the optimum lies on its edge, state that with bounds. If not, the rate is too large.",
+        Regime.DIVERGING,
+    ),
 }
-
-
-def regime(recent: Sequence[Step], start_loss: float) -> Regime:
-    """Name what the last few steps were doing."""
-    rises = np.diff([step.loss for step in recent])
-    growing = len(rises) > 2 and (rises > 0).all() and (np.diff(rises) > 0).all()
-    if growing and recent[-1].loss > start_loss:
-        return Regime.DIVERGING
-    moves = [now.theta - before.theta for before, now in pairwise(recent)]
-    reversals = sum(np.vdot(one, other) < 0 for one, other in pairwise(moves))
-    return Regime.OSCILLATING if reversals + (rises > 0).sum() > len(rises) / 3 else Regime.SLOW

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,40 @@ class Status(StrEnum):
     def failed(self) -> bool:
         """Whether the run ended other than the user asked."""
         return self not in (Status.CONVERGED, Status.STOPPED, Status.PARTIAL)
+
+
+class Regime(StrEnum):
+    """What a learning rate did to a run that has not arrived."""
+
+    CLOSING = "nearly there"
+    SLOW = "too slow"
+    OSCILLATING = "oscillating"
+    HOVERING = "hovering"
+    DIVERGING = "diverging"
+    OUTSIDE = "left the domain"
+
+
+class Outlook(NamedTuple):
+    """Where a run at a set rate was heading when it ended.
+
+    Attributes:
+        distance: About how far it is from the optimum, if its path shows that.
+        steps_to_go: About how many more steps it needs, if it closes in at a steady pace.
+    """
+
+    regime: Regime
+    distance: float | None = None
+    steps_to_go: int | None = None
+
+    @property
+    def forecast(self) -> str:
+        """The two estimates as a sentence, or nothing if there are none."""
+        if self.distance is None:
+            return ""
+        near = f"It is about {self.distance:.1g} from the optimum"
+        if self.steps_to_go is None:
+            return f"{near}."
+        return f"{near}, and at this pace needs about {count(self.steps_to_go, 'more step')}."
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -58,6 +92,9 @@ class GradientDescentResult:
         loss_history: The loss along the path, start included; thinned evenly in a large run.
         theta_history: The point for each entry of `loss_history`.
         history_steps: The step number for each entry of `loss_history`.
+        outlook: If a run at a set rate failed, what the rate did (`regime`) and, where the path
+            shows them, estimates of the `distance` to the optimum and the `steps_to_go`.
+        bounds: For a general function, the lowest and the highest value allowed to each variable.
     """
 
     theta: Array
@@ -72,6 +109,8 @@ class GradientDescentResult:
     loss_history: Array
     theta_history: Array
     history_steps: NDArray[np.int64]
+    outlook: Outlook | None = None
+    bounds: tuple[Array, Array] | None = None
 
     @property
     def converged(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.checks import number, one_of, whole_number
+from ..base.options import option, setting
 from .schedules import Rate
 
 
@@ -181,21 +182,22 @@ Method = str | Rule | LBFGS
 def resolve(method: Method, learning_rate: Rate | str) -> tuple[Rule | LBFGS | None, Rate | None]:
     """Check a user's pair of settings. None stands for a choice that is left to us."""
     rate: Rate | None
+    name = setting("learning_rate")
     if isinstance(learning_rate, str):
         if learning_rate != "auto":
             raise ValueError(
-                f"learning_rate must be 'auto', a number or a schedule, not {learning_rate!r}."
+                f"{name} must be 'auto', a number or a schedule, not {learning_rate!r}."
             )
         rate = None
     else:
-        rate = learning_rate if callable(learning_rate) else number("learning_rate", learning_rate)
+        rate = learning_rate if callable(learning_rate) else number(name, learning_rate)
     if not isinstance(method, Rule | LBFGS):
         if one_of("method", method, ["auto", *METHODS]) == "auto":
             return None if rate is None else Plain(), rate
         method = METHODS[method]()
     if isinstance(method, LBFGS) and rate is not None:
         raise ValueError(
-            "method='lbfgs' finds its own step lengths: leave learning_rate at 'auto'."
+            f"{option('method', 'lbfgs')} finds its own step lengths: leave {name} at 'auto'."
         )
     return method, rate
 

@@ -44,7 +44,12 @@ class Descent:
         else:
             self._rule = RuleDescent(objective, rule, rate)
             self._visits = watched(self._examiner, start, iter(self._rule))
-            self.loop = replace(self.loop, advise=self._rule.advise, loss_scale=self._loss_scale())
+            self.loop = replace(
+                self.loop,
+                advise=self._rule.advise,
+                loss_scale=self._loss_scale(),
+                can_blow_up=not rule.normalised,
+            )
 
     def __iter__(self) -> Iterator[Iterate]:
         for number, (point, verdict) in enumerate(self._visits):
@@ -57,6 +62,7 @@ class Descent:
         where = self.objective.start if result.status is Status.DIVERGED else result.theta
         if result.status is not Status.STOPPED and (verdict := self._audit(where)):
             result = replace(result, status=verdict.status, message=verdict.message)
+        result = replace(result, bounds=(self.objective.lower, self.objective.upper))
         sign = self.objective.sign
         return replace(result, loss=sign * result.loss, loss_history=sign * result.loss_history)
 

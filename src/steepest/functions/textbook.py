@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base.arrays import EPSILON, Array
+from ..base.options import option, setting
 from ..descent.lbfgs import Memory
-from ..descent.loop import Regime
-from ..descent.result import Status
+from ..descent.loop import BLOW_UP
+from ..descent.result import Regime, Status
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..descent.schedules import Rate, rate_at
 from .automatic import Visit
@@ -38,7 +39,15 @@ class RuleDescent:
         return self._at_own_rate() if self.given is None else self._at_given_rate(self.given)
 
     def _step(self, stepper: Stepper, point: Evaluation) -> Evaluation:
-        return self.objective.point(stepper.move(point.x, point.gradient, self.rate))
+        following = self.objective.point(stepper.move(point.x, point.gradient, self.rate))
+        if math.isnan(following.value) and self._overflows(following.x):
+            return following._replace(value=math.inf)
+        return following
+
+    def _overflows(self, x: Array) -> bool:
+        """Whether f has no value here because of its size, and not because it is undefined."""
+        far = (abs(x) / BLOW_UP > np.maximum(self.objective.first_size, 1)).any()
+        return bool(far) or self.objective.sign * self.objective.function.value(x) == math.inf
 
     def _at_given_rate(self, rate: Rate) -> Iterator[Evaluation]:
         point, stepper = self.start, Stepper(self.rule, self.start.x.shape)
@@ -86,14 +95,16 @@ class RuleDescent:
 
     def advise(self, regime: Regime) -> str:
         """The remedy for what the rate did."""
+        longer = f"Raise {setting('max_iter')}, or leave"
         if self.given is None:
-            return "Raise max_iter, or leave method at 'auto'."
+            return f"{longer} {setting('method')} at 'auto'."
         safe = self._safe_rate()
         if regime is not Regime.SLOW:
             safe = min(safe, self.rate / 2)
         elif safe < 2 * self.rate:
-            return "Raise max_iter, or leave learning_rate at 'auto'."
-        return f"Try learning_rate={safe:.2g}, or leave it at 'auto'."
+            return f"{longer} {setting('learning_rate')} at 'auto'."
+        rate = float(f"{safe:.2g}")
+        return f"Try {option('learning_rate', rate)}, or leave it at 'auto'."
 
 
 def plain_lbfgs(objective: Objective, method: LBFGS, start: Evaluation) -> Iterator[Evaluation]:

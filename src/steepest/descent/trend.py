@@ -1,0 +1,145 @@
+"""What a learning rate is doing to a run, read from its path with no further evaluation."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..base.arrays import Array
+from .result import Outlook, Regime, Step
+
+#: So many of the last points show a zigzag, a blow-up and where the optimum lies.
+WINDOW = 12
+# The pace is read from the last three of this many stretches of a run. A stretch should hold a
+# whole swing of a rule with momentum, and need be no longer than that.
+_PARTS, _LONGEST_STRETCH = 5, 100
+# Measures of a steady pace agree to this factor.
+_STEADY = 2.5
+# Shares of the way travelled. Within the first a run looks settled; within the second, close.
+_SETTLED, _CLOSE = 1e-3, 0.5
+# An unstable direction grows by one factor at every step. Measured ones differ by less than this.
+_SAME_GROWTH = 0.02
+# An estimate of the optimum may leave this share of the gradient unexplained, and may move by this
+# share of the distance that the run itself has moved.
+_UNEXPLAINED, _DRIFT = 1e-3, 0.25
+_RESOLUTION = 1e-9  # Changes of gradient under this share of the largest are rounding.
+
+
+class Trend:
+    """The end of a run at a set rate.
+
+    Args:
+        recent: Its last steps.
+        path: Its points from the start, evenly thinned if they are many.
+    """
+
+    def __init__(self, recent: Sequence[Step], path: Array, start_loss: float) -> None:
+        self._path, self._start_loss, self._steps = path, start_loss, recent[-1].number
+        self._points = np.array([step.theta for step in recent])
+        self._gradients = np.array([step.gradient for step in recent])
+        self._losses = np.array([step.loss for step in recent])
+        self._moves = np.diff(self._points, axis=0)
+        self._travel = float(np.linalg.norm(path[-1] - path[0]))
+
+    def diverges(self) -> bool:
+        """Whether the loss climbs ever faster past its start, or the swings grow steadily."""
+        rises = np.diff(self._losses)
+        faster = len(rises) > 2 and (rises > 0).all() and (np.diff(rises) > 0).all()
+        if faster and self._losses[-1] > self._start_loss:
+            return True
+        moves = self._moves[-WINDOW // 2 :]
+        if len(moves) < WINDOW // 2:
+            return False
+        factors = -(moves[1:] * moves[:-1]).sum(axis=1) / (moves[:-1] ** 2).sum(axis=1)
+        return bool(factors.min() > 1 + np.ptp(factors) and np.ptp(factors) < _SAME_GROWTH)
+
+    def outlook(self, tol: float, gap: float | None) -> Outlook:
+        """Where the run is heading. `tol` limits the gap if there is one, or else the distance."""
+        regime, optimum = self._regime(), self._optimum()
+        # Swings across a curved valley say nothing of how far along it the minimum is.
+        if optimum is None or (regime is Regime.HOVERING and gap is None):
+            return Outlook(regime)
+        distance = float(np.linalg.norm(self._points[-1] - optimum))
+        steps = self._steps_to_go(optimum, tol, gap)
+        soon = steps is not None and steps <= self._steps
+        if soon or (distance <= _SETTLED * self._travel and regime is not Regime.HOVERING):
+            regime = Regime.CLOSING
+        return Outlook(regime, distance, steps)
+
+    def _regime(self) -> Regime:
+        """What the last steps look like."""
+        reversals = ((self._moves[1:] * self._moves[:-1]).sum(axis=1) < 0).sum()
+        rises = (np.diff(self._losses) > 0).sum()
+        if reversals + rises <= len(self._moves) / 3:
+            return Regime.SLOW
+        swing = float(np.linalg.norm(np.ptp(self._points, axis=0)))
+        lengths = self._stretches(np.diff(self._path, axis=0))
+        lasting = len(self._path) > 3 * WINDOW and lengths[-1] > lengths[0] / math.sqrt(_STEADY)
+        if lasting and swing <= _CLOSE * self._travel and self._losses[-1] < self._start_loss:
+            return Regime.HOVERING
+        # A zigzag too small to see is not what holds a run back.
+        return Regime.SLOW if swing <= _SETTLED * self._travel else Regime.OSCILLATING
+
+    def _optimum(self) -> Array | None:
+        """Where the last steps put the optimum, if their two halves agree.
+
+        On exp(x) they do not: the estimate runs ahead as fast as the run follows it.
+        """
+        half = len(self._points) // 2
+        if half < 3:
+            return None
+        earlier = _extrapolate(self._points[:half], self._gradients[:half])
+        later = _extrapolate(self._points[half:], self._gradients[half:])
+        moved = np.linalg.norm(self._moves[half - 1 :], axis=1).sum()
+        return later if np.linalg.norm(later - earlier) < _DRIFT * moved else None
+
+    def _steps_to_go(self, optimum: Array, tol: float, gap: float | None) -> int | None:
+        """A forecast, if the distance shrinks steadily and the moves shrink with it."""
+        distances = self._stretches(self._path - optimum)
+        lengths = self._stretches(np.diff(self._path, axis=0))
+        earlier, fall = -np.diff(np.log(distances))
+        slowest = min(earlier, *-np.diff(np.log(lengths)))
+        if not 0 < fall < _STEADY * slowest:
+            return None
+        if gap is None:
+            # From the root mean square of the last stretch to the size of the swings at its end.
+            fading = np.exp(fall * np.arange(self._stretch) / self._stretch)
+            distance = distances[-1] / np.sqrt(np.mean(fading**2))
+            size = max(np.abs(optimum).max(), min(self._travel, 1.0))
+            excess = distance / (tol * size)
+        else:
+            excess = np.sqrt(np.divide(gap, tol))  # A gap is a distance squared.
+        steps = np.log(excess) / fall * self._stretch * self._steps / (len(self._path) - 1)
+        return max(1, int(float(f"{steps:.2g}"))) if math.isfinite(steps) else None
+
+    @property
+    def _stretch(self) -> int:
+        return min(len(self._path) // _PARTS, _LONGEST_STRETCH)
+
+    def _stretches(self, vectors: Array) -> Array:
+        """The root mean square length of some vectors over each of the last three stretches."""
+        if not self._stretch:
+            return np.full(3, np.nan)
+        squares = (vectors[-3 * self._stretch :] ** 2).sum(axis=1)
+        lengths: Array = np.sqrt(squares.reshape(3, -1).mean(axis=1))
+        return lengths
+
+
+def _extrapolate(points: Array, gradients: Array) -> Array:
+    """The blend of some points at which the same blend of gradients vanishes, or else NaN.
+
+    This is the secant method in many variables (Anderson, 1965), and exact on a quadratic.
+    """
+    moves = np.diff(points, axis=0)
+    # A variable that a bound holds keeps its gradient at the optimum.
+    slopes = gradients[:, moves.any(axis=0)]
+    changes = np.diff(slopes, axis=0).T
+    if changes.size and np.isfinite(changes).all():
+        weights = np.linalg.lstsq(changes, -slopes[-1], rcond=_RESOLUTION)[0]
+        left = np.linalg.norm(slopes[-1] + changes @ weights)
+        step = weights @ moves
+        # A step uphill leads to a ridge, where the gradient vanishes too.
+        if left <= _UNEXPLAINED * np.linalg.norm(slopes[-1]) and step @ gradients[-1] <= 0:
+            optimum: Array = points[-1] + step
+            return optimum
+    return np.full(points.shape[1], np.nan)

@@ -1,0 +1,87 @@
+"""What a run at a set rate says of itself, against what happens when it goes on."""
+
+import math
+
+import numpy as np
+import pytest
+from drawn import quietly
+from hypothesis import given, settings
+from hypothesis import strategies as some
+
+import steepest as st
+
+BOWL = "x^2 + 3y^2"
+
+
+def run(f, start, rate, steps, method="gd", **terms):
+    return quietly(
+        st.minimize, f, start, method=method, learning_rate=rate, max_iter=steps, **terms
+    )
+
+
+def test_growing_swings_diverge_while_the_loss_is_still_low():
+    result = run(BOWL, [2.5, 0.01], 0.34, 30)
+    assert result.status == "diverged"
+    assert result.loss < result.loss_history[0] / 1000
+
+
+@pytest.mark.parametrize(("method", "rate"), [("gd", 0.3), (st.Momentum(0.8), 0.2)])
+def test_a_settled_run_is_not_called_oscillating(method, rate):
+    result = run(BOWL, [2.5, 2], rate, 90, method)
+    assert result.outlook.regime == "nearly there"
+    assert "more steps. Raise max_iter." in result.message
+    assert "oscillat" not in result.message
+
+
+@settings(max_examples=15)
+@given(some.floats(1, 300), some.floats(0.1, 0.995), some.integers(20, 60))
+def test_the_forecast_matches_the_closed_form(curvature, share, steps):
+    rate = share / curvature
+    factors = 1 - 2 * rate * np.array([1, curvature])
+    result = run(f"x^2 + {curvature}y^2", [2.5, 1], rate, steps)
+    if result.converged:
+        return
+    left = np.abs([2.5, 1] * factors**steps)
+    assert result.outlook.distance == pytest.approx(np.hypot(*left), rel=0.01)
+    with np.errstate(all="ignore"):
+        needed = np.nanmax(np.log(1e-10 / left) / np.log(np.abs(factors)))
+    if result.outlook.steps_to_go is not None:
+        assert needed / 3 - 2 <= result.outlook.steps_to_go <= 3 * needed + 2
+
+
+def test_the_forecast_for_a_model_comes_true():
+    x, y = st.create_sample_data()
+    short = quietly(st.gradient_descent, x, y, 0.1, 100, random_state=0)
+    whole = st.gradient_descent(x, y, 0.1, random_state=0)
+    assert short.outlook.steps_to_go == pytest.approx(whole.iterations - 100, abs=2)
+
+
+def test_a_bound_does_not_hide_the_distance():
+    result = run("(x + 1)^2 + y^2", [1, 1], 0.1, 40, bounds={"x": (0, 2)})
+    assert result.outlook.distance == pytest.approx(0.8**40)
+
+
+@pytest.mark.parametrize("f", ["exp(x)", "1/x", "x"])
+@pytest.mark.parametrize("method", ["gd", "momentum"])
+def test_with_no_minimum_nothing_is_near(f, method):
+    assert run(f, 1, 0.3, 100, method).outlook == ("too slow", None, None)
+
+
+@pytest.mark.parametrize("f", ["sqrt(x)", math.sqrt])
+def test_leaving_the_domain_is_not_diverging(f):
+    result = run(f, 1, 0.1, 100)
+    assert (result.status, result.outlook.regime) == ("stalled", "left the domain")
+    assert result.theta[0] > 0
+
+
+@pytest.mark.parametrize(("f", "rate"), [("exp(x^2)", 1), ("x^4 - 2x^2", 1e200)])
+def test_an_overflow_is_not_the_edge_of_the_domain(f, rate):
+    assert run(f, 2, rate, 100).status == "diverged"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_noisy_steps_hover_and_promise_nothing(seed):
+    x, y = st.create_sample_data()
+    terms = {"tol": 1e-12, "variant": "mini_batch", "random_state": seed}
+    outlook = quietly(st.gradient_descent, x, y, 0.1, 400, **terms).outlook
+    assert (outlook.regime, outlook.steps_to_go) == ("hovering", None)

@@ -9,8 +9,7 @@ from matplotlib import pyplot
 import steepest as st
 from steepest.explorer.server import listen
 from steepest.plots import save_figure
-from steepest.plots.gallery import RATE, lesson_figures
-from steepest.plots.variants import BATCH_SIZE, run_variants
+from steepest.plots.gallery import lesson_figures, lesson_runs
 
 DPI = 100  # Sharp at the width of a page, and small enough to keep in the repository.
 UNUSED = {"fit-stochastic", "fit-mini-batch"}
@@ -30,7 +29,7 @@ def screenshot(path):
         return
     with listen(0) as server, driver["chromium"]() as browser:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        browser.get(f"http://127.0.0.1:{server.port}/?f=x^2 %2B 25y^2&momentum=0.6&rate=0.034&at=4")
+        browser.get(f"http://127.0.0.1:{server.port}/?f=x^2 %2B 25y^2&at=2")
         driver["settle"](browser)
         browser.find_element("tag name", "body").screenshot(str(path))
         server.shutdown()
@@ -39,7 +38,7 @@ def screenshot(path):
 def main(folder):
     folder.mkdir(exist_ok=True)
     x, y = st.create_sample_data()
-    figures = dict(lesson_figures(x, y, run_variants(x, y, RATE, BATCH_SIZE)))
+    figures = dict(lesson_figures(x, y, *lesson_runs(x, y)))
     figures["descent"] = opening_picture()
     for name in figures.keys() - UNUSED:
         save_figure(figures[name], folder / f"{name}.png", dpi=DPI)

@@ -1,3 +1,4 @@
+import re
 import tempfile
 from itertools import islice
 
@@ -22,14 +23,19 @@ def _one_figure(monkeypatch):
 
 def test_prints_each_variant_and_saves_the_figures(command, tmp_path):
     status, out, err = command("demo", "--out", tmp_path / "new" / "folder")
-    rows = {line.split()[0]: line.split()[1:] for line in out.splitlines() if line}
     assert status == 0
-    assert (rows["Batch"][0], rows["Stochastic"][:2]) == ("converged", ["max_iter", "1,000"])
-    for variant, within in (("Batch", 0.005), ("Mini-batch", 0.1), ("Stochastic", 0.8)):
-        theta = [float(value) for value in rows[variant][2:4]]
-        assert theta == pytest.approx([4.215096, 2.770113], abs=within)
+    rows = [re.split(r"\s{2,}", line) for line in out.splitlines()[3:7]]
+    assert [row[:3] for row in rows] == [
+        ["Batch", "0.1", "converged"],
+        ["Stochastic", "0.1", "hovering"],
+        ["Mini-batch", "0.1", "hovering"],
+        ["Mini-batch", "decaying", "nearly there"],
+    ]
+    for row, within in zip(rows, (0.005, 0.8, 0.1, 0.005), strict=True):
+        assert list(map(float, row[4:6])) == pytest.approx([4.215096, 2.770113], abs=within)
+    assert float(rows[3][-1]) < float(rows[2][-1]) / 20
     files = list((tmp_path / "new" / "folder").iterdir())
-    assert len(files) == 11
+    assert len(files) == 13
     for file in files:
         with Image.open(file) as image:
             assert image.convert("L").getextrema()[0] < 100

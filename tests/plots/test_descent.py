@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -129,3 +130,36 @@ def test_names_stay_text():
 def test_bad_input_is_named(f, settings, cause):
     with pytest.raises(ValueError, match=cause):
         st.plot_descent(f, st.minimize(BOWL, [2, 3]), **settings)
+
+
+@pytest.mark.parametrize("variables", [1, 2, 3])
+@pytest.mark.parametrize("draw", [st.plot_descent, partial(st.animate, frames=2)])
+def test_no_picture_calls_f_outside_the_bounds(draw, variables):
+    seen = []
+
+    def f(p):
+        seen.append(p.copy())
+        return ((p + 1) ** 2).sum()
+
+    figure = draw(f, st.minimize(f, np.ones(variables), bounds=(0, 1)))
+    (ax,) = getattr(figure, "figure", figure).axes
+    assert ax.get_xlim()[0] < 0 <= np.min(seen)
+    assert np.max(seen) <= 1
+    assert "out of bounds or undefined" in ax.get_legend_handles_labels()[1]
+
+
+def test_several_runs_share_a_picture_at_chosen_levels():
+    f = "(x^2 - 1)^2 + y^2"
+    runs = [st.minimize(f, start) for start in ([-2, 1], [2, 1])]
+    (ax,) = st.plot_descent(f, runs, levels=[3, 1, 2]).axes
+    for path, run in zip(artists(ax, "path"), runs, strict=True):
+        np.testing.assert_array_equal(path.get_xydata(), run.theta_history)
+        assert holds(ax, run.theta_history)
+    assert [level for level, _ in contours(ax)] == [1, 2, 3]
+    with pytest.raises(ValueError, match="levels must be a list"):
+        st.plot_descent(f, runs, levels=5)
+
+
+def test_a_maximum_is_not_called_a_saddle():
+    result = quietly(st.minimize, "cos(x)", 0, learning_rate=0.1)
+    assert title(st.plot_descent("cos(x)", result).axes[0]).endswith("level here, but no optimum")

@@ -52,6 +52,9 @@ def test_slope_in_every_direction():
     spots = [spot.get_xydata()[0] for spot in artists(wave, "spot")]
     expected = [(0, 2), (90, 6), (71.565051, 40**0.5), (251.565051, -(40**0.5))]
     np.testing.assert_allclose(spots, expected, rtol=1e-7)
+    (from_gradient,) = wave.child_axes
+    assert from_gradient.get_xticklabels()[0].get_text() == "φ = 0°"
+    assert from_gradient.get_xticks()[0] == pytest.approx(degrees[slopes.argmax()], abs=1)
     (tail,), (vector,) = arrows(artists(compass, "gradient")[0])
     np.testing.assert_allclose([*tail, *vector / vector[0]], [1, 1, 1, 3])
 

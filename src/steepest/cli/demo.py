@@ -9,6 +9,12 @@ import typer
 from ..base.tables import text_table
 from .console import note, say
 
+_LAST_STEPS = 100
+_MORAL = """
+'Off by' is the distance from the optimum, at its largest over the last {steps} steps of a run
+that has not converged. At a fixed rate, steps on a few rows hover around the optimum: they may
+pass through it, but never stay. The decaying rate, {rate} × {decay}^step, settles them."""
+
 
 def register(app: typer.Typer) -> None:
     app.command()(demo)
@@ -27,23 +33,29 @@ def demo(
 
     from ..models.lesson import create_sample_data
     from ..plots import save_figure
-    from ..plots.gallery import RATE, lesson_figures
+    from ..plots.bowl import Bowl
+    from ..plots.gallery import DECAYING, RATE, distances, lesson_figures, lesson_runs
     from ..plots.style import TITLES
-    from ..plots.variants import BATCH_SIZE, run_variants
+    from ..plots.variants import BATCH_SIZE
 
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
     x, y = create_sample_data()
-    results = run_variants(x, y, RATE, BATCH_SIZE)
-    say(f"Fitting y = θ₀ + θ₁x to {len(y)} rows: rate {RATE}, mini-batches of {BATCH_SIZE}.\n")
-    rows = [["variant", "status", "steps", "θ₀", "θ₁", "loss"]]
-    for variant, result in results.items():
-        numbers = (f"{value:.4f}" for value in (*result.theta.flat, result.loss))
-        rows.append([TITLES[variant], result.status, f"{result.iterations:,}", *numbers])
-    say(text_table(rows, left=2))
-    say("\nAt a fixed rate, single-row steps hover around the optimum and never settle on it.")
+    fixed, decayed = lesson_runs(x, y)
+    bowl = Bowl.of(x, y.ravel())
+    say(f"Fitting y = θ₀ + θ₁x to {len(y)} rows, with mini-batches of {BATCH_SIZE}.\n")
+    rows = [["variant", "rate", "ending", "steps", "θ₀", "θ₁", "loss", "off by"]]
+    runs = [(variant, f"{RATE}", result) for variant, result in fixed.items()]
+    for variant, rate, result in [*runs, ("mini_batch", "decaying", decayed)]:
+        ending = result.outlook.regime if result.outlook else result.status
+        last = 1 if result.converged else _LAST_STEPS
+        values = (*result.theta.flat, result.loss, distances(bowl, result)[-last:].max())
+        numbers = (f"{value:.4f}" for value in values)
+        rows.append([TITLES[variant], rate, ending, f"{result.iterations:,}", *numbers])
+    say(text_table(rows, left=3))
+    say(_MORAL.format(steps=_LAST_STEPS, rate=RATE, decay=DECAYING.decay))
 
-    figures = lesson_figures(x, y, results)
+    figures = lesson_figures(x, y, fixed, decayed)
     if out is None and _has_windows():
         for name, figure in figures:
             assert figure.canvas.manager

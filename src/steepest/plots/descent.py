@@ -1,6 +1,7 @@
 """A descent on the function that it descends."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from matplotlib.ticker import MaxNLocator
 from ..base.arrays import Array
 from ..descent.result import GradientDescentResult
 from .landscape import Landscape
-from .levels import contour_levels
+from .levels import check_levels, contour_levels
 from .loss import ending, result_of
-from .marks import draw_contours, draw_path, mark, name_undefined
-from .style import CONTOUR, GROUND, INK, MUTED, PATH, RELIEF, dress, legend, literal, panels
+from .marks import draw_contours, draw_path, mark, name_undefined, number_text
+from .style import CONTOUR, GROUND, INK, MUTED, PATH, RELIEF, SERIES, dress, legend, literal, panels
 from .view import check_ranges, frame, in_view, until_gone, vertical_range, worth_showing
 
 #: Inches for a figure with one map.
@@ -25,11 +26,12 @@ _FACETS = 60  # Each side of a 3-D surface. Matplotlib sorts and draws facets on
 
 def plot_descent(
     f: Any,
-    result: GradientDescentResult,
+    result: GradientDescentResult | Sequence[GradientDescentResult],
     *,
     surface: bool = False,
     plane: Sequence[int | str] | None = None,
     ranges: Any = None,
+    levels: Sequence[float] | None = None,
     args: tuple[Any, ...] = (),
     ax: Axes | None = None,
 ) -> Figure:
@@ -37,29 +39,39 @@ def plot_descent(
 
     Args:
         f: The function, as it was given to `minimize` or `maximize`.
-        result: What that call returned.
+        result: What that call returned, or a list of several runs on this function.
         surface: Draw two variables as a 3-D surface. So does a 3-D `ax`.
         plane: The two variables to show, by name or number; the first two by default. Any
             others are held where the run ended.
         ranges: A (low, high) pair for each shown variable, in place of the path's surroundings.
+        levels: The heights of the contours. By default they spread evenly over the view, so that
+            their spacing says nothing of the slope.
         args: Extra arguments for `f`.
         ax: The axes to draw on.
     """
-    result = result_of(result)
-    land = Landscape.of_run(f, result, plane, args)
-    view = view_of(land, [result]) if ranges is None else check_ranges(ranges, land.size)
+    results = list(map(result_of, result if isinstance(result, Sequence) and result else [result]))
+    land = Landscape.of_run(f, results[0], plane, args)
+    view = view_of(land, results) if ranges is None else check_ranges(ranges, land.size)
     surface = surface or getattr(ax, "name", None) == "3d"
     if surface and land.size != 2:
         raise ValueError("A 3-D surface needs a function of at least two variables.")
+    if surface and len(results) > 1:
+        raise ValueError("A 3-D surface shows one run.")
+    heights = None if levels is None else check_levels(levels)
     if surface and ax is not None and getattr(ax, "name", None) != "3d":
         raise ValueError("A 3-D surface needs an ax that was made with projection='3d'.")
     figure, (ax,) = panels(ax, "a", MAP_SIZE, projection="3d" if surface else None)
-    title = f"{land.title}\n{ending(result)}"
+    title = f"{land.title}\n{ending(results[0])}"
     if surface:
-        _draw_surface(ax, land, view, result, title)
+        _draw_surface(ax, land, view, results[0], title, heights)
+    elif len(results) == 1:
+        draw_ground(ax, land, view, results, title, heights)
+        draw_run(ax, land, results[0], PATH, "path")
     else:
-        draw_ground(ax, land, view, [result], title)
-        draw_run(ax, land, result, PATH, "path")
+        draw_ground(ax, land, view, results, land.title, heights)
+        for run, colour in zip(results, cycle(SERIES)):
+            label = f"to f = {number_text(run.loss)}" + ("" if run.converged else f", {run.status}")
+            draw_run(ax, land, run, colour, label, named=run is results[-1])
     legend(ax)
     return figure
 
@@ -80,12 +92,18 @@ def trace(land: Landscape, result: GradientDescentResult) -> Array:
 
 
 def draw_ground(
-    ax: Axes, land: Landscape, view: Array, results: Sequence[GradientDescentResult], title: str
+    ax: Axes,
+    land: Landscape,
+    view: Array,
+    results: Sequence[GradientDescentResult],
+    title: str,
+    levels: Array | None = None,
 ) -> None:
     """Draw the function as a curve or as contours, and fix the view to suit the runs."""
     if land.size == 2:
         paths = [until_gone(result, land.project(result), view) for result in results]
-        draw_contours(ax, view, land.mesh(view), paths)
+        mesh = land.mesh(view)
+        draw_contours(ax, view, mesh if levels is None else (*mesh, levels), paths, land.hatching)
         dress(ax, title, *land.labels, grid=False)
         return
     x, heights = land.mesh(view)
@@ -97,7 +115,7 @@ def draw_ground(
     ax.fill_between(x, low, np.clip(heights, low, high), color=GROUND(0.0), alpha=0.3, linewidth=0)
     if (undefined := np.isnan(heights)).any():
         ax.fill_between(x, low, high, undefined, fc="none", ec=CONTOUR, hatch="//", linewidth=0)
-        name_undefined(ax)
+        name_undefined(ax, land.hatching)
     dress(ax, title, land.labels[0], "f")
 
 
@@ -120,7 +138,12 @@ def draw_run(
 
 
 def _draw_surface(
-    ax: Any, land: Landscape, view: Array, result: GradientDescentResult, title: str
+    ax: Any,
+    land: Landscape,
+    view: Array,
+    result: GradientDescentResult,
+    title: str,
+    levels: Array | None,
 ) -> None:
     x, y, z = land.mesh(view, _FACETS)
     points = land.project(result)
@@ -129,7 +152,8 @@ def _draw_surface(
     points[~in_view(points[:, :2], view)] = np.nan
     ax.computed_zorder = False  # The path lies on the surface, and would flicker through it.
     ax.plot_surface(x, y, z, rstride=1, cstride=1, cmap=RELIEF, antialiased=False, zorder=1)
-    if (levels := contour_levels(z)).size:
+    levels = contour_levels(z) if levels is None else levels
+    if levels.size:
         ax.contour(x, y, z, levels, colors=MUTED, linewidths=0.6, linestyles="solid", zorder=2)
     draw_path(ax, points, PATH, "path")
     mark(ax, "start", points[0])

@@ -17,11 +17,13 @@ from ..calculus.function import as_formula
 from ..calculus.names import position, variable_list
 from ..descent.result import GradientDescentResult, Status
 from ..functions.objective import Objective
+from .view import in_view
 
 # Points along a curve, and along each side of a map. A formula takes them all in one call.
 _CURVE, _MAP = 801, 241
 # A Python function takes them one by one, so a slow one gets a coarser map.
 _PYTHON_MAP, _COARSEST, _SECONDS = 141, 25, 3.0
+_COMPASS = 16  # Directions in which to look for higher ground.
 _POWER = re.compile(r"\^([0-9]+)(?![0-9.eE]|\s*\^)")
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ENTRY = re.compile(r"(.*?)(?:\[([\d, ]+)\])?", re.DOTALL)
@@ -34,15 +36,22 @@ class Landscape:
         point: The shown variables at that point.
         labels: Their names.
         size: How many they are.
+        limits: The (low, high) bounds of each. The function is never called outside them.
     """
 
     def __init__(
-        self, f: Any, point: Any, plane: Sequence[int | str] | None = None, args: Any = ()
+        self,
+        f: Any,
+        point: Any,
+        plane: Sequence[int | str] | None = None,
+        args: Any = (),
+        bounds: Any = None,
     ) -> None:
         self.formula = as_formula(f)
-        self._f, self._args = self.formula or _value_only(f), args
+        self._f = self.formula or _value_only(f)
+        self._terms = {"args": args, "bounds": bounds}
         self._text = " ".join(f.split()) if isinstance(f, str) else ""
-        self.objective = Objective(self._f, point, args=args)
+        self.objective = Objective(self._f, point, **self._terms)
         names = self.objective.names
         self.shown = list(range(min(len(names), 2)))
         if plane is not None:
@@ -51,6 +60,7 @@ class Landscape:
                 raise ValueError(f"plane must name two of the variables: {variable_list(names)}.")
         self.point, self.size = self.objective.start[self.shown], len(self.shown)
         self.labels = [names[i] for i in self.shown]
+        self.limits = np.column_stack([self.objective.lower, self.objective.upper])[self.shown]
 
     @classmethod
     def of_run(
@@ -58,20 +68,21 @@ class Landscape:
     ) -> "Landscape":
         """The landscape that a run descended, through its best point."""
         point = _best_point(result)
+        bounds = None if result.bounds is None else np.column_stack(result.bounds)
         if formula := as_formula(f):
             if len(formula.variables) != point.size:
                 raise ValueError(
                     f"The result has the variables {variable_list(result.names)}, but the formula "
                     f"has {variable_list(formula.variables)}."
                 )
-            return cls(f, point, plane, args)
+            return cls(f, point, plane, args, bounds)
         *likely, last = _forms(point, result.names)
         for form in likely:
             with suppress(TypeError, LookupError, AttributeError):
-                land = cls(f, form, plane, args)
+                land = cls(f, form, plane, args, bounds)
                 land.objective.function.value(point)
                 return land
-        return cls(f, last, plane, args)
+        return cls(f, last, plane, args, bounds)
 
     @classmethod
     def of_two(cls, f: Any, point: Any) -> "Landscape":
@@ -93,11 +104,16 @@ class Landscape:
             return f"A slice, with {count(held, 'variable')} held fixed, of {name}"
         return name if self.formula else f"f({', '.join(self.labels)})"
 
+    @property
+    def hatching(self) -> str:
+        """What to call the places that have no height."""
+        return "out of bounds or undefined" if np.isfinite(self.limits).any() else "undefined"
+
     def at(self, point: Array) -> "Landscape":
         """This landscape through another point, which has a value for every variable."""
         moved = copy(self)
         point = self.objective.function.layout.restore(point)
-        moved.objective = Objective(self._f, point, args=self._args)
+        moved.objective = Objective(self._f, point, **self._terms)
         moved.point = moved.objective.start[self.shown]
         return moved
 
@@ -110,15 +126,17 @@ class Landscape:
         return result.theta_history.reshape(len(result.loss_history), -1)[:, self.shown]
 
     def heights(self, *shown: Array) -> Array:
-        """The function on arrays of the shown variables, and NaN where it is not finite."""
+        """The function on arrays of the shown variables. NaN if not finite or out of bounds."""
+        points = np.stack(shown, axis=-1)
+        allowed = in_view(points, self.limits)
+        heights = np.full(allowed.shape, np.nan)
         if self.formula:
             inputs: list[Any] = list(self.objective.start)
-            for index, values in zip(self.shown, shown, strict=True):
+            for index, values in zip(self.shown, points[allowed].T, strict=True):
                 inputs[index] = values
-            heights = np.asarray(self.formula(*inputs))
+            heights[allowed] = self.formula(*inputs)
         else:
-            points = np.column_stack([axis.ravel() for axis in shown])
-            heights = np.reshape([self._value(point) for point in points], shown[0].shape)
+            heights[allowed] = [self._value(point) for point in points[allowed]]
         # Beyond this, differences and squares of heights overflow in the drawing.
         return np.where(np.abs(heights) < 1e150, heights, np.nan)
 
@@ -135,6 +153,15 @@ class Landscape:
         if math.isnan(value := self._value(point)):
             return np.full(self.size, np.nan)
         return self.objective.gradient(self._whole(point), value)[self.shown]
+
+    def level_spot(self, reach: float) -> str:
+        """What to call the point, if it is level and no minimum, by the ground at `reach`."""
+        angles = np.linspace(0, 2 * np.pi, _COMPASS if self.size == 2 else 2, endpoint=False)
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])[:, : self.size]
+        ring = self.point + reach * directions
+        if (self.heights(*ring.T) < self._value(self.point)).all():
+            return "a maximum"
+        return "a saddle" if self.size == 2 else "a point of inflection"
 
     def _whole(self, point: Array) -> Array:
         whole: Array = self.objective.start.copy()

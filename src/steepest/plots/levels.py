@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..base.arrays import Array
+from ..calculus.layout import real_array
 
 _LEVELS = 13
 # Distances on a map count as shares of its width, and height counts double: a label is about
@@ -27,6 +28,14 @@ def contour_levels(values: Array) -> Array:
     if len(levels) < _LEVELS / 2:  # Mostly flat ground: the interest is in its few slopes.
         levels = _rounded(low + (high - low) * t[::2], low, high)
     return levels
+
+
+def check_levels(levels: Sequence[float]) -> Array:
+    """A user's heights for contours, from low to high."""
+    heights = np.unique(real_array("levels", levels))
+    if np.ndim(levels) != 1 or not np.isfinite(heights).all():
+        raise ValueError(f"levels must be a list of finite heights, not {levels!r:.60}.")
+    return heights
 
 
 def _rounded(wanted: Array, low: float, high: float) -> Array:

@@ -11,7 +11,7 @@ from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
 from ..base.arrays import Array
 from ..base.messages import count
-from ..descent.result import GradientDescentResult, Status
+from ..descent.result import GradientDescentResult, Regime, Status
 from .style import SERIES, colour_of, dress, legend, literal, panels
 
 #: More points than this merge into a line, so they get no markers.
@@ -65,12 +65,14 @@ def result_of(result: Any) -> GradientDescentResult:
 def ending(result: GradientDescentResult) -> str:
     """How a run ended, in a few words."""
     steps = count(result.iterations, "step")
+    if result.outlook and result.outlook.regime is Regime.OUTSIDE:
+        return f"Left the domain after {steps}"
     return {
         Status.CONVERGED: f"Converged in {steps}",
         Status.MAX_ITER: f"Not converged after {steps}",
         Status.PARTIAL: f"Partly fitted in {steps}",
         Status.UNBOUNDED: f"No finite optimum: gave up after {steps}",
-        Status.SADDLE: f"Stuck at a saddle after {steps}",
+        Status.SADDLE: f"Stuck after {steps}: level here, but no optimum",
     }.get(result.status, f"{result.status.capitalize()} after {steps}")
 
 

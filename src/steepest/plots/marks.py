@@ -17,11 +17,16 @@ HALO = [withStroke(linewidth=3, foreground="white")]
 
 
 def draw_contours(
-    ax: Axes, ranges: Array, mesh: Sequence[Array], paths: Sequence[Array] = ()
+    ax: Axes,
+    ranges: Array,
+    mesh: Sequence[Array],
+    paths: Sequence[Array] = (),
+    hatching: str = "undefined",
 ) -> None:
     """Draw shaded contours with labels clear of the paths, and fix the view.
 
-    The mesh is x, y and heights, and then the levels if it has its own.
+    The mesh is x, y and heights, and then the levels if it has its own. `hatching` names the
+    places that have no height.
     """
     x, y, z, *given = mesh
     levels = given[0] if given else contour_levels(z)
@@ -41,7 +46,7 @@ def draw_contours(
     if not defined.all():
         hatched = ax.contourf(x, y, ~defined, [0.5, 1.5], colors="none", hatches=["//"])
         hatched.set(edgecolor=CONTOUR, linewidth=0)
-        name_undefined(ax)
+        name_undefined(ax, hatching)
     ax.set(xlim=ranges[0], ylim=ranges[1])
     ax.locator_params(nbins=7)
     width, height = np.ptp(ranges, axis=1)
@@ -50,9 +55,9 @@ def draw_contours(
         ax.set_aspect("equal", anchor="N")
 
 
-def name_undefined(ax: Axes) -> None:
+def name_undefined(ax: Axes, label: str) -> None:
     """Give hatching its entry in the legend."""
-    ax.fill([], [], facecolor="none", edgecolor=CONTOUR, hatch="///", label="undefined")
+    ax.fill([], [], facecolor="none", edgecolor=CONTOUR, hatch="///", label=label)
 
 
 def number_text(value: float, digits: int = 3) -> str:

@@ -9,8 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..base.checks import number, one_of, whole_number
-from ..descent.loop import Regime
-from ..descent.result import GradientDescentResult, Status
+from ..descent.result import GradientDescentResult, Regime, Status
 from ..descent.rules import LBFGS, METHODS, RULES, Method, Rule
 from .descent import draw_ground, draw_run, view_of
 from .landscape import Landscape
@@ -110,7 +109,7 @@ def compare_methods(
     for method, name in zip(listed, names, strict=True):
         rate = "auto" if name in ("auto", LBFGS.name) else learning_rate
         if name not in ("auto", LBFGS.name) and learning_rate == "auto":
-            rate = trials.good_rate([method], steps)
+            rate = trials.good_rate(method, steps)
         results.append(trials.run(method, rate, steps))
 
     land = land.through(min(results, key=lambda result: result.loss))

@@ -10,7 +10,20 @@ from ..base.arrays import Array
 from .descent import MAP_SIZE
 from .landscape import Landscape
 from .marks import HALO, draw_arrow, draw_contours, mark, number_text
-from .style import BLUE, GREEN, INK, MUTED, ORANGE, PATH, Panels, dress, legend, literal, panels
+from .style import (
+    BLUE,
+    CONTOUR,
+    GREEN,
+    INK,
+    MUTED,
+    ORANGE,
+    PATH,
+    Panels,
+    dress,
+    legend,
+    literal,
+    panels,
+)
 from .trials import survey
 from .view import check_ranges
 
@@ -148,7 +161,19 @@ def _draw_wave(ax: Axes, land: Landscape, gradient: Array) -> None:
         ax.vlines(angle, 0, slope, color=colour, linewidth=1.5)
         ax.plot(angle, slope, marker, color=colour, ms=10, mec="white", label=label, gid="spot")
     ax.set_xticks(range(0, 361, 45), [f"{angle}°" for angle in range(0, 361, 45)])
+    if norm:
+        from_gradient = ax.secondary_xaxis("top")
+        turns = [0, 90, 180, -90]
+        from_gradient.set_xticks(
+            (uphill + np.array(turns)) % 360, [f"φ = {abs(t)}°" for t in turns]
+        )
+        from_gradient.tick_params(color=CONTOUR, labelcolor=PATH, labelsize=10.5)
+        from_gradient.spines[:].set_color(CONTOUR)
     ax.set_ylim(np.array([-1.12, 1.12]) * (norm or 1))
-    title = "The slope in each direction" if norm else "The slope is zero in every direction"
+    title = (
+        "The slope in each direction, at the angle φ to ∇f"
+        if norm
+        else "The slope is zero in every direction"
+    )
     dress(ax, title, f"direction, anticlockwise from the {land.labels[0]} axis", "slope")
     legend(ax, 2)

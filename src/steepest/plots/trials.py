@@ -1,8 +1,8 @@
 """Trial descents that find what is worth drawing: telling rates, and the ground with the minima."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Array
-from ..descent.loop import Regime
-from ..descent.result import GradientDescentResult, Status, Step
+from ..descent.loop import BLOW_UP
+from ..descent.result import GradientDescentResult, Regime, Status, Step
 from ..descent.rules import Method
 from ..functions.run import run
 from .landscape import Landscape
@@ -22,11 +22,12 @@ Watch = Callable[[Step], None] | None
 GOOD = "good"
 # To the eye, a run has arrived once this share of the whole drop in f is left.
 _ARRIVED = 1e-3
-# Fewer steps than this show nothing of the way, so they earn a rate no credit.
-_FEWEST_STEPS = 6
+# Fewer steps than this, for each tenfold fall, show nothing of the way and earn a rate no credit.
+_FEWEST_STEPS = 2
 # Multiples of the rate that the library would choose. On a parabola, neighbours at 1.8 and 2.14
 # lie on either side of the edge of stability.
 _LADDER = 0.9 * 2.0 ** (np.arange(-16, 49) / 4)
+_NEARBY = 1e-3  # The share of a variable's size over which the ground at a point is judged.
 _CAUTIOUS = 12  # The rung at about half of that rate.
 # A run that climbs to this many times the start's height above the minimum has leapt wildly.
 _LEAP = 1.5
@@ -48,10 +49,14 @@ class Trials:
 
     Attributes:
         watch: Sees every step of every run, and may end it all by raising an error.
+        tol: As for `minimize`.
+        arrived: The share of the whole drop in f that a good rate leaves, as soon as it can.
     """
 
     land: Landscape
     watch: Watch = None
+    tol: float = 1e-10
+    arrived: float = _ARRIVED
 
     def run(
         self, method: Method, rate: Any, steps: int, watch: Watch = None
@@ -62,7 +67,7 @@ class Trials:
             for watcher in filter(None, (self.watch, watch)):
                 watcher(step)
 
-        settings = {"method": method, "learning_rate": rate, "max_iter": steps}
+        settings = {"method": method, "learning_rate": rate, "max_iter": steps, "tol": self.tol}
         return run(copy(self.land.objective), callback=callback, **settings)
 
     @cached_property
@@ -70,23 +75,23 @@ class Trials:
         """Where the automatic method gets to."""
         return self.run("auto", "auto", 200)
 
-    def good_rate(self, methods: Sequence[Method], steps: int) -> float:
-        """The rate at which these rules, taken together, arrive soonest and with no wild leap."""
+    def good_rate(self, method: Method, steps: int) -> float:
+        """The rate at which a rule arrives soonest, and with no wild leap."""
 
         def delay(rate: float) -> float:
-            results = [self.run(method, rate, steps) for method in methods]
-            if any(self._is_wild(r) or self._left(r).max() > _LEAP for r in results):
+            result = self.run(method, rate, steps)
+            if self._is_wild(result) or self._left(result).max() > _LEAP:
                 return np.inf
-            return sum(self._delay(result, steps) for result in results)
+            return self._delay(result, steps)
 
-        ladder = min(self._ladder(method) for method in methods)
+        ladder = self._ladder(method)
         if not self._has_floor:
             return ladder[_CAUTIOUS]
         best, lowest = ladder[0], np.inf
         for rate in ladder[::4]:
             if (now := delay(rate)) < lowest:
                 best, lowest = rate, now
-            elif now == np.inf or (rate > _PAST_BEST * best and lowest < steps * len(methods)):
+            elif now == np.inf or (rate > _PAST_BEST * best and lowest < steps):
                 break
         if lowest == np.inf:  # The ground ahead is far steeper than at the start, or ends.
             slower = (_round(best / 3**k) for k in range(1, _MOST_RETRIES))
@@ -129,28 +134,42 @@ class Trials:
             return Regime.DIVERGING
         if result.status is Status.UNBOUNDED:
             return "running away"
+        if _left_domain(result):
+            return Regime.OUTSIDE
         if self._is_wild(result):
             return "overshooting"
         if _oscillates(result):
             return Regime.OSCILLATING
         if result.status is Status.SADDLE:
-            return "stuck at a saddle"
-        if self.goal.status is Status.UNBOUNDED and not result.converged:
-            return "still falling"
+            return f"stuck at {self.level_spot(result)}"
         # The run may be making for another minimum than the one that was found from the start.
-        bottom = Trials(self.land.through(result)).goal.loss
+        ahead = self.ahead(result)
+        if not result.converged and not ahead.has_minimum:
+            return "still falling"
+        bottom = ahead.goal.loss
         arrived = result.loss - bottom <= _ARRIVED * (result.loss_history[0] - bottom)
         return GOOD if arrived else Regime.SLOW
 
-    def reached_goal(self, result: GradientDescentResult) -> bool:
-        """Whether a run ended, to the eye, at the height of the minimum found from the start."""
-        return self._has_floor and bool(abs(self._left(result)[-1]) <= _ARRIVED)
+    def ahead(self, result: GradientDescentResult) -> "Trials":
+        """Descents from where a run ended."""
+        return replace(self, land=self.land.through(result))
+
+    def level_spot(self, result: GradientDescentResult) -> str:
+        """What kind of place a run with the status `saddle` ended on."""
+        end = self.land.through(result)
+        return end.level_spot(_NEARBY * max(float(np.abs(end.point).max()), 1.0))
+
+    @property
+    def has_minimum(self) -> bool:
+        """False if f falls for ever, or only levels off as `exp(x)` and `1/x` do."""
+        if self.goal.status is Status.MAX_ITER:
+            size = max(np.abs(self.goal.theta_history[0]).max(), 1.0)
+            return bool(np.abs(self.goal.theta).max() < BLOW_UP * size)
+        return self.goal.status not in (Status.UNBOUNDED, Status.STALLED)
 
     @property
     def _has_floor(self) -> bool:
-        return (
-            self.goal.status is not Status.UNBOUNDED and self.goal.loss < self.goal.loss_history[0]
-        )
+        return self.has_minimum and self.goal.loss < self.goal.loss_history[0]
 
     def _ladder(self, method: Method) -> list[float]:
         chosen = self.run(method, "auto", 1).learning_rate or 1.0
@@ -163,19 +182,26 @@ class Trials:
             return (result.loss_history - self.goal.loss) / (drop if drop > 0 else np.inf)
 
     def _is_wild(self, result: GradientDescentResult) -> bool:
-        """Whether a run blew up, or ended above its start by more than rounding."""
-        return result.status is Status.DIVERGED or bool(self._left(result)[-1] > 1 + 1e-9)
+        """Whether a run blew up, left the domain, or ended clearly above its start."""
+        if result.status is Status.DIVERGED or _left_domain(result):
+            return True
+        return bool(self._left(result)[-1] > 1 + 1e-9)
 
     def _delay(self, result: GradientDescentResult, steps: int) -> float:
         """The steps until a run arrived for good, or more than all of them if it never did."""
         away = np.abs(self._left(result))
-        if away[-1] > _ARRIVED:
-            return float(steps * (1 + np.log10(away[-3:].max() / _ARRIVED)))
-        return float(result.history_steps[away > _ARRIVED].max(initial=_FEWEST_STEPS))
+        if away[-1] > self.arrived:
+            return float(steps * (1 + np.log10(away[-3:].max() / self.arrived)))
+        fewest = -_FEWEST_STEPS * np.log10(self.arrived)
+        return float(max(fewest, result.history_steps[away > self.arrived].max(initial=0)))
 
 
 def _round(rate: float) -> float:
     return float(f"{rate:.2g}")
+
+
+def _left_domain(result: GradientDescentResult) -> bool:
+    return result.outlook is not None and result.outlook.regime is Regime.OUTSIDE
 
 
 def _is_calm(result: GradientDescentResult) -> bool:

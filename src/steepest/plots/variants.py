@@ -51,7 +51,8 @@ def compare_variants(
     )
     figure, (by_step, by_rows, ways) = panels(ax, "aaccc;bbccc", (13, 7.3))
     bowl, runs = Bowl.of(features, target), []
-    for (variant, result), rows in zip(results.items(), (bowl.rows, 1, size), strict=True):
+    for variant, result in results.items():
+        rows = rows_per_step(variant, size, bowl.rows)
         label = TITLES[variant] + (f" of {size:,}" if variant == "mini_batch" else "")
         label += ": diverged" if result.status is Status.DIVERGED else ""
         colour, read = COLOURS[variant], rows_read(result.history_steps, rows, bowl.rows)
@@ -76,25 +77,43 @@ def compare_variants(
 
 
 def run_variants(
-    x: Array, y: Array, rate: Any, batch_size: int, *, random_state: int = 42, **settings: Any
+    x: Array, y: Array, rate: Any, batch_size: int, **settings: Any
 ) -> Mapping[str, GradientDescentResult]:
-    """Each variant's run from the same start. None of them warns."""
+    """Each variant's run from the same start."""
+    return {name: run_variant(x, y, name, rate, batch_size, **settings) for name in VARIANTS}
+
+
+def run_variant(
+    x: Array,
+    y: Array,
+    variant: str,
+    rate: Any,
+    batch_size: int,
+    *,
+    random_state: int = 42,
+    **settings: Any,
+) -> GradientDescentResult:
+    """One variant's run, with every step recorded. It never warns."""
     from ..models.lesson import run_lesson
 
-    seed = whole_number("random_state", random_state, least=0)
-    return {
-        variant: run_lesson(
-            x,
-            y,
-            rate,
-            batch_size=batch_size if variant == "mini_batch" else None,
-            variant=variant,
-            random_state=seed,
-            every_step=True,
-            **settings,
-        )
-        for variant in VARIANTS
-    }
+    if rate != "auto" and rows_per_step(variant, batch_size, len(y)) < len(y):
+        # Noisy steps may pass through the optimum. To stop there would look like settling.
+        settings["tol"] = 0
+    return run_lesson(
+        x,
+        y,
+        rate,
+        batch_size=batch_size if variant == "mini_batch" else None,
+        variant=variant,
+        random_state=whole_number("random_state", random_state, least=0),
+        every_step=True,
+        **settings,
+    )
+
+
+def rows_per_step(variant: str, batch_size: int, rows: int) -> int:
+    """How many of the rows one step of a variant reads."""
+    return {"batch": rows, "stochastic": 1, "mini_batch": min(batch_size, rows)}[variant]
 
 
 def shared_rate(features: Array) -> float:

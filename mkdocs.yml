@@ -6,6 +6,9 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
 
+extra_css: [theme/copying.css]
+extra_javascript: [theme/search.js]
+
 nav:
   - Getting started: index.md
   - The lesson: lesson.md

@@ -11,7 +11,13 @@ def _stop_at_once(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("typed", "formula"), [("-exp(-x^2) + 1", "-exp(-x^2) + 1"), ("bowl", "x^2 + 2y^2")]
+    ("typed", "formula"),
+    [
+        ("-exp(-x^2) + 1", "-exp(-x^2) + 1"),
+        ("bowl", "x^2 + 2y^2"),
+        ("Rosenbrock", "(1 - x)^2 + 100(y - x^2)^2"),
+        ("narrow valley", "x^2 + 25y^2"),
+    ],
 )
 def test_prints_an_address_that_holds_the_formula(command, typed, formula):
     status, out, _ = command("explore", typed, "--port", 0, "--no-browser")
@@ -23,7 +29,12 @@ def test_prints_an_address_that_holds_the_formula(command, typed, formula):
 
 @pytest.mark.parametrize(
     ("typed", "cause"),
-    [("x +", "ends too soon"), ("a + b + c", "one or two variables"), ("--prot", "no option")],
+    [
+        ("x +", "ends too soon"),
+        ("a + b + c", "one or two variables"),
+        ("Rosenbrok", "is no surface"),
+        ("--prot", "no option"),
+    ],
 )
 def test_a_slip_is_told_before_the_page_opens(command, typed, cause):
     status, out, err = command("explore", typed, "--port", 0, "--no-browser")

@@ -31,17 +31,9 @@ def explore(
     """Type a function, drag the start and watch the descent, on a page served to this machine."""
     if find_spec("flask") is None:
         raise ValueError('The explorer needs Flask. Install the extra: pip install ".[explorer]"')
-    from ..explorer.question import Question
     from ..explorer.server import LOOPBACK, listen
-    from ..functions.surfaces import SURFACES
 
-    query = ""
-    if formula is not None:
-        if formula.startswith("--"):
-            raise ValueError(f"There is no option {formula}. See: steepest explore --help")
-        fields = {"f": SURFACES[formula].formula if formula in SURFACES else formula}
-        _ = Question(fields).formula  # A slip is better told here than on the page.
-        query = "?" + urlencode(fields)
+    query = "" if formula is None else "?" + urlencode({"f": _checked(formula)})
     try:
         server = listen(port)
     except OSError as error:
@@ -53,3 +45,12 @@ def explore(
         # Some browsers hold their caller until they close.
         threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
     server.serve_forever()
+
+
+def _checked(text: str) -> str:
+    """The formula for an argument. A slip is better told here than on the page."""
+    from ..explorer.formulas import read_formula
+
+    if text.startswith("--"):
+        raise ValueError(f"There is no option {text}. See: steepest explore --help")
+    return read_formula(text).text

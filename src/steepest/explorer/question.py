@@ -1,101 +1,131 @@
 """What the page asks, checked and held to the limits on one request's work."""
 
+import math
 import time
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from flask import g
 
 from ..base.arrays import Array
-from ..base.checks import number, one_of, whole_number
-from ..calculus.formula import Formula
-from ..calculus.names import variable_list
+from ..base.checks import number, one_of
+from ..base.messages import quote
 from ..descent.result import Step
-from ..descent.rules import METHODS, Method
-from ..plots.view import check_ranges
 
-MOST_CHARACTERS = 300
+T = TypeVar("T")
+
 MOST_STEPS = 1000
 _MOST_SECONDS = 5.0  # Of the processor's time, so that a busy machine gives the same answers.
 _FURTHEST = 1e100  # Squares of coordinates must not overflow.
+_NARROWEST = 1e-12  # A side of the view, over the size of its ends. Floats resolve little less.
 
 
 def check_time(_: Step) -> None:
     """End the request if its descents have taken too long. This serves as their callback."""
     if time.thread_time() - g.setdefault("began", time.thread_time()) > _MOST_SECONDS:
-        raise ValueError("This takes too long. Try a simpler formula, or fewer rules or steps.")
+        raise ValueError("This takes too long. Try a simpler formula, or fewer steps.")
 
 
 class Question:
-    """The fields of one request. Each is checked when it is read."""
+    """The fields of one request, as they stand in the page's address or were typed.
+
+    A field that is missing, blank or faulty takes its default, and the others still count.
+
+    Attributes:
+        problems: What was wrong with each faulty field that has been read.
+    """
 
     def __init__(self, fields: Any) -> None:
-        if not isinstance(fields, dict):
-            raise ValueError("A question is a JSON object.")
-        self._fields = fields
+        if not isinstance(fields, dict) or not all(isinstance(v, str) for v in fields.values()):
+            raise ValueError("A question is a JSON object of texts.")
+        self._fields: dict[str, str] = fields
+        self.problems: dict[str, ValueError] = {}
 
-    @property
-    def text(self) -> str:
-        text = self._fields.get("f")
-        if not isinstance(text, str) or len(text) > MOST_CHARACTERS:
-            raise ValueError(f"A formula here is text of at most {MOST_CHARACTERS} characters.")
-        return text
+    def read(self, name: str, parse: Callable[[str], T], default: T) -> T:
+        if text := self._fields.get(name, "").strip():
+            try:
+                return parse(text)
+            except ValueError as error:
+                self.problems[name] = error
+        return default
 
-    @property
-    def formula(self) -> Formula:
-        return _read(self.text)
+    def name(self, field: str, known: Iterable[str]) -> str:
+        """A field that has no default."""
+        return one_of(field, self._fields.get(field), known)
 
-    @property
-    def rate(self) -> float:
-        return number("The rate", self._fields.get("rate"))
+    def switch(self, name: str) -> bool:
+        return self.read(name, lambda text: one_of(name, text, ["on", "off"]), "off") == "on"
 
-    @property
-    def steps(self) -> int:
-        steps = whole_number("The number of steps", self._fields.get("steps"))
-        if steps > MOST_STEPS:
-            raise ValueError(f"The explorer takes at most {MOST_STEPS:,} steps.")
-        return steps
+    def whole(self, name: str, most: int, default: int) -> int:
+        def parse(text: str) -> int:
+            if not (text.isdecimal() and 1 <= int(text) <= most):
+                raise ValueError(f"{name} must be from 1 to {most:,}, not {quote(text)}.")
+            return int(text)
 
-    @property
-    def batch_size(self) -> int:
-        return whole_number("The batch size", self._fields.get("batch"))
+        return self.read(name, parse, default)
 
-    @property
-    def rules(self) -> dict[str, Method]:
-        """The rules in the race, by name."""
-        names = self._fields.get("rules")
-        if not isinstance(names, list) or not names:
-            raise ValueError("Choose at least one rule.")
-        momentum = number("The momentum", self._fields.get("momentum"), zero=True, below=1)
-        kinds: dict[str, Any] = {one_of("rule", name, METHODS): METHODS[name] for name in names}
+    def momentum(self, default: float) -> float:
+        def parse(text: str) -> float:
+            return number("The momentum", _decimal(text), zero=True, below=1)
+
+        return self.read("momentum", parse, default)
+
+    def rate(self, racer: str) -> float | None:
+        """The rate that all share, or else this racer's own. None asks for a good one."""
+        field = "rate" if "rate" in self._fields else f"rate.{racer}"
+        return self.read(field, lambda text: number("The rate", _decimal(text)), None)
+
+    def start(self, default: Array) -> Array:
+        """A start that was set for another number of variables gives those that it can."""
+        given = self.read("start", lambda text: _coordinates("start", text), default)
+        return np.concatenate([given, default[len(given) :]])[: len(default)]
+
+    def ranges(self, default: Array) -> Array:
+        """A (low, high) row for each variable. A box for another number of them is passed over."""
+
+        def parse(text: str) -> Array:
+            ends = _coordinates("box", text)
+            if ends.size not in (2, 4):
+                raise ValueError("The box must be a low and a high end for each variable.")
+            rows = ends.reshape(-1, 2)
+            least = np.maximum(_NARROWEST * np.abs(rows).max(axis=1), 1 / _FURTHEST)
+            if (rows[:, 1] - rows[:, 0] < least).any():
+                raise ValueError("Each side of the box must run from low to clearly higher.")
+            return rows if rows.shape == default.shape else default
+
+        return self.read("box", parse, default)
+
+    def complaints(self) -> dict[str, dict[str, Any]]:
+        """The problems for the page. One in a formula has the position of its character."""
         return {
-            name: kind(beta=momentum) if name in ("momentum", "nesterov") else kind()
-            for name, kind in kinds.items()
+            name: {
+                "text": getattr(error, "reason", str(error)),
+                "position": getattr(error, "position", None),
+            }
+            for name, error in self.problems.items()
         }
 
-    def start(self, variables: int) -> Array:
-        return self._numbers("start", variables)
 
-    def ranges(self, variables: int) -> Array:
-        return check_ranges(self._numbers("box", 2 * variables).reshape(-1, 2).tolist(), variables)
-
-    def _numbers(self, name: str, size: int) -> Array:
-        values: Any = self._fields.get(name)
-        fit = isinstance(values, list) and len(values) == size
-        if not fit or not all(isinstance(v, int | float) and abs(v) < _FURTHEST for v in values):
-            raise ValueError(
-                f"The {name} must be {size} number(s), each under {_FURTHEST:g} in size."
-            )
-        return np.array(values, dtype=float)
+def as_fields(**values: Any) -> dict[str, str]:
+    """Values as the texts that a `Question` reads back. None is left out."""
+    return {
+        name: ",".join(map(str, np.ravel(value).tolist()))
+        for name, value in values.items()
+        if value is not None
+    }
 
 
-@lru_cache(maxsize=32)
-def _read(text: str) -> Formula:
-    formula = Formula(text)
-    if not 1 <= len(formula.variables) <= 2:
-        raise ValueError(f"Use one or two variables. This has: {variable_list(formula.variables)}.")
-    if "polygamma(" in str(formula):
-        # SciPy's takes minutes far below zero, in one call that no deadline can interrupt.
-        raise ValueError("The explorer does not offer polygamma.")
-    return formula
+def _decimal(text: str) -> float | str:
+    """A number with a decimal point or comma. Other text stays as it is, for a check to quote."""
+    try:
+        return float(text.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return text
+
+
+def _coordinates(name: str, text: str) -> Array:
+    values = [_decimal(part) for part in text.split(",")]
+    if not all(isinstance(value, float) and math.fabs(value) < _FURTHEST for value in values):
+        raise ValueError(f"The {name} must be numbers under {_FURTHEST:g}, not {quote(text)}.")
+    return np.array(values)

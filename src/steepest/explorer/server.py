@@ -1,4 +1,8 @@
-"""The web application, and a server for it that only this machine can reach."""
+"""The web application, and a server for it that only this machine can reach.
+
+The page asks for a `scene`: its own settings, checked and with the blanks filled. The scene names
+the questions for its `ground` and for each `run`, so the page asks again only for what has changed.
+"""
 
 import socket
 from collections.abc import Callable
@@ -14,14 +18,12 @@ LOOPBACK = "127.0.0.1"
 _MOST_BYTES = 4096
 _ANSWERS: dict[str, Callable[[Question], dict[str, Any]]] = {
     "menu": surface.menu,
-    "function/opening": surface.opening,
+    "function/scene": surface.scene,
     "function/ground": surface.ground,
-    "function/runs": surface.runs,
-    "function/rate": surface.good_rate,
-    "line/opening": fitting.opening,
+    "function/run": surface.run,
+    "line/scene": fitting.scene,
     "line/ground": fitting.ground,
-    "line/runs": fitting.runs,
-    "line/rate": fitting.good_rate,
+    "line/run": fitting.run,
 }
 
 
@@ -54,7 +56,7 @@ def create_app() -> Flask:
         try:
             return _ANSWERS[topic](Question(request.get_json()))
         except ValueError as error:
-            # A slip in a formula is an everyday answer. An error status would fill the console.
+            # A refusal is an everyday answer. An error status would fill the console.
             return {"error": str(error)}
 
     return app

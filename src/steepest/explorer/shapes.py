@@ -8,11 +8,12 @@ from contourpy import contour_generator
 from matplotlib.colors import to_hex
 
 from ..base.arrays import Array
-from ..descent.result import GradientDescentResult
+from ..base.messages import count
+from ..descent.result import GradientDescentResult, Regime, Status
 from ..plots.levels import contour_levels, label_spots
 from ..plots.loss import ending
 from ..plots.marks import number_text
-from ..plots.style import COLOURS, GROUND, TITLES
+from ..plots.style import GROUND
 
 #: Outlines are SVG paths in a square of this side, which the page stretches over its map.
 SIDE = 4000
@@ -49,18 +50,38 @@ def contours(ranges: Array, mesh: Sequence[Array]) -> dict[str, Any]:
     }
 
 
-def run_shape(name: str, result: GradientDescentResult, gradients: Any) -> dict[str, Any]:
-    """One run, with the point, the loss and the gradient at every step."""
+def run_shape(result: GradientDescentResult, gradients: Array, pulls: Array) -> dict[str, Any]:
+    """One run, with the point, the loss and the gradient at every step.
+
+    The gradient's part of each step is `-pull * gradient`.
+    """
+    outlook, words, detail = result.outlook, ending(result), ""
+    if outlook and result.status is Status.MAX_ITER:
+        words = f"{outlook.regime.capitalize()} after {count(result.iterations, 'step')}"
+        detail = outlook.forecast
+        if outlook.regime is Regime.HOVERING:
+            detail = f"A fixed rate keeps it moving. {detail}".strip()
+    elif outlook and outlook.regime is Regime.DIVERGING:
+        detail = "The rate is too large: each step overshoots by more than the last."
+    elif not result.converged:
+        detail = result.message.split(". ")[0].removesuffix(".") + "."
     return {
-        "name": name,
-        "title": TITLES[name],
-        "colour": COLOURS[name],
         "status": result.status,
-        "ending": ending(result),
-        "points": listed(result.theta_history.reshape(len(result.loss_history), -1)),
+        "ending": words,
+        "detail": detail,
+        "points": listed(result.theta_history),
         "losses": listed(result.loss_history),
         "gradients": listed(gradients),
+        "pulls": listed(pulls),
     }
+
+
+def downhill(moves: Array, gradients: Array) -> Array:
+    """How far each move goes straight downhill, as a multiple of the gradient where it began."""
+    slopes = gradients[: len(moves)]
+    with np.errstate(all="ignore"):
+        multiples: Array = -(moves * slopes).sum(axis=1) / (slopes * slopes).sum(axis=1)
+    return multiples
 
 
 def listed(values: Any) -> Any:

@@ -1,38 +1,33 @@
-// The state of the page, as the query of its address.
+// The page's address, which holds what was asked for and gives Back its meaning.
 
-const numbers = (text) => text.split(",").map(Number);
-const READERS = {
-  view: (text) => (text === "line" ? "line" : "function"),
-  f: String,
-  rules: (text) => text.split(","),
-  box: numbers,
-  start: numbers,
-  rate: Number,
-  momentum: Number,
-  batch: Number,
-  steps: Number,
-  at: (text) => Math.max(0, Math.floor(Number(text)) || 0),
-};
 // Browsers refuse a page that rewrites its address at the pace of a drag.
-const PAUSE_MS = 300;
-let pending;
-let writtenAt = -PAUSE_MS;
+const WRITING_MS = 300;
+// Changes to the same fields are one gesture, and one entry in the history, until a pause this long.
+const GESTURE_MS = 800;
+let unwritten, timer, gesture;
+let changedAt = 0;
 
 export function readAddress() {
-  const fields = [...new URLSearchParams(location.search)];
-  const known = fields.filter(([name]) => Object.hasOwn(READERS, name));
-  return Object.fromEntries(known.map(([name, text]) => [name, READERS[name](text)]));
+  unwritten = gesture = null;
+  return Object.fromEntries(new URLSearchParams(location.search));
 }
 
-export function writeAddress(state) {
-  const fields = Object.keys(READERS).filter((name) => state[name] != null);
-  const query = new URLSearchParams(fields.map((name) => [name, state[name]]));
-  clearTimeout(pending);
-  pending = setTimeout(
-    () => {
-      history.replaceState(null, "", `?${query}`.replaceAll("%2C", ","));
-      writtenAt = performance.now();
-    },
-    writtenAt + PAUSE_MS - performance.now(),
-  );
+/** `kind` names the gesture. Without one, the current entry of the history is rewritten. */
+export function writeAddress(asked, kind) {
+  const address = `?${new URLSearchParams(asked)}`.replaceAll("%2C", ",");
+  const now = performance.now();
+  if (kind && (kind !== gesture || now > changedAt + GESTURE_MS)) {
+    flush();
+    history.pushState(null, "", address);
+  } else {
+    unwritten = address;
+    timer ??= setTimeout(flush, WRITING_MS);
+  }
+  if (kind) [gesture, changedAt] = [kind, now];
+}
+
+function flush() {
+  if (unwritten) history.replaceState(null, "", unwritten);
+  clearTimeout(timer);
+  unwritten = timer = null;
 }

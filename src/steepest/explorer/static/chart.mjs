@@ -2,7 +2,7 @@
 
 const MARGIN = { left: 62, right: 16, top: 8, bottom: 42 };
 // Browsers drop a line whose end is much further off the screen than this.
-const FURTHEST = 1e5;
+export const FURTHEST = 1e5;
 
 /** Add an SVG element. Text is only ever set as text. */
 export function add(parent, tag, attributes = {}, text = "") {
@@ -49,7 +49,7 @@ export class Chart {
       add(this.axes, "text", { x, y: this.height + 13 }, numberText(value, 12));
       rule(`M${x} 0V${this.height}`);
     }
-    for (const value of ticks(frame[1], this.height / 36, powers ? 1 : 0)) {
+    for (const value of ticks(frame[1], this.height / 30, powers ? 1 : 0)) {
       const [, y] = this.toScreen([frame[0][0], value]);
       add(
         this.axes,
@@ -85,6 +85,14 @@ export class Chart {
     const [low, high] = this.frame[axis];
     const unit = 10 ** Math.floor(Math.log10((high - low) / 500));
     return Number((Math.round(Math.min(Math.max(value, low), high) / unit) * unit).toPrecision(15));
+  }
+
+  /** Put an element over a point, or over the nearest place on the frame if that is out of sight. */
+  place(element, point) {
+    const within = this.frame.map(([low, high], i) => Math.min(Math.max(point[i], low), high));
+    const [x, y] = this.toScreen(within);
+    element.style.translate = `${MARGIN.left + x}px ${MARGIN.top + y}px`;
+    element.classList.toggle("outside", !this.holds(point));
   }
 
   holds(point) {

@@ -1,86 +1,146 @@
 // Connects the controls to the session, and the session to the pictures.
+// No control holds any state: each shows what was asked, or else what the server chose.
 
-import { readAddress, writeAddress } from "./address.mjs";
-import { drawFit, drawGround, drawLosses, drawRuns, listOutcomes } from "./pictures.mjs";
-import { AFRESH, Session, ask } from "./session.mjs";
+import { Card, setValue } from "./cards.mjs";
+import { listenToMap, zoomed } from "./map.mjs";
+import { drawFit, drawGround, drawLosses, drawRuns, lastStep } from "./pictures.mjs";
+import { Session, ask } from "./session.mjs";
 
-const TYPING_MS = 450;
+const TYPING_MS = 400;
 // Playing starts slowly enough to follow each step, and speeds up as the steps get small.
 const playingMs = (step) => Math.max(20, 350 / (1 + step / 6));
-const RATE_POWERS = [-5, 1.5];
-const KEY_MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+const SLIDERS = ["momentum", "batch", "steps"];
+const SWITCHES = ["standardise", "automatic"];
 
 const byId = (id) => document.getElementById(id);
 const on = (id, event, listener) => byId(id).addEventListener(event, listener);
 const menu = await ask("menu");
-const session = new Session(menu.surfaces[0].f, settled);
-const change = (changes) => session.change(changes);
-const lastStep = () => Math.max(...session.shown.runs.map((run) => run.points.length - 1));
-let map, mapGround, typing, playing;
-let dragging = false;
+const racers = Object.fromEntries(menu.racers.map((racer) => [racer.name, racer]));
+const session = new Session(showControls, draw);
+let map, playing;
+let otherView = {}; // What was asked in the view that is not open.
+let retyping = false; // Whether the formula is being replaced, and not edited.
 
-function settled(error, changes, idle) {
-  const ofFormula = Boolean(error) && "f" in changes && !changes.box;
-  if ("f" in changes) {
-    byId("formula-error").textContent = ofFormula ? error.message : "";
-    byId("formula").ariaInvalid = ofFormula;
+// What is in force
+
+const rateField = (name) => ("rate" in session.asked ? "rate" : `rate.${name}`);
+const isRate = (field) => field.startsWith("rate");
+const cleared = (test = () => true) =>
+  Object.fromEntries(Object.keys(session.asked).filter(test).map((field) => [field, null]));
+const longestRun = () => Math.max(0, ...(session.shown?.runs ?? []).map(lastStep));
+
+/** The step that is shown, or null for whole runs. */
+function stepShown() {
+  const at = Number.parseInt(session.asked.at);
+  return at >= 0 ? Math.min(at, longestRun()) : null;
+}
+
+/** A setting as the server took it, unless it has been changed since. */
+function inForce(name) {
+  const { asked, shown } = session;
+  const answered = shown?.view === session.view && shown.asked[name] === asked[name];
+  return (answered ? shown.settings[name] : (asked[name] ?? shown?.settings[name])) ?? "";
+}
+
+/** Whether the picture is of the function that is asked for. */
+const isCurrent = () => session.shown?.view === session.view && session.shown.asked.f === session.asked.f;
+
+/** The server's choices as fields, so that they stay as they are while another one changes. */
+function held(...names) {
+  if (!isCurrent()) return {};
+  const { asked, settings, runs } = session.shown;
+  const rates = runs.map((run) => [rateField(run.name), run.rate]);
+  const fields = [...rates, ...names.map((name) => [name, settings[name]])];
+  const open = fields.filter(([field]) => !(field in asked || field in session.asked));
+  return Object.fromEntries(open);
+}
+
+/** Change one setting, and leave the rates and the view as they are. */
+function adjust(name, value) {
+  const kept = name === "start" ? held("box") : held();
+  session.change({ ...kept, [name]: value }, { gesture: name });
+}
+
+// Showing it
+
+function showControls() {
+  const { asked, shown, view } = session;
+  for (const tab of document.querySelectorAll("[data-view]"))
+    tab.ariaPressed = tab.dataset.view === view;
+  for (const part of document.querySelectorAll("[data-only]"))
+    part.toggleAttribute("hidden", part.dataset.only !== view);
+  const f = asked.f ?? menu.surfaces[0].f;
+  setValue(byId("formula"), f);
+  const named = shown?.problems.f ? f : inForce("f") || f;
+  byId("surface").value = menu.surfaces.some((surface) => surface.f === named) ? named : "";
+  for (const name of SLIDERS) byId(name).value = byId(`${name}-text`).value = inForce(name);
+  for (const name of SWITCHES) byId(name).checked = asked[name] === "on";
+  const rules = inForce("rules").split(",");
+  for (const box of byId("rules").elements) box.checked = rules.includes(box.value);
+  byId("momentum").disabled = !rules.some((rule) => ["momentum", "nesterov"].includes(rule));
+  byId("shared").checked = "rate" in asked;
+  byId("rate-tools").hidden = !shown?.runs.some((run) => run.rate);
+
+  const at = stepShown();
+  byId("at").max = longestRun();
+  byId("at").value = at ?? longestRun();
+  byId("at-text").value = at === null ? "whole run" : `step ${at}`;
+  for (const card of cards) {
+    const run = shown?.runs.find((run) => run.name === card.name);
+    card.item.hidden = !run;
+    card.part("name").ariaPressed = asked.only === card.name;
+    if (run) card.showRate(asked[rateField(card.name)], run);
   }
-  if (session.shown && !("fallback" in changes)) byId("error").textContent = "";
-  if (error && !ofFormula) byId("error").textContent = error.message;
-  if (session.shown) {
-    draw();
-    writeAddress(session.shown.state);
-    if (idle) setControls(session.shown.state);
-  } else if (!changes.fallback) {
-    change({ fallback: true }); // The address was faulty, so open with the defaults.
+}
+
+function showProblems() {
+  const { f, ...problems } = session.shown?.problems ?? {};
+  byId("formula").ariaInvalid = Boolean(f);
+  byId("formula-error").textContent = f?.text ?? "";
+  if (f?.position != null) {
+    // The server counts whole characters, where a string here counts halves of some.
+    const typed = [...`${session.shown.asked.f.trim()} `];
+    const [code, mark] = ["code", "mark"].map((tag) => document.createElement(tag));
+    mark.textContent = typed[f.position];
+    code.append(typed.slice(0, f.position).join(""), mark, typed.slice(f.position + 1).join(""));
+    byId("formula-error").append(code);
   }
+  for (const card of cards)
+    card.part("error").textContent = problems[rateField(card.name)]?.text ?? "";
+  const others = Object.keys(problems).filter((field) => !isRate(field));
+  const texts = [session.failure, ...others.map((field) => problems[field].text)];
+  byId("error").textContent = texts.join(" ").trim();
 }
 
 function draw() {
-  const { state, ground, runs } = session.shown;
-  const lossName = state.view === "line" ? "loss" : "f";
-  for (const part of document.querySelectorAll("[data-only]")) {
-    part.toggleAttribute("hidden", part.dataset.only !== state.view);
-  }
-  if (ground !== mapGround) map = drawGround(byId("map"), (mapGround = ground));
-  drawRuns(map, runs, state.at);
-  drawLosses(byId("losses"), runs, state.at, lossName);
-  if (ground.data) drawFit(byId("fit"), ground.data, runs, state.at);
-  listOutcomes(byId("outcomes"), runs, state.at, ground.axes, lossName);
-  const at = Math.min(state.at ?? Infinity, lastStep());
-  byId("at").max = lastStep();
-  byId("at-text").value = state.at === null ? "whole run" : `step ${at}`;
+  showControls();
+  showProblems();
+  if (!session.shown) return;
+  const { view, ground, spot, floor, note } = session.shown;
+  const [at, lossName] = [stepShown(), view === "line" ? "loss" : "f"];
+  const runs = session.shown.runs.map((run) => ({ ...run, colour: racers[run.name].colour }));
+  const single = runs.find((run) => run.name === session.asked.only);
+  for (const run of runs) run.faded = Boolean(single) && run !== single;
+  if (map?.source !== ground) map = drawGround(byId("map"), ground);
+  drawRuns(map, runs, at, spot);
+  map.place(byId("start"), spot);
+  drawLosses(byId("losses"), runs, at, lossName, floor);
+  if (ground.data) drawFit(byId("fit"), ground, runs, at);
+  for (const run of runs)
+    cards.find((card) => card.name === run.name).showRun(run, at, ground.axes, lossName);
+  byId("note").textContent = note;
+  byId("parts-key").hidden = at === null || !runs.length;
+  byId("rest-name").textContent = runs[0]?.rest;
 }
 
-function setControls(state) {
-  for (const tab of document.querySelectorAll("[data-view]"))
-    tab.ariaPressed = tab.dataset.view === state.view;
-  for (const name of ["momentum", "batch", "steps"].filter((name) => name in state)) {
-    byId(name).value = byId(`${name}-text`).value = state[name];
-  }
-  byId("at").value = state.at ?? lastStep();
-  byId("rate-text").value = state.rate;
-  const [slider, power] = [byId("rate"), Math.log10(state.rate)];
-  if (document.activeElement !== slider) {
-    // The slider stretches to reach a function whose rates are out of the ordinary.
-    slider.min = power < RATE_POWERS[0] ? Math.floor(power) - 2 : RATE_POWERS[0];
-    slider.max = power > RATE_POWERS[1] ? Math.ceil(power) + 2 : RATE_POWERS[1];
-    slider.value = power;
-  }
-  if (state.view !== "function") return;
-  byId("surface").value = menu.surfaces.some((surface) => surface.f === state.f) ? state.f : "";
-  for (const box of byId("rules").elements) box.checked = state.rules.includes(box.value);
-  byId("momentum").disabled = !state.rules.some((rule) => ["momentum", "nesterov"].includes(rule));
-}
+// Changing it
 
-function chooseFormula() {
-  clearTimeout(typing);
-  const f = byId("formula").value.trim();
-  change(f === session.shown?.state.f ? { f } : { ...AFRESH, f });
+function chooseRate(name, rate, typed) {
+  session.change({ [rateField(name)]: rate }, { afterMs: typed ? TYPING_MS : 0 });
 }
 
 function stepTo(at) {
-  change({ at: Math.min(Math.max(at, 0), lastStep()) });
+  session.change({ at }, { gesture: null });
 }
 
 function pause() {
@@ -91,131 +151,109 @@ function pause() {
 function playFrom(at) {
   stepTo(at);
   byId("play").textContent = "Pause";
-  playing = setTimeout(() => (at < lastStep() ? playFrom(at + 1) : pause()), playingMs(at));
+  playing = setTimeout(() => (at < longestRun() ? playFrom(at + 1) : pause()), playingMs(at));
 }
 
-function moveStart(point) {
-  change({ start: point.slice(0, session.shown.state.start.length) });
-}
+const numbers = (name) => inForce(name).split(",").map(Number);
 
-/** Scale the view about the end of the first run, or about its middle if that is out of sight. */
 function zoom(factor) {
-  const { state, runs } = session.shown;
-  const end = runs[0].points.at(-1);
-  const seen = end.every((value, i) => map.frame[i][0] <= value && value <= map.frame[i][1]);
-  const box = state.box.map((edge, i) => {
-    const [low, high] = map.frame[i >> 1];
-    const centre = seen ? end[i >> 1] : (low + high) / 2;
-    return Number((centre + (edge - centre) * factor).toPrecision(10));
-  });
-  change({ box });
+  if (!isCurrent()) return;
+  const { runs } = session.shown;
+  const run = runs.find((run) => run.name === session.asked.only) ?? runs[0];
+  const point = run?.points.at(Math.min(stepShown() ?? -1, lastStep(run)));
+  session.change({ box: zoomed(numbers("box"), point, factor) });
 }
 
-const typed = Object.assign(new Option("Your own formula", ""), { disabled: true });
+const cards = menu.racers.map(
+  (racer) =>
+    new Card(
+      byId("outcomes"),
+      racer,
+      (rate, typed) => chooseRate(racer.name, rate, typed),
+      () => session.change({ only: session.asked.only === racer.name ? null : racer.name }),
+    ),
+);
 byId("surface").append(
   ...menu.surfaces.map((surface) => new Option(surface.title, surface.f)),
-  typed,
+  Object.assign(new Option("Your own formula", ""), { disabled: true }),
 );
-for (const rule of menu.rules) {
-  const box = Object.assign(document.createElement("input"), {
-    type: "checkbox",
-    value: rule.name,
-  });
-  box.style.accentColor = rule.colour;
-  byId("rules").appendChild(document.createElement("label")).append(box, rule.title);
+for (const name of menu.rules) {
+  const box = Object.assign(document.createElement("input"), { type: "checkbox", value: name });
+  box.style.accentColor = racers[name].colour;
+  byId("rules").appendChild(document.createElement("label")).append(box, racers[name].title);
 }
 
 for (const view of ["function", "line"]) {
   on(`view-${view}`, "click", () => {
+    if (view === session.view) return;
     pause();
-    change({ view });
+    const restored = { ...cleared(), ...otherView, view };
+    otherView = session.asked;
+    session.change(restored, { gesture: view });
   });
 }
-on("surface", "change", ({ target }) => {
-  byId("formula").value = target.value;
-  chooseFormula();
+on("surface", "change", ({ target: { value: f } }) => {
+  pause();
+  const afresh = cleared((field) => isRate(field) || ["start", "box", "at"].includes(field));
+  session.change({ ...afresh, f }, { gesture: f });
 });
-on("formula", "input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(chooseFormula, TYPING_MS);
+on("formula", "beforeinput", ({ target }) => {
+  retyping ||= target.selectionEnd - target.selectionStart === target.value.length;
 });
+on("formula", "input", ({ target }) => {
+  // An edit keeps all that is shown. A new formula keeps the start and the rates that were set.
+  const kept = retyping ? { box: null } : held("start", "box", "rules", "momentum", "steps");
+  session.change({ ...kept, f: target.value }, { gesture: "f", afterMs: TYPING_MS });
+});
+on("formula", "change", () => (retyping = false));
 on("formula-form", "submit", (event) => {
   event.preventDefault();
-  chooseFormula();
+  session.change({});
 });
 on("rules", "change", () => {
-  change({
-    rules: [...byId("rules").elements].filter((box) => box.checked).map((box) => box.value),
-  });
+  const ticked = [...byId("rules").elements].filter((box) => box.checked);
+  session.change({ rules: ticked.map((box) => box.value).join(",") || "none" });
 });
-
-for (const name of ["momentum", "batch", "steps"]) {
-  on(name, "input", ({ target }) => {
-    byId(`${name}-text`).value = target.value;
-    change({ [name]: target.valueAsNumber });
-  });
-}
-on("rate", "input", ({ target }) => {
-  const rate = Number((10 ** target.value).toPrecision(2));
-  byId("rate-text").value = rate;
-  change({ rate });
-});
-on("rate-text", "change", ({ target }) => {
-  // What is no number goes as it was typed, for the server to name in its refusal.
-  change({ rate: Number.isFinite(Number(target.value)) ? Number(target.value) : target.value });
-});
-on("good-rate", "click", ({ target }) => {
-  target.focus();
-  change({ rate: null });
+for (const name of SLIDERS) on(name, "input", ({ target }) => adjust(name, target.value));
+for (const name of SWITCHES)
+  on(name, "change", ({ target }) => session.change({ [name]: target.checked ? "on" : null }));
+on("good-rate", "click", () => session.change(cleared(isRate)));
+on("shared", "change", ({ target }) => {
+  const first = session.shown.runs.find((run) => run.rate);
+  const rate = session.asked[rateField(first.name)] ?? first.rate;
+  session.change({ rate: target.checked ? rate : null });
 });
 
 on("play", "click", () => {
-  const { at } = session.shown.state;
+  const at = stepShown();
   if (playing) pause();
-  else playFrom(at === null || at >= lastStep() ? 0 : at);
+  else playFrom(at === null || at === longestRun() ? 0 : at);
 });
-for (const [id, move] of [
-  ["back", -1],
-  ["forward", 1],
-]) {
-  on(id, "click", () => {
-    pause();
-    stepTo((session.shown.state.at ?? (move > 0 ? 0 : lastStep())) + move);
-  });
-}
+on("back", "click", () => {
+  pause();
+  stepTo(Math.max((stepShown() ?? longestRun()) - 1, 0));
+});
+on("forward", "click", () => {
+  pause();
+  stepTo(Math.min((stepShown() ?? -1) + 1, longestRun()));
+});
 on("at", "input", ({ target }) => {
   pause();
-  change({ at: target.valueAsNumber < lastStep() ? target.valueAsNumber : null });
+  stepTo(target.valueAsNumber < longestRun() ? target.value : null);
 });
 
-on("map", "pointerdown", (event) => {
-  // A finger elsewhere on the map may be scrolling the page.
-  dragging =
-    event.button === 0 &&
-    (event.pointerType !== "touch" || Boolean(event.target.closest("#start")));
-  if (dragging) byId("map").setPointerCapture(event.pointerId);
-});
-on("map", "pointermove", (event) => dragging && moveStart(map.pointAt(event)));
-on("map", "touchmove", (event) => dragging && event.preventDefault());
-on("map", "lostpointercapture", () => (dragging = false));
-on("map", "click", (event) => moveStart(map.pointAt(event)));
-on("map", "keydown", (event) => {
-  const move = KEY_MOVES[event.key];
-  if (!move) return;
-  event.preventDefault();
-  const stride = (axis) => (move[axis] * (map.frame[axis][1] - map.frame[axis][0])) / 50;
-  moveStart(
-    session.shown.state.start.map((value, axis) => map.rounded(value + stride(axis), axis)),
-  );
+listenToMap(byId("map"), byId("start"), {
+  chart: () => map,
+  get: numbers,
+  set: (name, value) => isCurrent() && adjust(name, value),
 });
 on("zoom-in", "click", () => zoom(0.5));
 on("zoom-out", "click", () => zoom(2));
-on("zoom-reset", "click", () => change({ box: null }));
+on("zoom-reset", "click", () => session.change({ box: null }));
+addEventListener("popstate", pause);
 addEventListener("resize", () => {
-  mapGround = null;
-  if (session.shown) draw();
+  map = null;
+  draw();
 });
 
-const wanted = readAddress();
-byId("formula").value = wanted.f ?? menu.surfaces[0].f;
-change(wanted);
+session.change({});

@@ -1,16 +1,24 @@
-// Keeps what is shown in step with what is wanted, one question to the server at a time.
+// The page's one state, and the server's answer to it.
 
-const DEFAULTS = {
-  function: { view: "function", rules: ["gd", "momentum"], momentum: 0.8, steps: 100, at: null },
-  line: { view: "line", batch: 20, steps: 100, at: null },
-};
-/** A change that leaves the view, the start and the rate for the server to choose. */
-export const AFRESH = { box: null, start: null, rate: null, at: null };
+import { readAddress, writeAddress } from "./address.mjs";
 
+const MOST_REMEMBERED = 64;
+const answers = new Map();
+
+/** The server keeps no state, so an answer holds for as long as its question does. */
 export async function ask(topic, question = {}) {
+  const body = JSON.stringify(question);
+  const key = topic + body;
+  const answer = answers.get(key) ?? (await post(topic, body));
+  answers.delete(key);
+  answers.set(key, answer);
+  if (answers.size > MOST_REMEMBERED) answers.delete(answers.keys().next().value);
+  return answer;
+}
+
+async function post(topic, body) {
   const headers = { "Content-Type": "application/json" };
-  const sent = fetch(`api/${topic}`, { method: "POST", headers, body: JSON.stringify(question) });
-  const response = await sent.catch(() => {
+  const response = await fetch(`api/${topic}`, { method: "POST", headers, body }).catch(() => {
     throw new Error("The explorer has stopped. Run “steepest explore” again.");
   });
   if (!response.ok)
@@ -21,48 +29,70 @@ export async function ask(topic, question = {}) {
 }
 
 export class Session {
-  /** The last good { state, ground, runs }. */
+  /** The fields that the user has set, as texts. Only the user changes them, and at once. */
+  asked = readAddress();
+  /** The latest answer: the server's scene, with its ground, its runs and what was `asked`. */
   shown = null;
-  #lastOf = structuredClone(DEFAULTS);
-  #changes = null;
+  /** Why the latest question has no answer, if it has none. */
+  failure = "";
   #busy = false;
+  #typing = null;
 
-  /** `settled(error, changes)` follows each attempt, and `shown` has moved on if it went well. */
-  constructor(formula, settled) {
-    this.#lastOf.function.f = formula;
-    this.settled = settled;
+  /** `onAsked` follows each change, and `onAnswered` each answer. */
+  constructor(onAsked, onAnswered) {
+    Object.assign(this, { onAsked, onAnswered });
+    addEventListener("popstate", () => this.#adopt(readAddress()));
   }
 
-  /** Changes that come while the server is busy are merged, so a drag never builds up a queue. */
-  async change(changes) {
-    this.#changes = { ...this.#changes, ...changes };
+  get view() {
+    return this.asked.view === "line" ? "line" : "function";
+  }
+
+  /** Set some fields. Null clears one, which leaves it to the server. */
+  change(changes, { gesture = String(Object.keys(changes)), afterMs = 0 } = {}) {
+    const fields = Object.entries({ ...this.asked, ...changes });
+    const set = fields.filter(([, value]) => value != null);
+    const asked = Object.fromEntries(set.map(([name, value]) => [name, String(value)]));
+    if (JSON.stringify(asked) !== JSON.stringify(this.asked)) writeAddress(asked, gesture);
+    this.#adopt(asked, afterMs);
+  }
+
+  #adopt(asked, afterMs = 0) {
+    this.asked = asked;
+    document.body.ariaBusy = true;
+    clearTimeout(this.#typing);
+    this.#typing = afterMs && setTimeout(() => this.#adopt(this.asked), afterMs);
+    this.onAsked();
+    this.#answer();
+  }
+
+  /** One question at a time, and always the newest, so a drag never builds up a queue. */
+  async #answer() {
     if (this.#busy) return;
-    document.body.ariaBusy = this.#busy = true;
-    while (this.#changes) {
-      const next = this.#changes;
-      this.#changes = null;
-      const error = await this.#attempt(next).catch((error) => error);
-      this.settled(error, next, !this.#changes);
+    this.#busy = true;
+    for (let asked; asked !== this.asked && !this.#typing; ) {
+      asked = this.asked;
+      try {
+        this.shown = await this.#fetch(this.view, asked);
+        this.failure = "";
+      } catch (error) {
+        this.failure = error.message;
+      }
+      this.onAnswered();
     }
-    document.body.ariaBusy = this.#busy = false;
+    this.#busy = false;
+    document.body.ariaBusy = Boolean(this.#typing);
   }
 
-  async #attempt(changes) {
-    const view = changes.view ?? this.shown?.state.view ?? "function";
-    const state = { ...this.#lastOf[view], ...changes };
-    if (!state.box || !state.start) {
-      const opening = await ask(`${view}/opening`, state);
-      state.box ??= opening.box;
-      state.start ??= opening.start;
-    }
-    state.rate ??= (await ask(`${view}/rate`, state)).rate;
-    const kept = (name) => String(state[name]) === String(this.shown?.state[name]);
-    const ground = ["view", "f", "box"].every(kept)
-      ? this.shown.ground
-      : await ask(`${view}/ground`, state);
-    const same = Object.keys(state).every((name) => name === "at" || kept(name));
-    const runs = same ? this.shown.runs : (await ask(`${view}/runs`, state)).runs;
-    this.#lastOf[view] = state;
-    this.shown = { state, ground, runs };
+  async #fetch(view, asked) {
+    const { at, only, ...question } = asked; // Those two change only the drawing.
+    // While a formula is half typed, the server goes on with the one that is shown.
+    if ("f" in question) question.shown = this.shown?.settings.f;
+    const scene = await ask(`${view}/scene`, question);
+    const [ground, ...runs] = await Promise.all([
+      ask(`${view}/ground`, scene.ground),
+      ...scene.runs.map((run) => ask(`${view}/run`, run)),
+    ]);
+    return { ...scene, view, asked, ground, runs };
   }
 }

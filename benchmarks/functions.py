@@ -1,4 +1,4 @@
-"""`minimize` beside SciPy: right answers on NIST's nonlinear sets, and calls on Rosenbrock."""
+"""`minimize` beside SciPy: right answers on NIST's nonlinear sets, and counts of calls."""
 
 import json
 import os
@@ -12,17 +12,20 @@ from scipy.optimize import rosen, rosen_der
 
 import steepest as st
 
+from .mgh import PROBLEMS
 from .table import row
 
 DIGITS = 4
 NIST_TARGET = 24
 CALLS_TARGET = 1.3
+CERTIFIED_TARGET = 4
 
 
 def run(quick: bool = False) -> list[dict]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [*nist(), *(rosenbrock(n) for n in ((2, 100) if quick else (2, 100, 1000)))]
+        sizes = (2, 100) if quick else (2, 100, 1000)
+        return [*nist(), *map(rosenbrock, sizes), mgh()]
 
 
 def nist_runs(folder):
@@ -98,4 +101,34 @@ def rosenbrock(n):
         f"{ours / theirs:.2f}x",
         f"at most {CALLS_TARGET}x",
         ours <= CALLS_TARGET * theirs,
+    )
+
+
+def mgh_calls(residuals, start):
+    """Our calls to a certified minimum, and those of L-BFGS-B to within 1e-10 of its own best."""
+    values = []
+
+    def both(x):
+        jacobian = np.array([residuals(x + 1e-100j * axis).imag for axis in np.eye(x.size)]) * 1e100
+        values.append(residuals(x) @ residuals(x))
+        return values[-1], 2 * jacobian @ residuals(x)
+
+    start = np.array(start, dtype=float)
+    options = {"ftol": 0, "gtol": 0}
+    scipy.optimize.minimize(both, start, jac=True, method="L-BFGS-B", options=options)
+    lowest = np.nanmin(values)
+    theirs = 1 + np.argmax(np.array(values) <= lowest + 1e-10 * max(lowest, 1e-10))
+    result = st.minimize(both, start, gradient=True)
+    return result.evaluations if result.converged else np.inf, theirs
+
+
+def mgh():
+    ours, theirs = np.median([mgh_calls(*problem) for problem in PROBLEMS], axis=0)
+    return row(
+        f"{len(PROBLEMS)} Moré-Garbow-Hillstrom problems: median calls with the gradient",
+        f"{ours:.0f} to certify",
+        f"L-BFGS-B {theirs:.0f}",
+        f"{ours / theirs:.1f}x",
+        f"at most {CERTIFIED_TARGET}x",
+        ours <= CERTIFIED_TARGET * theirs,
     )

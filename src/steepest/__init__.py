@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .calculus import derivative as derivative
     from .calculus import directional_derivative as directional_derivative
     from .calculus import gradient as gradient
+    from .calculus import hessian as hessian
     from .calculus import partial_derivative as partial_derivative
     from .descent.result import GradientDescentResult as GradientDescentResult
     from .descent.result import Status as Status
@@ -63,7 +64,7 @@ else:
         ".descent.rules": "Plain Momentum Nesterov AdaGrad RMSProp Adam LBFGS",
         ".descent.schedules": "InverseTime Exponential Cosine",
         ".calculus": "Formula derivative partial_derivative gradient directional_derivative"
-        " check_gradient",
+        " hessian check_gradient",
         ".functions": "minimize maximize descend scipy_method",
         ".files.api": "read_table scan",
         ".models.estimators": "GDRegressor GDClassifier load",

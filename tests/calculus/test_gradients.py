@@ -81,3 +81,17 @@ def test_check_gradient_names_the_wrong_components():
 def test_refuses_by_name(f, call, cause):
     with pytest.raises(ValueError, match=cause):
         call(f)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_hessian_in_any_units(exact):
+    f = st.Formula("exp(x/1e6) * sin(1e4 y) + x z")
+    grown, sine, cosine = np.exp(2), np.sin(3), np.cos(3)
+    expected = [
+        [1e-12 * grown * sine, 1e-2 * grown * cosine, 1],
+        [1e-2 * grown * cosine, -1e8 * grown * sine, 0],
+        [1, 0, 0],
+    ]
+    found = st.hessian(f if exact else f.__call__, [2e6, 3e-4, 0])
+    assert found == pytest.approx(np.array(expected), rel=1e-6, abs=1e-6)
+    assert found[0, 0] == pytest.approx(expected[0][0], rel=1e-6, abs=0)

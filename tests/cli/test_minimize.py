@@ -55,3 +55,11 @@ def test_mistakes(command, arguments, cause):
     status, out, err = command("minimize", *arguments)
     assert (status, out) == (2, "")
     assert cause in err
+
+
+def test_several_starts(command):
+    code, out, _ = command("minimize", "(x^2-1)^2+0.3x", "--start", 1, "--starts", 10)
+    best, other = out.split("Also found:")
+    assert code == 0
+    assert "x = -1.03557" in best
+    assert "0.96014" in other

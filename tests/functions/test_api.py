@@ -7,7 +7,7 @@ import scipy.optimize
 import sympy
 from hypothesis import given
 from hypothesis import strategies as s
-from scipy.optimize import rosen, rosen_der
+from scipy.optimize import rosen, rosen_der, rosen_hess
 
 import steepest as st
 
@@ -129,6 +129,8 @@ def test_an_error_in_the_users_code_reaches_them_unchanged(error):
         ("x^2", 0, {"bounds": [(1, -1)]}, "low to high"),
         (rosen, [0, 0], {"bounds": [(0, 1)] * 3}, "bounds must be"),
         (rosen, [0, 0], {"gradient": lambda x: [1, 2, 3]}, "gradient has length 3"),
+        (lambda x, y: x * y, [1, 2], {}, r"lambda p: f\(\*p\)"),
+        (rosen, [0, 0], {"max_evals": 2}, "max_evals must be"),
         ("x^2", 1, {"method": "newton"}, "Unknown method"),
         ("x^2", 1, {"method": "lbfgs", "learning_rate": 0.1}, "own step"),
     ],
@@ -152,10 +154,10 @@ def test_as_a_scipy_method():
     )
     assert (result.success, result.status, result.nit) == (True, 0, len(path))
     assert result.x == pytest.approx([0.5, 0.25])
-    assert result.nfev > result.njev > result.nit
+    assert min(result.nfev, result.njev) > result.nit
 
 
-def test_scipy_callbacks_stop_and_other_features_are_refused():
+def test_scipy_callbacks_stop_and_constraints_are_refused():
     def stop(intermediate_result):
         if intermediate_result.fun < 1:
             raise StopIteration
@@ -168,8 +170,64 @@ def test_scipy_callbacks_stop_and_other_features_are_refused():
     assert 0.01 < result.fun < 1
     with pytest.raises(ValueError, match="constraints"):
         solve(constraints={"type": "eq", "fun": sum})
-    with pytest.raises(ValueError, match="'gtol'"):
-        solve(options={"gtol": 1e-3})
+    with pytest.warns(scipy.optimize.OptimizeWarning, match="'gtol'"):
+        assert solve(options={"gtol": 1e-3, "unheard_of": None}, hess=rosen_hess).success
+
+
+def test_basinhopping_may_start_it_outside_the_bounds():
+    def f(x):
+        assert ((x >= 0) & (x <= 1)).all()
+        return (x[0] - 1) ** 2 + (x[1] + 0.5) ** 2
+
+    inner = {"method": st.scipy_method, "bounds": [(0, 1), (0, 1)]}
+    answer = scipy.optimize.basinhopping(f, [0.5, 0], niter=5, rng=0, minimizer_kwargs=inner)
+    assert answer.x == pytest.approx([1, 0], abs=1e-7)
+
+
+@pytest.mark.parametrize("supplied", [False, True])
+def test_the_point_has_the_form_of_a_nested_start(supplied):
+    def f(p):
+        (first, second), b = p["layers"], p["b"]
+        w, v, u = first["w"] - 1, second[0] - 2, second[1] - 3
+        value = (w**2).sum() + v @ v + u**2 + (b - 4) ** 2
+        slopes = {"b": 2 * (b - 4), "layers": [{"w": 2 * w}, (2 * v, 2 * u)]}
+        return (value, slopes) if supplied else value
+
+    start = {"layers": [{"w": np.zeros((1, 2))}, (np.zeros(2), 0)], "b": 0}
+    result = st.minimize(f, start, gradient=supplied)
+    assert result.names[1:3] == ("layers[0].w[0, 1]", "layers[1][0][0]")
+    first, second = result.point["layers"]
+    assert first["w"] == pytest.approx(np.ones((1, 2)))
+    assert isinstance(second, tuple)
+    assert [*second[0], second[1], result.point["b"]] == pytest.approx([2, 2, 3, 4])
+
+
+@pytest.mark.parametrize("settings", [{}, {"method": "adam"}, {"starts": 3}])
+@pytest.mark.parametrize("budget", [40, 41, 100, 200])
+def test_max_evals_is_never_passed(budget, settings):
+    calls = []
+    with pytest.warns(st.ConvergenceWarning, match="max_evals"):
+        result = st.minimize(
+            lambda x: calls.append(x) or rosen(x), [-1.2, 1], max_evals=budget, **settings
+        )
+    assert result.status == "max_iter"
+    assert result.evaluations == len(calls) == budget
+    assert result.loss == rosen(result.theta) < rosen([-1.2, 1])
+
+
+@pytest.mark.parametrize("bounds", [None, (-5, 5)])
+def test_several_starts_find_each_minimum_once(bounds):
+    himmelblau = "(x^2+y-11)^2 + (x+y^2-7)^2 + x/100"
+    result = st.minimize(himmelblau, [3, 2], starts=20, bounds=bounds)
+    found = [minimum.theta[0] for minimum in (result, *result.others)]
+    assert found == pytest.approx([-3.779, -2.805, 3, 3.584], abs=2e-3)
+    assert st.maximize("-(x^2-1)^2 + x/10", -1, starts=10).point > 0
+
+
+def test_several_starts_tell_of_a_lower_run_that_found_no_minimum():
+    result = st.minimize("x^3 - 3x", 2, starts=10)
+    assert result.point == pytest.approx(1)
+    assert "ended as unbounded" in result.message
 
 
 def test_a_refusal_off_the_path_does_not_end_the_run():

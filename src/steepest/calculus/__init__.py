@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from .derivatives import derivative
-from .gradients import check_gradient, directional_derivative, gradient, partial_derivative
+from .gradients import check_gradient, directional_derivative, gradient, hessian, partial_derivative
 
 if TYPE_CHECKING:
     from .formula import Formula
@@ -14,6 +14,7 @@ __all__ = [
     "derivative",
     "directional_derivative",
     "gradient",
+    "hessian",
     "partial_derivative",
 ]
 

@@ -1,5 +1,6 @@
 """Any function that we accept, as a function of one flat array."""
 
+import inspect
 import math
 import re
 import sys
@@ -63,6 +64,23 @@ def one_number(value: Any) -> float:
     return float(array.item())
 
 
+def _takes_apart(f: Callable[..., Any], count: int, args: tuple[Any, ...]) -> bool:
+    """Whether `f` cannot be called with one point, but could be with each variable apart."""
+
+    def accepts(arguments: int) -> bool:
+        try:
+            inspect.signature(f, follow_wrapped=False).bind(*range(arguments), *args)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    return not accepts(1) and accepts(count)
+
+
+class OutOfCalls(Exception):
+    """The function has been called as often as it may be."""
+
+
 class Function:
     """A callable, a formula or a SymPy expression, with the point that fixes its form.
 
@@ -71,6 +89,7 @@ class Function:
         start_value: The function there. An error that it raises there is never caught.
         formula: The Formula, if the function is one.
         supplied: Whether the user gave a gradient.
+        calls: How often the function has been called. Past `most_calls`, it raises `OutOfCalls`.
     """
 
     def __init__(
@@ -90,6 +109,12 @@ class Function:
         if not np.isfinite(self.start).all():
             name = self.names[np.isfinite(self.start).argmin()]
             raise ValueError(f"{what} must be finite, but {name} is not.")
+        if not self.formula and _takes_apart(f, self.start.size, self.args):
+            raise ValueError(
+                f"f takes its {self.start.size} variables apart, but is given them as one {what}. "
+                f"Pass lambda p: f({'**' if self.layout.container is dict else '*'}p) instead."
+            )
+        self.calls, self.most_calls = 0, math.inf
         self._f, self._gradient = f, gradient
         self._latest: tuple[Array, float, Any] | None = None
 
@@ -134,11 +159,17 @@ class Function:
         return self.formula.program_for([self.formula.diff(i) for i in range(self.start.size)])
 
     def _value(self, x: Array) -> float:
-        if self.formula:
-            return float(self.formula.program(list(x))[0])
         if self._gradient is True:
             return self._both(x)[0]
+        self._count()
+        if self.formula:
+            return float(self.formula.program(list(x))[0])
         return one_number(self._f(self.layout.restore(x), *self.args))
+
+    def _count(self) -> None:
+        if self.calls >= self.most_calls:
+            raise OutOfCalls
+        self.calls += 1
 
     def _given_gradient(self, x: Array) -> Array:
         if self.formula:
@@ -151,6 +182,7 @@ class Function:
     def _both(self, x: Array) -> tuple[float, Any]:
         """One call serves the value and the gradient at the same point."""
         if self._latest is None or not np.array_equal(x, self._latest[0]):
+            self._count()
             pair = self._f(self.layout.restore(x), *self.args)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise ValueError("With gradient=True, f must return the pair (value, gradient).")

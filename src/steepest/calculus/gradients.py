@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..base.arrays import Array
 from .derivatives import complete, tried, warn_of_gaps
 from .differences import Derivative, differentiate
 from .function import Function, as_formula
+from .layout import Layout
 from .names import variable_list
 
 if TYPE_CHECKING:
@@ -30,9 +32,7 @@ def partial_derivative(f: Any, wrt: Any, at: Any = None) -> Any:
         return formula.diff(wrt) if formula else lambda at: partial_derivative(f, wrt, at)
     function = Function(f, at, what="at")
     chosen = np.arange(function.start.size)[function.layout.entries(wrt)]
-    shape = function.layout.shapes.get(wrt, ())
-    slopes = _warned(function, chosen)
-    return slopes.reshape(shape) if shape else slopes.item()
+    return function.layout.parts.get(wrt, Layout()).restore(_warned(function, chosen))
 
 
 def gradient(f: Any, at: Any = None) -> Any:
@@ -45,6 +45,29 @@ def gradient(f: Any, at: Any = None) -> Any:
         return FormulaGradient(formula) if formula else lambda at: gradient(f, at)
     function = Function(f, at, what="at")
     return function.layout.restore(_warned(function, np.arange(function.start.size)))
+
+
+def hessian(f: Any, at: Any) -> Array:
+    """All the second derivatives of `f` at a point, as a matrix in the order of the variables."""
+    function = Function(f, at, what="at")
+    x, n = function.start, function.start.size
+    matrix = np.diag(partials(function, np.arange(n), n=2).value)
+    # A mixed derivative shows only along a line on which both variables matter alike.
+    weights = np.sqrt(abs(np.diag(matrix)))
+    units = np.divide(1, weights, out=np.maximum(abs(x), 1), where=weights > 0)
+    for i, j in combinations(range(n), 2):
+        mixed = math.nan
+        if function.formula and not np.isnan(matrix[i, i] + matrix[j, j]):
+            mixed = float(function.formula.diff(i).exact([j], list(x))[0])
+        if math.isnan(mixed):
+            lines = np.zeros((2, n))
+            lines[:, i], lines[:, j] = units[i], (units[j], -units[j])
+            along, across = (slope_along(function.value, x, line, 2).value.item() for line in lines)
+            mixed = (along - across) / (4 * units[i] * units[j])
+        matrix[i, j] = matrix[j, i] = mixed
+    gaps = zip(*np.nonzero(np.triu(np.isnan(matrix))), strict=True)
+    warn_of_gaps([f"by {function.names[i]} and {function.names[j]}" for i, j in gaps])
+    return matrix
 
 
 def directional_derivative(f: Any, at: Any, direction: Any) -> float:
@@ -150,29 +173,29 @@ def check_gradient(f: Any, gradient: Callable[..., Any] | bool, at: Any) -> Grad
     return GradientCheck(function.names, supplied, *measured)
 
 
-def partials(function: Function, chosen: Any) -> Derivative:
-    """The slopes at the function's own point, along the axes with the chosen numbers."""
+def partials(function: Function, chosen: Any, n: int = 1) -> Derivative:
+    """The `n`-th derivatives at the function's own point, along the axes that are chosen."""
     x, value = function.start, function.start_value
     if not math.isfinite(value):
         raise ValueError(f"f is not finite at this point: it is {value}.")
-    exact = function.formula.exact(chosen, list(x)) if function.formula else np.nan * chosen
+    exact = function.formula.exact(chosen, list(x), n) if function.formula else np.nan * chosen
 
     def moved(i: int, place: float) -> float:
         point = x.copy()
         point[i] = place
         return float(tried(function.value, point))
 
-    def batch(places: Array) -> Array:
+    def each(places: Array) -> Array:
         pairs = zip(chosen, places, strict=True)
         return np.array([place if np.isnan(place) else moved(i, place) for i, place in pairs])
 
-    return complete(np.array(exact), batch, x[chosen], np.full(len(chosen), value))
+    return complete(np.array(exact), each, x[chosen], np.full(len(chosen), value), n)
 
 
-def slope_along(f: Callable[[Array], float], x: Array, direction: Array) -> Derivative:
-    """Measure the slope of `f(x + t * direction)` at t = 0."""
+def slope_along(f: Callable[[Array], float], x: Array, direction: Array, n: int = 1) -> Derivative:
+    """Measure the `n`-th derivative of `f(x + t * direction)` at t = 0."""
     return differentiate(
-        lambda t: np.array([tried(f, x + t * direction)]), np.zeros(1), np.array([f(x)])
+        lambda t: np.array([tried(f, x + t * direction)]), np.zeros(1), np.array([f(x)]), n
     )
 
 

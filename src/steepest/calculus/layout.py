@@ -1,8 +1,9 @@
 """A point as the user writes it, and as one flat array."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -25,73 +26,99 @@ def real_array(what: str, value: Any) -> Array:
     raise ValueError(f"{what} must be a real number or an array of them, not {value!r:.60}.")
 
 
+def _nested(point: Any) -> dict[Any, Any] | None:
+    """The parts of a mapping, or of a list that makes no array. None for anything else."""
+    if isinstance(point, Mapping):
+        return dict(point)
+    if not isinstance(point, list | tuple):
+        return None
+    try:
+        mixed = np.asarray(point).dtype == object and any(map(_nested, point))
+    except ValueError:
+        mixed = True
+    return dict(enumerate(point)) if mixed else None
+
+
 @dataclass(frozen=True)
 class Layout:
-    """The form of a point: a number, an array of some shape, or a mapping of those.
+    """The form of a point: a number, an array, or mappings and lists of those, nested.
 
     Attributes:
-        shapes: The shape under each key, or under None when the point is no mapping.
+        shape: That of a number or an array.
+        container: `dict`, `list` or `tuple` if the point has parts.
+        parts: The form of each, by key or by place.
         variables: A formula's variables, which name the entries.
     """
 
-    shapes: dict[Any, Shape]
+    shape: Shape = ()
+    container: type | None = None
+    parts: dict[Any, "Layout"] = field(default_factory=dict)
     variables: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, point: Any, what: str, variables: Sequence[str] | None = None) -> "Layout":
         """The form of `point`, checked against a formula's variables if there are any."""
-        parts = point if isinstance(point, Mapping) else {None: point}
-        shapes = {key: real_array(what, part).shape for key, part in parts.items()}
-        size = sum(map(prod, shapes.values()))
+        layout = cls._of(point, what)
         if variables is None:
-            if not size:
+            if not layout.size:
                 raise ValueError(f"{what} is empty.")
-            return cls(shapes)
-        if None not in shapes:
-            shapes = dict(sorted(shapes.items(), key=lambda item: position(item[0], variables)))
-        if size != len(variables) or (None not in shapes and len(shapes) != size):
+            return layout
+        parts = layout.parts
+        if layout.container is dict:
+            parts = dict(sorted(parts.items(), key=lambda item: position(item[0], variables)))
+        if layout.size != len(variables) or (parts and len(parts) != layout.size):
             raise ValueError(
-                f"{what} has length {size}, but needs one value for each of the formula's "
+                f"{what} has length {layout.size}, but needs one value for each of the formula's "
                 f"variables: {variable_list(variables)}."
             )
-        return cls(shapes, tuple(variables))
+        return replace(layout, parts=parts, variables=tuple(variables))
+
+    @classmethod
+    def _of(cls, point: Any, what: str) -> "Layout":
+        if (parts := _nested(point)) is None:
+            return cls(real_array(what, point).shape)
+        container = (
+            dict if isinstance(point, Mapping) else list if isinstance(point, list) else tuple
+        )
+        return cls((), container, {key: cls._of(part, what) for key, part in parts.items()})
 
     @cached_property
     def size(self) -> int:
-        return sum(map(prod, self.shapes.values()))
+        return (
+            sum(part.size for part in self.parts.values()) if self.container else prod(self.shape)
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """A name for each entry of the flat array."""
-        return self.variables or tuple(
-            f"{'x' if key is None else key}{list(index) if shape else ''}"
-            for key, shape in self.shapes.items()
-            for index in np.ndindex(shape)
-        )
+        """A name for each entry of the flat array, such as `x[2]` or `layers[0].w[1, 3]`."""
+        return self.variables or tuple(self._names("" if self.container is dict else "x"))
+
+    def _names(self, stem: str) -> Iterator[str]:
+        if not self.container:
+            yield from (f"{stem}{list(index) or ''}" for index in np.ndindex(self.shape))
+        for key, part in self.parts.items():
+            suffix = f"[{key}]" if self.container is not dict else f".{key}" if stem else str(key)
+            yield from part._names(stem + suffix)
+
+    @cached_property
+    def _slices(self) -> dict[Any, slice]:
+        ends = accumulate(part.size for part in self.parts.values())
+        pairs = zip(self.parts.items(), ends, strict=True)
+        return {key: slice(end - part.size, end) for (key, part), end in pairs}
 
     def entries(self, name: Any) -> slice:
         """The entries that a key, the name of one entry or its number stands for."""
-        end = 0
-        for key, shape in self.shapes.items():
-            end += prod(shape)
-            if key is not None and key == name:
-                return slice(end - prod(shape), end)
+        if name in self._slices:
+            return self._slices[name]
         index = position(name, self.names)
         return slice(index, index + 1)
 
     def flatten(self, point: Any, what: str) -> Array:
         """A new flat array from a point, a gradient or a direction of this form."""
-        if isinstance(point, Mapping):
-            flat, given = np.zeros(self.size), np.zeros(self.size, dtype=bool)
-            for key, part in point.items():
-                entries, values = self.entries(key), real_array(what, part).ravel()
-                if values.size != flat[entries].size:
-                    raise ValueError(f"{what} has the wrong length for {key!r}.")
-                flat[entries], given[entries] = values, True
-            if not given.all():
-                raise ValueError(f"{what} has no value for {self.names[given.argmin()]}.")
-            return flat
-        array, shape = real_array(what, point), self.shapes.get(None, ())
+        listed = self.container in (list, tuple) and isinstance(point, list | tuple)
+        if isinstance(point, Mapping) or (listed and len(point) == len(self.parts)):
+            return self._joined(dict(enumerate(point)) if listed else point, what)
+        array, shape = real_array(what, point), self.shape
         if array.size != self.size:
             raise ValueError(
                 f"{what} has length {array.size}, but there are {self.size} variables."
@@ -100,11 +127,19 @@ class Layout:
             raise ValueError(f"{what} has shape {array.shape}, but the point has shape {shape}.")
         return array.ravel()
 
+    def _joined(self, parts: Mapping[Any, Any], what: str) -> Array:
+        flat, given = np.zeros(self.size), np.zeros(self.size, dtype=bool)
+        for key, part in parts.items():
+            entries = self.entries(key)
+            flat[entries] = self.parts.get(key, Layout()).flatten(part, f"{what} for {key!r}")
+            given[entries] = True
+        if not given.all():
+            raise ValueError(f"{what} has no value for {self.names[given.argmin()]}.")
+        return flat
+
     def restore(self, flat: Array) -> Any:
         """A new point of this form, which its receiver may change."""
-        parts: dict[Any, Any] = {}
-        end = 0
-        for key, shape in self.shapes.items():
-            begin, end = end, end + prod(shape)
-            parts[key] = flat[begin:end].reshape(shape).copy() if shape else float(flat[begin])
-        return parts.get(None, parts)
+        if not self.container:
+            return flat.reshape(self.shape).copy() if self.shape else float(flat[0])
+        parts = {key: part.restore(flat[self._slices[key]]) for key, part in self.parts.items()}
+        return parts if self.container is dict else self.container(parts.values())

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..base.messages import count
+from ..base.options import shell_spelling
 from ..base.tables import text_table
 from ..descent.result import GradientDescentResult
 from .console import exit_for, note, say, say_json
@@ -27,6 +28,8 @@ def minimize(
     ] = "auto",
     bounds: Annotated[list[str] | None, typer.Option(help="Limits, such as x=0:1,y=0:")] = None,
     max_iter: Annotated[int, typer.Option(help="The most steps to take.")] = 10_000,
+    max_evals: Annotated[int | None, typer.Option(help="The most values to compute.")] = None,
+    starts: Annotated[int, typer.Option(help="How many starts to try.")] = 1,
     tol: Annotated[float, typer.Option(help="The relative accuracy wanted.")] = 1e-10,
     stop: Annotated[str, typer.Option(help="optimal, loss_change, step or gradient.")] = "optimal",
     maximize: Annotated[bool, typer.Option("--maximize", help="Find a maximum.")] = False,
@@ -37,7 +40,7 @@ def minimize(
     """Find a local minimum of a formula."""
     from ..calculus.formula import Formula
     from ..functions.objective import Objective
-    from ..functions.run import run
+    from ..functions.starts import best_of
 
     f = Formula(only_formula(formula, context.args))
     if plot:
@@ -47,7 +50,10 @@ def minimize(
     objective = Objective(
         f, point("--start", start), bounds=limits(bounds or []), sign=-1.0 if maximize else 1.0
     )
-    result = run(objective, method, "auto" if rate is None else rate, max_iter, tol, stop)
+    learning_rate = "auto" if rate is None else rate
+    with shell_spelling(learning_rate="rate"):
+        settings = method, learning_rate, max_iter, tol, stop, None, max_evals
+        result = best_of(starts, objective, *settings)
     if as_json:
         say_json(_document(result, steps))
     else:
@@ -68,7 +74,12 @@ def _report(result: GradientDescentResult) -> str:
     lines.append(f"value {result.loss:.10g}")
     if result.learning_rate is not None:
         lines.append(f"learning rate {result.learning_rate:g}")
-    return "\n".join(lines if result.status.failed else [*lines, result.message])
+    if not result.status.failed:
+        lines.append(result.message)
+    if result.others:
+        rows = [[f"{v:.10g}" for v in (*other.theta, other.loss)] for other in result.others]
+        lines += ["", "Also found:", text_table([[*result.names, "value"], *rows], left=0)]
+    return "\n".join(lines)
 
 
 def _path(result: GradientDescentResult) -> Iterator[tuple[int, list[float], float]]:
@@ -85,6 +96,8 @@ def _table(result: GradientDescentResult) -> str:
 def _document(result: GradientDescentResult, steps: bool) -> dict[str, object]:
     fields = ("status", "converged", "message", "names", "loss", "iterations", "learning_rate")
     document = {name: getattr(result, name) for name in fields} | {"theta": result.theta.tolist()}
+    document["evaluations"] = result.evaluations
+    document["others"] = [{"theta": o.theta.tolist(), "loss": o.loss} for o in result.others]
     if steps:
         document["steps"] = [{"number": n, "theta": x, "loss": f} for n, x, f in _path(result)]
     return document

@@ -95,6 +95,9 @@ class GradientDescentResult:
         outlook: If a run at a set rate failed, what the rate did (`regime`) and, where the path
             shows them, estimates of the `distance` to the optimum and the `steps_to_go`.
         bounds: For a general function, the lowest and the highest value allowed to each variable.
+        point: For a general function, `theta` in the form of the start.
+        evaluations: For a general function, how often it was called.
+        others: With several starts, the other distinct minima, best first.
     """
 
     theta: Array
@@ -111,6 +114,9 @@ class GradientDescentResult:
     history_steps: NDArray[np.int64]
     outlook: Outlook | None = None
     bounds: tuple[Array, Array] | None = None
+    point: Any = None
+    evaluations: int | None = None
+    others: tuple["GradientDescentResult", ...] = ()
 
     @property
     def converged(self) -> bool:

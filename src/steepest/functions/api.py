@@ -7,7 +7,8 @@ from ..descent.result import GradientDescentResult, Step, warn_if_failed
 from ..descent.rules import Method
 from ..descent.schedules import Rate
 from .objective import Objective
-from .run import Descent, run
+from .run import Descent
+from .starts import best_of
 
 Walk = Generator[Step, None, GradientDescentResult]
 
@@ -22,16 +23,18 @@ def minimize(
     learning_rate: Rate | str = "auto",
     bounds: Any = None,
     max_iter: int = 10_000,
+    max_evals: int | None = None,
     tol: float = 1e-10,
     stop: str = "optimal",
     callback: Callable[[Step], object] | None = None,
+    starts: int = 1,
 ) -> GradientDescentResult:
     """Find a local minimum of a function.
 
     Args:
         f: A Python function that returns one number, a formula, or a SymPy expression.
-        start: A number, an array of any shape, or a mapping from names to those. A Python function
-            receives its argument in this form.
+        start: A number, an array of any shape, or mappings and lists of those, nested. A Python
+            function receives its argument in this form.
         gradient: A function of the same arguments that returns the gradient, or True if `f` returns
             `(value, gradient)`. By default it is exact for a formula and numeric otherwise.
         args: Further arguments for `f` and `gradient`.
@@ -41,16 +44,20 @@ def minimize(
         bounds: A `(low, high)` pair for each variable, one pair for all, or a mapping from names to
             pairs. None stands for no limit. `f` is never called outside them.
         max_iter: The most steps to take.
+        max_evals: The most calls of `f`, over all starts.
         tol: The relative accuracy wanted in each variable, or the threshold of `stop`.
         stop: `"optimal"`, or one of the classic rules `"loss_change"`, `"step"` and `"gradient"`.
         callback: Receives each `Step`, and ends the run by returning True.
+        starts: How many starts to try. The others are drawn, with a fixed seed, between the bounds
+            or around `start`.
 
     Returns:
-        The result, whose `theta` is a flat array in the order of `names`. A run that fails gives a
-        `ConvergenceWarning` with the cause.
+        The result, whose `theta` is a flat array in the order of `names`, and whose `point` has the
+        form of `start`. A run that fails gives a `ConvergenceWarning` with the cause.
     """
     objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds)
-    return _warned(run(objective, method, learning_rate, max_iter, tol, stop, callback))
+    settings = method, learning_rate, max_iter, tol, stop, callback, max_evals
+    return _warned(best_of(starts, objective, *settings))
 
 
 def maximize(
@@ -63,13 +70,16 @@ def maximize(
     learning_rate: Rate | str = "auto",
     bounds: Any = None,
     max_iter: int = 10_000,
+    max_evals: int | None = None,
     tol: float = 1e-10,
     stop: str = "optimal",
     callback: Callable[[Step], object] | None = None,
+    starts: int = 1,
 ) -> GradientDescentResult:
     """Find a local maximum. The arguments are those of `minimize`; `loss` is `f` itself."""
     objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds, sign=-1.0)
-    return _warned(run(objective, method, learning_rate, max_iter, tol, stop, callback))
+    settings = method, learning_rate, max_iter, tol, stop, callback, max_evals
+    return _warned(best_of(starts, objective, *settings))
 
 
 def descend(
@@ -82,6 +92,7 @@ def descend(
     learning_rate: Rate | str = "auto",
     bounds: Any = None,
     max_iter: int = 10_000,
+    max_evals: int | None = None,
     tol: float = 1e-10,
     stop: str = "optimal",
     callback: Callable[[Step], object] | None = None,
@@ -91,7 +102,7 @@ def descend(
     The generator's return value is the result.
     """
     objective = Objective(f, start, gradient=gradient, args=args, bounds=bounds)
-    descent = Descent(objective, method, learning_rate, max_iter, tol, stop, callback)
+    descent = Descent(objective, method, learning_rate, max_iter, tol, stop, callback, max_evals)
 
     def steps() -> Walk:  # A generator of its own, so that bad input is refused at the call.
         return _warned(descent.finish((yield from descent.loop.walk(descent, objective.names))))

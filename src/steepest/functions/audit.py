@@ -12,13 +12,17 @@ from ..calculus.derivatives import tried
 from ..calculus.gradients import disagreement, slope_along
 from ..descent.loop import Verdict
 from ..descent.result import Status
-from .objective import Objective
+from .noise import CLEAR, measure_noise
+from .objective import Evaluation, Objective
 
 # Checks are made these shares of a size away from the path, which may sit on a kink or a bound.
 # A mistake must show at both.
 _NEAR, _FAR = 1e-3, 0.05
 # Wide enough for a gradient from float32 or from the user's own differences.
 _AGREEMENT = 1e-3
+_GLANCE = 1e-6  # The step of a plain difference, as a share of a size.
+# Beside the fall so far, a smaller slope may be one that the values have rounded away.
+_MATTERS = 1e-6
 _ONE_BY_ONE = 10  # More variables than this are checked together, and halved to find a culprit.
 _MOST_NAMED = 3
 
@@ -44,6 +48,8 @@ class Audit:
         return self._latest is not None and np.allclose(x, self._latest, rtol=_NEAR, atol=0)
 
     def _check(self, x: Array) -> Verdict | None:
+        if self._agrees_at_a_glance(x):
+            return None
         movable = np.flatnonzero(self.objective.lower < self.objective.upper)
         groups = movable[None] if movable.size > _ONE_BY_ONE else movable[:, None]
         wrong = [
@@ -54,27 +60,71 @@ class Audit:
         message = f"{disagreement(wrong)} Fix it, or leave it out."
         return Verdict(Status.STALLED, message) if wrong else None
 
-    def _mistakes(self, x: Array, aside: float, groups: Any) -> Iterator[tuple[int, float, float]]:
-        """Each wrong component in the groups, with its given and its measured slope."""
+    def _value(self, x: Array) -> Any:
+        inside = np.array_equal(x, self.objective.clip(x))
+        return tried(self.objective.function.value, x) if inside else math.nan
+
+    def _gradient(self, x: Array) -> Array:
+        given = tried(self.objective.function.given_gradient, self.objective.clip(x))
+        return np.broadcast_to(given, x.shape)
+
+    def _aside(self, x: Array, share: float) -> tuple[Array, Array]:
+        """A place near `x`, and a random direction in which each variable moves by its size."""
         objective, random = self.objective, np.random.default_rng(0)
         direction = objective.roomy_side(x, random) * random.uniform(0.5, 1, x.size)
         direction *= np.minimum(objective.size(x), objective.upper - objective.lower)
-        x = x + aside * direction / 2
-        gradient = np.broadcast_to(tried(objective.function.given_gradient, x), x.shape)
+        return x + share * direction / 2, direction
 
-        def value(place: Array) -> Any:
-            inside = np.array_equal(place, objective.clip(place))
-            return tried(objective.function.value, place) if inside else math.nan
+    def _agrees_at_a_glance(self, x: Array) -> bool:
+        """Whether one difference bears the gradient out to within a share of its least term."""
+        x, direction = self._aside(x, _NEAR)
+        gradient = self._gradient(x)
+        terms = abs(gradient * direction)
+        if not (terms > 0).any():
+            return False
+        least = terms[terms > 0].min()
+        move = _GLANCE * direction * least / np.maximum(terms, least)
+        move = (x + move) - x
+        change = (self._value(x + move) - self._value(x - move)) / 2
+        return bool(abs(change - gradient @ move) <= _AGREEMENT * _GLANCE * least)
 
+    def _mistakes(self, x: Array, aside: float, groups: Any) -> Iterator[tuple[int, float, float]]:
+        """Each wrong component in the groups, with its given and its measured slope."""
+        x, direction = self._aside(x, aside)
+        gradient = self._gradient(x)
         waiting = list(groups)[::-1]
         while waiting:
             group, move = waiting.pop(), np.zeros(x.size)
             move[group] = direction[group]
-            terms, (slope, error) = gradient[group] * move[group], slope_along(value, x, move)
-            allowed = 4 * error + _AGREEMENT * math.hypot(*terms)
-            if np.isnan(slope) or abs(terms.sum() - slope) <= allowed:
+            terms = gradient[group] * move[group]
+            slope, error = slope_along(self._value, x, move)
+            excess = abs(terms.sum() - slope.item())
+            if np.isnan(slope) or excess <= 4 * error + _AGREEMENT * math.hypot(*terms):
                 continue
             if group.size > 1:
                 waiting += np.array_split(group, 2)[::-1]
-            else:
+            elif self._is_confirmed(x, move, terms.item(), excess):
                 yield group.item(), gradient[group].item(), (slope / move[group]).item()
+
+    def _is_confirmed(self, x: Array, move: Array, given: float, excess: float) -> bool:
+        """Whether a mistake of `excess` shows in a difference that can be trusted.
+
+        Its step must be long enough for the mistake to stand clear of the noise, and so short that
+        the gradient is steady across it. Far out on `x + cos(x) / 2` there is no such step.
+        """
+        if not math.isfinite(given):
+            return True
+        objective = self.objective
+        with objective.probing():
+            point = Evaluation(x, objective.value(x), np.zeros_like(x))
+            noise = measure_noise(objective, point).deviation
+        if excess < _MATTERS * (objective.first_point().value - point.value):
+            return False
+        step = max(_GLANCE, CLEAR * noise / excess) * move
+        slopes = np.array([self._gradient(x + k * step) @ move for k in (-1, -0.6, 0.3, 1)])
+        if not np.ptp(slopes) <= excess:
+            return False
+        measured = (
+            (self._value(x + step) - self._value(x - step)) / 2 / (step @ move) * (move @ move)
+        )
+        return bool(abs(measured - given) > excess / 2 + np.ptp(slopes) / 2)

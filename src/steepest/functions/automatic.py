@@ -4,27 +4,32 @@ The examination either accepts the point or finds a better one, and measures the
 which the next steps start.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from ..base.arrays import EPSILON
+from ..calculus.function import OutOfCalls
 from ..descent.lbfgs import Memory
 from ..descent.loop import Verdict
 from ..descent.result import Status
 from .audit import Audit
 from .curvature import are_few
+from .noise import NEGLIGIBLE
 from .objective import Evaluation, Objective
-from .optimality import Examiner
-from .probes import CLEAR
+from .optimality import Examination, Examiner
 from .products import MOST_FOR_MATRIX, equilibrate
 from .quasi_newton import InverseHessian, diagonal, quasi_newton
+from .verdicts import Verdicts
 
 #: A point on the path, with the verdict that ends the run there, if any.
 Visit = tuple[Evaluation, Verdict | None]
+#: Yields points from a start, given the metric and the noise that the last examination measured.
+Steps = Callable[[Any, Evaluation, InverseHessian | None, float], Iterator[Evaluation]]
 
-# Rounds in a row that may gain nothing clear. Each measures noise at a hundred times the spacing.
+# Rounds in a row that may gain nothing clear, or half as many if the cause is known.
 _PATIENCE = 4
 # Rounds in a row that may move no variable by the share _CREEP of itself.
 _CREEPING_ROUNDS, _CREEP = 30, 1e-6
@@ -32,41 +37,74 @@ _CREEPING_ROUNDS, _CREEP = 30, 1e-6
 _FIRST_INTERVAL, _LOPSIDED = 25, 30.0
 
 
-def automatic(examiner: Examiner, audit: Audit, point: Evaluation) -> Iterator[Visit]:
-    """Yield the start and each new point."""
+def automatic(
+    examiner: Examiner, audit: Audit, point: Evaluation, steps: Steps | None = None
+) -> Iterator[Visit]:
+    """Yield the start and each new point. `steps` may take the place of the quasi-Newton steps."""
     objective, say = examiner.objective, examiner.say
+    steps = steps or (_few if are_few(objective, point.x.size) else _many)
     metric: InverseHessian | None = None
-    noise, idle, creeping = 0.0, 0, 0
+    noise, progress = 0.0, _Progress(objective, point)
     # A point is yielded once the next is known, so that the last one can carry the verdict.
-    while True:
-        before, verdict = point, None
-        steps = _few if are_few(objective, point.x.size) else _many
-        for following in steps(objective, point, metric, noise):
-            yield point, None
-            move, point = following.x - point.x, following
-            if (verdict := say.endless(point)) or examiner.within_tolerance(point.x, 10 * move):
+    try:
+        while True:
+            verdict = None
+            for following in steps(objective, point, metric, noise):
+                yield point, None
+                move, point = following.x - point.x, following
+                verdict = say.endless(point)
+                if verdict or examiner.within_tolerance(point.x, 10 * move):
+                    break
+            if verdict := verdict or audit(point.x):
                 break
-        if verdict := verdict or audit(point.x):
-            break
-        examination = examiner.examine(point, 100.0**idle)
-        metric, noise = examination.metric, examination.noise
-        if examination.better is not None:
-            yield point, None
-            point = objective.point(examination.better)
-        elif not objective.function.has_gradient:
-            point = objective.point(point.x)  # The examination has chosen better differences.
-        idle = 0 if point.value < before.value - CLEAR * noise else idle + 1
-        size = np.maximum(abs(point.x), _CREEP * objective.typical)
-        creeping = 0 if (abs(point.x - before.x) > _CREEP * size).any() else creeping + 1
-        verdict = say.endless(point) or say.funnel(point.x)
-        final = examination.status is Status.CONVERGED or (
-            idle and examination.status is Status.UNBOUNDED
-        )
-        if final or idle == _PATIENCE or creeping == _CREEPING_ROUNDS:
-            verdict = verdict or examination.verdict or say.stuck(point.x)
-        if verdict:
-            break
+            examination = examiner.examine(point)
+            metric, noise = examination.metric, examination.noise
+            if examination.better is not None:
+                following = objective.point(examination.better)
+                yield point, None
+                point = following
+            elif not (objective.function.has_gradient or examination.status is Status.CONVERGED):
+                point = objective.point(point.x)  # The examination has chosen better differences.
+            progress.add(point, noise)
+            if verdict := _ending(say, point, examination, progress):
+                break
+    except OutOfCalls:
+        yield point, None
+        raise
     yield point, verdict
+
+
+class _Progress:
+    """Counts the latest rounds of steps and examination that achieved little."""
+
+    def __init__(self, objective: Objective, start: Evaluation) -> None:
+        self.objective, self.x, self.lowest = objective, start.x, start.value
+        self.idle = self.creeping = 0
+
+    def add(self, point: Evaluation, noise: float) -> None:
+        gained = point.value < self.lowest - NEGLIGIBLE * noise
+        size = np.maximum(abs(point.x), _CREEP * self.objective.typical)
+        moved = (abs(point.x - self.x) > _CREEP * size).any()
+        self.idle = 0 if gained else self.idle + 1
+        self.creeping = 0 if moved else self.creeping + 1
+        self.x, self.lowest = point.x, min(self.lowest, point.value)
+
+
+def _ending(
+    say: Verdicts, point: Evaluation, examination: Examination, progress: _Progress
+) -> Verdict | None:
+    """The verdict if no further round is worth while."""
+    if verdict := say.endless(point) or say.funnel(point.x):
+        return verdict
+    status = examination.status
+    if status is Status.CONVERGED or (status is Status.UNBOUNDED and progress.idle):
+        return examination.verdict
+    # This method moves on from a saddle, so that cannot be what stops it.
+    cause = None if status is Status.SADDLE else examination.verdict
+    patience = _PATIENCE // 2 if cause else _PATIENCE
+    if progress.idle < patience and progress.creeping < _CREEPING_ROUNDS:
+        return None
+    return cause or say.stuck(point.x)
 
 
 def _few(

@@ -4,11 +4,18 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from ..base.messages import listed, warn
+from ..calculus.layout import Layout
 from ..descent.result import Status, Step, warn_if_failed
-from .objective import Objective
+from .objective import Objective, limits_of
 from .run import run
 
-_OPTIONS = ("maxiter", "tol", "method", "learning_rate", "stop", "disp")
+#: SciPy's names for our settings.
+_SETTINGS = {"maxiter": "max_iter", "maxfev": "max_evals", "maxfun": "max_evals"} | {
+    name: name for name in ("tol", "method", "learning_rate", "stop")
+}
 
 
 def scipy_method(
@@ -21,39 +28,37 @@ def scipy_method(
     bounds: Any = None,
     constraints: Any = (),
     callback: Callable[..., Any] | None = None,
+    disp: bool = False,
     **options: Any,
 ) -> Any:
     """Pass this as `method` to `scipy.optimize.minimize`.
 
-    The options are `maxiter`, `tol`, `method`, `learning_rate`, `stop` and `disp`. `success` means
-    `converged`, `status` is 0 for that alone, and `result` holds our own result.
+    The options are `maxiter`, `maxfev`, `tol`, `method`, `learning_rate`, `stop` and `disp`. Others
+    are ignored with a warning, as SciPy's own methods do. `success` means `converged`, `status` is
+    0 for that alone, and `result` holds our own result.
     """
-    from scipy.optimize import OptimizeResult
+    from scipy.optimize import OptimizeResult, OptimizeWarning
 
-    for name, given in {"constraints": constraints, "hess": hess, "hessp": hessp}.items():
-        if given:
-            raise ValueError(f"scipy_method takes no {name}: only jac and bounds.")
-    for name in options.keys() - _OPTIONS:
-        raise ValueError(f"Unknown option {name!r}. Choose from: {', '.join(_OPTIONS)}.")
-    show, settings = (
-        options.pop("disp", False),
-        {"max_iter": options.pop("maxiter", None), **options},
-    )
-    calls = {"nfev": 0, "njev": 0}
+    if constraints:
+        raise ValueError("scipy_method takes no constraints, only bounds.")
+    given = {name: value for name, value in options.items() if value is not None}
+    if unknown := [name for name in given if name not in _SETTINGS]:
+        warn(f"Unknown solver options: {listed(unknown)}.", OptimizeWarning)
+    gradient_calls, last_gradient = 0, None
 
-    def counted(function: Callable[..., Any], kind: str) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            calls[kind] += 1
-            return function(*arguments)
-
-        return call
+    def gradient(*arguments: Any) -> Any:
+        nonlocal gradient_calls
+        gradient_calls += 1
+        return jac and jac(*arguments)
 
     def report(step: Step) -> bool:
         """SciPy's two kinds of callback, which skip the start and stop a run by raising."""
+        nonlocal last_gradient
+        last_gradient = step.gradient.copy()
+        if not (callback and step.number):
+            return False
         try:
-            if not (callback and step.number):
-                pass
-            elif set(inspect.signature(callback).parameters) == {"intermediate_result"}:
+            if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
                 callback(intermediate_result=OptimizeResult(x=step.theta.copy(), fun=step.loss))
             else:
                 callback(step.theta.copy())
@@ -61,20 +66,23 @@ def scipy_method(
             return True
         return False
 
-    gradient = counted(jac, "njev") if jac else None
-    objective = Objective(counted(fun, "nfev"), x0, gradient=gradient, args=args, bounds=bounds)
-    result = run(objective, callback=report, **{k: v for k, v in settings.items() if v is not None})
+    # SciPy's methods move a start inside the bounds, and `basinhopping` relies on that.
+    start = np.clip(x0, *limits_of(bounds, Layout.of(x0, "x0")))
+    objective = Objective(fun, start, gradient=gradient if jac else None, args=args, bounds=bounds)
+    settings = {_SETTINGS[name]: value for name, value in given.items() if name in _SETTINGS}
+    result = run(objective, callback=report, **settings)
     warn_if_failed(result)
-    if show:
+    if disp:
         print(result)
     return OptimizeResult(
         x=result.theta,
         fun=result.loss,
-        jac=objective.gradient(result.theta),
+        jac=last_gradient,
         success=result.converged,
         status=list(Status).index(result.status),
         message=result.message,
         nit=result.iterations,
+        nfev=result.evaluations,
+        njev=gradient_calls,
         result=result,
-        **calls,
     )

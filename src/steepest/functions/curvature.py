@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import Array
+from .noise import CLEAR
 from .objective import Objective
-from .probes import CLEAR, Line, Probe
+from .probes import Line, Probe
 from .quasi_newton import InverseHessian
 
 # The most variables for which the whole Hessian, about n² values, is worth having. Without a
@@ -34,19 +35,21 @@ class Quadratic(NamedTuple):
         soft: Directions in which the curvature is too small to measure.
         metric: What quasi-Newton steps should start from.
         complete: False if the step is only part of the Newton step.
+        encloses: Whether the function is shown to follow the model and to rise all around.
     """
 
     step: Array
     gain: float
-    firm: list[Array]
-    soft: list[Array]
+    firm: list[Line]
+    soft: list[Line]
     metric: InverseHessian
     complete: bool = True
+    encloses: bool = False
 
 
 def are_few(objective: Objective, count: int) -> bool:
     """Whether to measure the whole Hessian of so many variables."""
-    return count <= (_FEW if objective.function.has_gradient else _FEW_WITHOUT_GRADIENT)
+    return count <= (_FEW if objective.has_cheap_gradient else _FEW_WITHOUT_GRADIENT)
 
 
 def measure_axes(probe: Probe) -> Iterator[Line]:
@@ -66,9 +69,9 @@ def measure_axes(probe: Probe) -> Iterator[Line]:
 
 def dense_model(probe: Probe) -> Quadratic:
     """Measure the Hessian along the axes, then along its own eigenvectors until it is sharp."""
-    lines, floor, free = list(measure_axes(probe)), CLEAR * probe.noise, probe.free
+    lines, floor = list(measure_axes(probe)), CLEAR * probe.noise
     # Eigenvectors would mix the variables that have no effect here, and hide a plateau in one.
-    idle = [line.direction for line in lines if abs(line.curvature) <= floor]
+    idle = [line for line in lines if abs(line.curvature) <= floor]
     for remaining in reversed(range(_MOST_PASSES)):
         hessian = np.diag([line.curvature for line in lines])
         for (i, one), (j, other) in combinations(enumerate(lines), 2):
@@ -83,6 +86,14 @@ def dense_model(probe: Probe) -> Quadratic:
         if not remaining or (entries <= 100 * np.maximum(abs(curvatures), floor)).all():
             break
         lines = [probe.line(row, 0.25 / probe.length(row)) for row in basis]
+    quadratic = from_principal_axes(probe, basis, slopes, curvatures)
+    return quadratic._replace(soft=quadratic.soft + idle)
+
+
+def from_principal_axes(probe: Probe, basis: Array, slopes: Array, curvatures: Array) -> Quadratic:
+    """The model that has these slopes and curvatures along the rows of `basis`."""
+    floor, free = CLEAR * probe.noise, probe.free
+    lines = [Line(*parabola) for parabola in zip(basis, slopes, curvatures, strict=True)]
     stiffness = np.maximum(abs(curvatures), floor)
     root = basis * np.sqrt(floor / stiffness)[:, None]
     root /= abs(root).max()
@@ -90,7 +101,7 @@ def dense_model(probe: Probe) -> Quadratic:
     return Quadratic(
         step=-(slopes / stiffness) @ basis,
         gain=float(slopes @ (slopes / stiffness)) / 2,
-        firm=list(basis[abs(curvatures) > floor]),
-        soft=[*basis[abs(curvatures) <= floor], *idle],
+        firm=[line for line in lines if abs(line.curvature) > floor],
+        soft=[line for line in lines if abs(line.curvature) <= floor],
         metric=lambda v: root.T @ (root @ v) + held * probe.size**2 * v,
     )

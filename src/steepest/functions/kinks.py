@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from ..base.arrays import Array
-from .probes import CLEAR, Probe, Ray
+from .noise import CLEAR
+from .probes import Probe, Ray
 
 #: Doubling a move multiplies the rise by 4 where f is smooth, by 2 at a kink and by 1 at a jump.
 SMOOTH, _CONTINUOUS = 2.8, 1.1
@@ -18,13 +19,18 @@ SMOOTH, _CONTINUOUS = 2.8, 1.1
 _RADII = (1e-3, 1e-5, 1e-7, 1e-9)
 # How short the mean must be, beside gradients of length 1, to count as zero.
 _BALANCED = 1e-6
+# A bend that shows only over a greater share of a variable's size may be smooth, under its noise.
+_WIDEST = 1e-3
 _MOST_VARIABLES = 40  # The test takes several gradients for each.
 
 
 def growth(probe: Probe, one: Ray, other: Ray) -> float:
     """By what factor the second difference along a line grows when the step doubles."""
     move = min(one.move, -other.move, key=probe.length)
-    while 0 < probe.length(move) < 1e4 and (2 * abs(move) <= probe.room).all():
+    widest = np.minimum(
+        _WIDEST * np.maximum(abs(probe.x), probe.objective.first_size), probe.room / 2
+    )
+    while move.any() and (abs(move) <= widest).all():
         near, far = (probe.rise(k * move) + probe.rise(-k * move) for k in (1, 2))
         if not abs(near) <= CLEAR * probe.noise:
             return far / near if near > 0 and math.isfinite(far) else SMOOTH
@@ -48,7 +54,7 @@ def balanced(probe: Probe, growth: float) -> bool:
                 break  # Differences inside this radius would be mostly rounding.
             objective.steps = 1e-3 * radius * scale
             verdict = _balanced_within(probe, radius * scale)
-            if probe.lowest[1] < probe.point.value - CLEAR * probe.noise:
+            if probe.refuted:
                 break
     finally:
         objective.steps = steps
@@ -81,7 +87,7 @@ def _balanced_within(probe: Probe, reach: Array) -> bool:
         down = -mean / units / np.where(reach, reach, np.inf)
         down /= abs(down).max()
         probe.search(reach * down)
-        if probe.lowest[1] < probe.point.value - CLEAR * probe.noise:
+        if probe.refuted:
             return False
         gradients = np.vstack([gradients, sample(down, 0.05)])
     return False

@@ -53,7 +53,7 @@ class Objective:
     ) -> None:
         self.function = Function(f, start, gradient, args)
         self.names, self.start, self.sign = self.function.names, self.function.start, sign
-        self.lower, self.upper = _limits(bounds, self.function.layout)
+        self.lower, self.upper = limits_of(bounds, self.function.layout)
         self.bounded = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
         for i in np.flatnonzero(self.clip(self.start) != self.start)[:1]:
             raise ValueError(
@@ -64,6 +64,7 @@ class Objective:
         self.typical = np.where(self.start, abs(self.start), np.where(room, room, 1).clip(max=1))
         self.first_size = self.typical.copy()
         self.steps: Array | None = None
+        self._curvatures = np.zeros(self.start.size)
         self._first: Evaluation | None = None
         self.bottomless = self._probing = False
 
@@ -71,6 +72,14 @@ class Objective:
         """A copy whose runs leave this one as it is."""
         twin = object.__new__(Objective)
         vars(twin).update(vars(self), typical=self.typical.copy(), steps=None)
+        twin._curvatures = self._curvatures.copy()
+        return twin
+
+    def started_at(self, x: Array) -> "Objective":
+        """The same function from another start, where it is finite."""
+        twin = copy.copy(self)
+        twin.start, twin.bottomless = x, False
+        twin._first = twin.point(x)
         return twin
 
     def pinned(self, i: int, place: float) -> "Objective":
@@ -79,7 +88,21 @@ class Objective:
         held = np.arange(self.start.size) == i
         twin.lower, twin.upper = (np.where(held, place, ends) for ends in (self.lower, self.upper))
         twin.bounded = True
+        twin.steps = copy.copy(self.steps)
         return twin
+
+    @property
+    def has_cheap_gradient(self) -> bool:
+        """Whether a gradient is exact, and costs about as much as a value."""
+        return self.function.has_gradient
+
+    def hessian_guess(self, point: Evaluation) -> Array:
+        """What the descent has already measured: here, the diagonal, from its differences."""
+        return np.diag(self._curvatures)
+
+    def known_noise(self, point: Evaluation) -> float | None:
+        """The noise in a value, if it can be told without further calls."""
+        return None
 
     @contextmanager
     def probing(self) -> Iterator[None]:
@@ -153,14 +176,14 @@ class Objective:
 
     def first_point(self) -> Evaluation:
         """Evaluate the start, which must be inside the function's domain."""
+        if self._first:
+            return self._first
         value = self.sign * self.function.start_value
         if not math.isfinite(value):
             raise ValueError(
                 f"f is not finite at the start: it is {self.sign * value}. Start elsewhere."
             )
-        self._first = self._first or Evaluation(
-            self.start.copy(), value, self.gradient(self.start, value)
-        )
+        self._first = Evaluation(self.start.copy(), value, self.gradient(self.start, value))
         return self._first
 
     def _difference(self, x: Array, value: float, i: int, step: float) -> float:
@@ -184,6 +207,7 @@ class Objective:
                 step /= 100
                 continue
             slope = rise_a / a * (b / (b - a)) - rise_b / b * (a / (b - a))
+            self._curvatures[i] = 2 * (rise_a / a - rise_b / b) / (a - b)
             resolved = abs(rise_a) + abs(rise_b) > _RESOLVED * EPSILON * abs(value)
             if resolved or self.steps is not None or 100 * step > max(abs(x[i]), self.typical[i]):
                 break
@@ -191,7 +215,7 @@ class Objective:
         return slope
 
 
-def _limits(bounds: Any, layout: Layout) -> tuple[Array, Array]:
+def limits_of(bounds: Any, layout: Layout) -> tuple[Array, Array]:
     """The lowest and highest value of each variable."""
     lower, upper = np.full(layout.size, -np.inf), np.full(layout.size, np.inf)
     pairs: list[tuple[slice, Any]] = []

@@ -1,33 +1,47 @@
 """Whether a point is a local minimum, and where to go if it is not.
 
-A point passes when its Newton step is negligible, and values of the function then bear that out:
-they rise on both sides along each principal direction, and no probe finds a lower place.
+A point passes when its Newton step is negligible and the function is seen to rise all around it.
+Where the curvature stands far above the noise, `enclosure` shows that in a few calls. In any other
+direction, noise must not excuse a slope: the probe goes on until the function clearly changes,
+first in a straight line and then along the floor of the valley.
 """
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import Array
+from ..base.arrays import EPSILON, Array
 from ..descent.loop import Verdict
 from ..descent.result import Status
 from .curvature import Quadratic, are_few, dense_model
+from .enclosure import enclosure
 from .kinks import SMOOTH, balanced, growth
+from .noise import CLEAR, NEGLIGIBLE, Noise, finest_noise, rounding_of
 from .objective import Evaluation, Objective
-from .probes import CLEAR, End, Probe, Ray
+from .probes import AIM, End, Line, Probe, Ray
 from .products import product_model
 from .quasi_newton import InverseHessian, diagonal
-from .valleys import curved_plateau, endless_valley, plateau, release, spike
+from .valleys import follow, hurry, valleys
 from .verdicts import Verdicts
 
-# A predicted gain of this many standard deviations of noise could not be told from none.
-_NEGLIGIBLE = 4.0
 # Rays start this many Newton steps out, beyond the flat spot of x³ or x⁹.
 _PAST_NEWTON = 30.0
 # An edge of the domain matters if it is nearer than this share of a variable's size.
 _NEAR_EDGE = 1e-3
 _MOST_INWARD = 40  # Bounds that are tested by values. The gradient vouches for any firmer ones.
+_MOST_LOOSE = 3  # Of those, how many are left along the floor of a valley as well.
+# Curvature is sharp if it is this many times the noise, and rays meet it within _MATCHED.
+_SHARP, _MATCHED = AIM / 1e3, 0.1
+# A minimum has walls at like distances. On a plateau, one is this many times as far as the other.
+_LOPSIDED = 100.0
+# Noise that has grown this much since the start comes from where the run went.
+_NOISE_GROWTH = 1e3
+
+#: The rays to either side of a point.
+Pair = tuple[Ray, Ray]
 
 
 class Examination(NamedTuple):
@@ -64,117 +78,225 @@ class Examiner:
         vanishing = abs(x) <= _PAST_NEWTON * abs(step)
         return bool((abs(step) <= self.tol * np.maximum(abs(x), travel * vanishing)).all())
 
-    def examine(self, point: Evaluation, coarseness: float = 1.0) -> Examination:
-        """Judge a point. `coarseness` widens the spacing at which noise is measured."""
-        with np.errstate(all="ignore"), self.objective.probing():
-            probe = Probe(self.objective, point, coarseness)
-            model = Quadratic(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
+    def examine(self, point: Evaluation) -> Examination:
+        """Judge a point."""
+        objective = self.objective
+        with np.errstate(all="ignore"), objective.probing():
             # Later on, a look beyond the flat region may find the basin that a step jumped over.
-            if np.array_equal(point.x, self.objective.start) and probe.is_flat():
-                return Examination(self.say.flat(), None, model.metric, probe.noise)
-            if free := int(probe.free.sum()):
-                model = (
-                    dense_model(probe) if are_few(self.objective, free) else product_model(probe)
-                )
-            case = _Case(self, probe, model)
-            verdict = case.verdict()
-            return Examination(verdict, case.better(verdict), model.metric, probe.noise)
+            if np.array_equal(point.x, objective.start):
+                probe = Probe(objective, point, Noise(rounding_of(point.value), point.value))
+                if probe.is_flat():
+                    return Examination(self.say.flat(), None, diagonal(probe.size), probe.noise)
+            probe, quadratic = self._measure(point)
+            evidence = _Evidence(self, probe, quadratic)
+            verdict = evidence.verdict()
+            return Examination(verdict, evidence.better(verdict), quadratic.metric, probe.noise)
+
+    def _measure(self, point: Evaluation) -> tuple[Probe, Quadratic]:
+        """The noise and the quadratic model, by the cheapest means that will do."""
+        objective = self.objective
+        free = int(np.count_nonzero(objective.room(point.x)))
+        few = free and are_few(objective, free)
+        if few:
+            known = objective.known_noise(point)
+            noise = Noise(known, point.value) if known else finest_noise(objective, point)
+            probe = Probe(objective, point, noise)
+            if quadratic := enclosure(probe):
+                return probe, quadratic
+        probe = Probe(objective, point)
+        if not free:
+            return probe, Quadratic(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
+        return probe, dense_model(probe) if few else product_model(probe)
+
+    @cached_property
+    def first_noise(self) -> float:
+        """The noise at the start."""
+        return finest_noise(self.objective, self.objective.first_point()).deviation
 
 
-class _Case:
-    """The evidence about one point."""
+class _Evidence:
+    """What is known about one point. Each kind of probe is made when it is first needed."""
 
-    def __init__(self, examiner: Examiner, probe: Probe, model: Quadratic) -> None:
-        self.objective, self.say = examiner.objective, examiner.say
-        self.probe, self.model = probe, model
-        self.small = examiner.within_tolerance(probe.x, model.step)
-        self.stationary = model.complete and (self.small or model.gain <= _NEGLIGIBLE * probe.noise)
-        # A place under this value refutes the point. The Newton step itself may gain a little.
-        self.floor = probe.point.value - CLEAR * probe.noise
-        self.floor -= 4 * model.gain if self.stationary else 0.0
-
-    @property
-    def refuted(self) -> bool:
-        return self.probe.lowest[1] < self.floor
+    def __init__(self, examiner: Examiner, probe: Probe, quadratic: Quadratic) -> None:
+        self.examiner, self.objective, self.say = examiner, examiner.objective, examiner.say
+        self.probe, self.quadratic = probe, quadratic
+        self.small = examiner.within_tolerance(probe.x, quadratic.step)
+        negligible = quadratic.gain <= NEGLIGIBLE * probe.noise
+        self.stationary = quadratic.complete and (self.small or negligible)
+        if self.stationary and not negligible:
+            probe.allowance = 4 * quadratic.gain
+        self.floors: list[Pair] = []
 
     def verdict(self) -> Verdict | None:
         """Apply the tests, cheapest first, until one fails."""
         probe, say = self.probe, self.say
         if not self.stationary:
-            probe.search(self.model.step)
-            if probe.lowest[1] < self.floor - 1e3 * CLEAR * probe.noise:
+            probe.search(self.quadratic.step)
+            if self.quadratic.encloses or probe.lowest[1] < probe.value - AIM * probe.noise:
                 return None
         rays = [ray for pair in self.pairs for ray in pair] + self.inward
-        if rays and all(ray.end in (End.LEVEL, End.CLIFF) for ray in rays) and not self.refuted:
+        featureless = all(ray.end in (End.LEVEL, End.CLIFF) for ray in rays)
+        if rays and featureless and not (self.quadratic.encloses or probe.refuted):
             return say.flat()
         # A bound that holds firmly shows in the gradient. One that does not may hide a way down.
-        firm = [ray.move @ probe.point.gradient > ray.rise / 2 for ray in self.inward]
-        if any(ray.end is End.DOWN for ray, held in zip(self.inward, firm, strict=True) if held):
+        loose = [ray for ray in self.inward if not ray.move @ probe.point.gradient > ray.rise / 2]
+        if sum(ray.end is End.DOWN for ray in self.inward) > sum(r.end is End.DOWN for r in loose):
             return None
-        if (sharpest := min((growth(probe, *p) for p in self.pairs), default=SMOOTH)) < SMOOTH:
-            if not balanced(probe, sharpest) or self.refuted:
-                return None if self.refuted else say.rough(probe.x)
+        unmatched = [pair for pair, line in self._lines if not self._matches(pair, line)]
+        sharpest = min((growth(probe, *pair) for pair in unmatched), default=SMOOTH)
+        if sharpest < SMOOTH:
+            if not balanced(probe, sharpest) or probe.refuted:
+                return None if probe.refuted else self._without_wall() or say.rough(probe.x)
         elif any(ray.end is End.EDGE and probe.length(ray.move) < _NEAR_EDGE for ray in rays):
             return say.edge(probe.x)
         elif not self.stationary:
-            return None
-        elif not self.refuted:
-            loose = [ray.move for ray, held in zip(self.inward, firm, strict=True) if not held]
-            release(probe, self.model.soft, loose, self.floor)
-        if self.refuted:
+            return self._swamped()
+        if probe.refuted:
             sloping = any(ray.move @ probe.point.gradient < ray.rise / 2 < 0 for ray in self.inward)
-            return None if sloping else say.saddle()
-        if (verdict := self._without_end()) or self.refuted:
+            return None if sloping else self._swamped() or say.saddle()
+        if verdict := self._without_wall():
             return verdict
-        return say.converged(probe.x, unique=all(ray.end is not End.LEVEL for ray in rays))
-
-    def _without_end(self) -> Verdict | None:
-        """The verdict if nothing near is lower only because floats cannot show it."""
-        probe = self.probe
-        if (direction := plateau(probe, self.pairs)) is not None:
-            return self.say.levels_off(probe.x, direction)
-        if (grown := endless_valley(probe, self.model, self.pairs)).any():
-            return self.say.runs_off(grown)
-        if (direction := curved_plateau(probe, self.model)) is not None:
-            return self.say.levels_off(probe.x, direction)
-        if spike(probe):
-            return self.say.spike()
-        return self.say.funnel(probe.x)
+        if sharpest >= SMOOTH and (verdict := self._along_valleys(loose)):
+            return verdict
+        if probe.refuted:
+            return say.saddle()
+        ends = {ray.end for pair in self.pairs + self.floors for ray in pair}
+        unique = End.LEVEL not in ends | {ray.end for ray in self.inward}
+        return say.converged(probe.x, probe.noise, self._uncertainty(), unique=unique)
 
     def better(self, verdict: Verdict | None) -> Array | None:
         """The lowest place found, or else the Newton step if it does no measurable harm."""
-        probe, model = self.probe, self.model
+        probe, quadratic = self.probe, self.quadratic
         if verdict is None or verdict.status is not Status.CONVERGED:
-            probe.search(model.step)
-            if probe.lowest[1] < probe.point.value - _NEGLIGIBLE * probe.noise:
+            if self.stationary:
+                probe.search(quadratic.step)
+            if not (quadratic.encloses or self.floors) and are_few(self.objective, probe.x.size):
+                hurry(probe)
+            if probe.lowest[1] < probe.value - NEGLIGIBLE * probe.noise:
                 probe.search(probe.lowest[0] - probe.x)
                 return probe.lowest[0]
-        elif model.soft or self.objective.function.has_gradient:
+        elif quadratic.soft or self.objective.has_cheap_gradient:
             return None  # A true gradient has already placed the point better than values could.
-        target = self.objective.clip(probe.x + model.step)
-        harmless = (target != probe.x).any() and probe.rise(model.step) <= 2 * probe.noise
+        target = self.objective.clip(probe.x + quadratic.step)
+        harmless = (target != probe.x).any() and probe.rise(quadratic.step) <= 2 * probe.noise
         return target if harmless else None
 
+    def _without_wall(self) -> Verdict | None:
+        """The verdict if nothing near is lower only because floats cannot show it."""
+        if verdict := self._swamped() or self.say.funnel(self.probe.x):
+            return verdict
+        direction = self._straight_plateau()
+        return None if direction is None else self.say.levels_off(self.probe.x, direction)
+
+    def _swamped(self) -> Verdict | None:
+        """The verdict if the run has gone where rounding error can pass for a minimum."""
+        probe = self.probe
+        if not self._blurred or probe.noise <= _NOISE_GROWTH * EPSILON * abs(probe.value):
+            return None
+        if probe.noise <= _NOISE_GROWTH * self.examiner.first_noise:
+            return None
+        # A likelihood has such a spike where a variance collapses onto one observation.
+        nudge = 1e-10 * probe.x * probe.random.random(probe.x.size)
+        if probe.rise(nudge) > _NOISE_GROWTH * probe.noise > 1e-3 * abs(probe.value):
+            return self.say.spike()
+        return self.say.swamped(probe.x, probe.noise, max(self._blurred, key=probe.length))
+
+    def _straight_plateau(self) -> Array | None:
+        """A direction in which the function has levelled off, as `exp(-x)` does."""
+        probe, objective = self.probe, self.objective
+        for pair in self.pairs:
+            wall, level = sorted(pair, key=lambda ray: probe.length(ray.move))
+            if wall.end in (End.UP, End.FADE, End.CLIFF) and self._is_lopsided(wall, level):
+                return level.move
+            if End.FADE in (wall.end, level.end) and End.BOUND not in (wall.end, level.end):
+                return level.move
+        travel, clear = probe.x - objective.start, CLEAR * probe.noise
+        descended = probe.value < objective.first_point().value - clear
+        onward = np.array_equal(objective.clip(probe.x + travel), probe.x + travel)
+        if not (self._blurred and descended and onward):
+            return None
+        return travel if all(abs(probe.rise(k * travel)) <= clear for k in (1, 0.3)) else None
+
+    def _along_valleys(self, loose: Sequence[Ray]) -> Verdict | None:
+        """Follow each blurred direction, and leave each loose bound, along the floor."""
+        probe = self.probe
+        for ray in loose[:_MOST_LOOSE]:
+            if follow(probe, int(np.argmax(abs(ray.move) / probe.size)), ray.move).end is End.DOWN:
+                return self.say.saddle()
+        for i, move in valleys(probe, self._blurred):
+            one = follow(probe, i, move)
+            if one.end is End.DOWN or (other := follow(probe, i, -move)).end is End.DOWN:
+                return self.say.runs_off(probe.lowest[0]) or self.say.saddle()
+            self.floors.append((one, other))
+            wall, level = sorted((one, other), key=lambda ray: probe.length(ray.move))
+            ends = {wall.end, level.end}
+            equal_minima = not ends & {End.UP, End.FADE} and ends != {End.LOST}
+            walled = End.BOUND in ends or (ends == {End.UP} and not self._is_lopsided(wall, level))
+            if not (equal_minima or walled):
+                return self.say.runs_off(probe.x) or self.say.levels_off(probe.x, move)
+        return None
+
+    def _is_lopsided(self, wall: Ray, level: Ray) -> bool:
+        return self.probe.length(level.move) > max(1.0, _LOPSIDED * self.probe.length(wall.move))
+
+    def _uncertainty(self) -> Array:
+        """How far each variable could move before the function rises clear of its noise."""
+        probe, extents = self.probe, [np.zeros(self.probe.x.size)]
+        if self.small and not self._blurred:
+            return extents[0]
+        for line in self.quadratic.firm:
+            share = math.sqrt(2 * NEGLIGIBLE * probe.noise / abs(line.curvature))
+            extents.append(abs(line.direction) * share)
+        walls = [abs(ray.move) for pair in self.floors for ray in pair if ray.end is End.UP]
+        return np.asarray(np.max([np.hypot.reduce(extents), *walls], axis=0))
+
+    @staticmethod
+    def _matches(pair: Pair, line: Line) -> bool:
+        """Whether the rays rose as the model said they would."""
+        as_sent = np.array_equal(pair[0].move, line.direction)
+        second = pair[0].rise + pair[1].rise
+        return as_sent and abs(second - line.curvature) <= _MATCHED * line.curvature
+
     @cached_property
-    def pairs(self) -> list[tuple[Ray, Ray]]:
-        """A walk each way along each principal direction."""
-        probe, model = self.probe, self.model
-        past = _PAST_NEWTON * probe.length(model.step) if self.small else 0.0
-        moves = [d * max(1.0, past / probe.length(d)) for d in model.firm + model.soft if d.any()]
-        return [(probe.ray(move), probe.ray(-move)) for move in moves]
+    def _blurred(self) -> list[Array]:
+        """For each direction with no sharp curvature, a move that the function can just feel."""
+        probe, moves = self.probe, []
+        for pair, line in self._lines:
+            sharp = line.curvature >= _SHARP * probe.noise
+            if not (sharp and (self.small or self._matches(pair, line))):
+                ray = min(pair, key=lambda ray: probe.length(ray.move))
+                excess = ray.rise / (CLEAR * probe.noise) if ray.end is End.UP else 1.0
+                moves.append(ray.move / math.sqrt(min(excess, AIM)))
+        return moves
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return [pair for pair, _ in self._lines]
+
+    @cached_property
+    def _lines(self) -> list[tuple[Pair, Line]]:
+        """A ray each way along each principal direction, with the model's parabola there."""
+        probe, quadratic = self.probe, self.quadratic
+        if quadratic.encloses:
+            return []
+        past = _PAST_NEWTON * probe.length(quadratic.step) if self.small else 0.0
+        found = []
+        for line in quadratic.firm + quadratic.soft:
+            if line.direction.any():
+                move = line.direction * max(1.0, past / probe.length(line.direction))
+                found.append(((probe.ray(move), probe.ray(-move)), line))
+        return found
 
     @cached_property
     def inward(self) -> list[Ray]:
-        """A walk off the bound for each of the least firmly held variables, and for all at once."""
+        """A ray off the bound for each of the least firmly held variables, and for all at once."""
         probe, x = self.probe, self.probe.x
         width = self.objective.upper - self.objective.lower
         held = ~probe.free & (width > 0)
         step = np.where(x <= self.objective.lower, 1e-9, -1e-9) * np.minimum(probe.size, width)
         push = np.where(held, probe.point.gradient * step, np.inf)
-        moves = [
-            probe.axis(i, step[i])
-            for i in np.argsort(push)[: min(_MOST_INWARD, held.sum())].tolist()
-        ]
+        weakest = np.argsort(push)[: min(_MOST_INWARD, held.sum())].tolist()
+        moves = [probe.axis(i, step[i]) for i in weakest]
         if (weak := push <= 1e-6 * probe.noise).sum() > 1:
             moves.insert(0, step * weak * probe.random.uniform(0.5, 1, x.size))
         return [probe.ray(move) for move in moves]

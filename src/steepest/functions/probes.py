@@ -1,24 +1,24 @@
-"""What values of the function say about one point: its noise, and its shape along lines."""
+"""What values of the function say about its shape along lines through one point."""
 
 import math
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from ..base.arrays import EPSILON, Array
+from .noise import CLEAR, Noise, measure_noise
 from .objective import Evaluation, Objective
 
-#: A change of this many times the noise is certainly real.
-CLEAR = 30.0
 #: The second difference that a stencil aims for, in units of noise: six digits of curvature.
 AIM = 1e6
 # A stencil is too wide once its third or fourth difference is this share of its second.
 _QUADRATIC = 0.1
-# A change from nothing to this many times the noise, in one doubling, is a cliff and no slope.
-_CLIFF = 1e9
-_NOISE_SPACING = 1e-13  # Some hundred floats apart: finer than any feature that we could resolve.
-_NOISE_OFFSETS = np.array([1.0, 2.1, 2.9, 4.2, 5.1, 5.8, 7.3, 8.1, 9.0])
+# No modest power rises from nothing to this many times the noise in one stride.
+_SUDDEN = 1e7
+_BISECTIONS = 7  # A rise that is still sudden within 1% of the distance is a cliff.
+_WIDEST_STAIR = 0.1  # A jump within this share of a size may be a stair of rounded values.
 _MOST_RESIZES = 40
 # How far, in sizes, a ray follows a level direction, and how far if all directions are level.
 _FARTHEST, _FARTHEST_IF_FLAT = 1e4, 1e30
@@ -37,10 +37,12 @@ class End(Enum):
 
     UP = "the function rose"
     DOWN = "the function fell"
+    FADE = "it was level, and then rose as an exponential does"
     CLIFF = "it was level, and then jumped"
     LEVEL = "it never changed"
     BOUND = "a bound came first"
     EDGE = "the domain ended"
+    LOST = "the floor of the valley could not be found"
 
 
 class Ray(NamedTuple):
@@ -51,33 +53,60 @@ class Ray(NamedTuple):
     rise: float
 
 
+def first_change(
+    ray_to: Callable[[float], Ray], level: float, changed: float, ray: Ray, noise: float
+) -> Ray:
+    """Look into a sudden rise between two distances, which may hide a dip or be a cliff."""
+    if ray.rise <= _SUDDEN * noise:
+        return ray
+    for _ in range(_BISECTIONS):
+        middle = (level + changed) / 2
+        nearer = ray_to(middle)
+        if nearer.end is End.DOWN:
+            return nearer
+        if nearer.end is End.LEVEL:
+            level = middle
+        elif nearer.end is End.UP and nearer.rise <= _SUDDEN * noise:
+            return nearer._replace(end=End.FADE)
+        else:
+            changed = middle
+    return ray._replace(end=End.CLIFF)
+
+
 class Probe:
     """Evaluates the function around one point, and keeps the lowest place that it has seen.
 
     Attributes:
         free: Which variables are not at a bound.
         noise: The standard deviation of the error in a value here.
+        value: The function here, with less of that error than one evaluation has.
+        allowance: A gain that does not count against the point, as the tolerance permits it.
         lowest: The lowest place seen, and the function there.
     """
 
-    def __init__(self, objective: Objective, point: Evaluation, coarseness: float = 1.0) -> None:
+    def __init__(self, objective: Objective, point: Evaluation, noise: Noise | None = None) -> None:
         self.objective, self.point = objective, point
         self.x, self.size = point.x, objective.size(point.x)
         self.random = np.random.default_rng(0)
         self.room = objective.room(point.x)
         self.free = self.room > 0
-        self.lowest, self._highest = (point.x, point.value), point.value
-        self.noise = self._noise(_NOISE_SPACING * coarseness)
+        self.noise, self.value = noise or measure_noise(objective, point)
+        self.allowance = 0.0
+        self.lowest = point.x, self.value
+
+    @property
+    def refuted(self) -> bool:
+        """Whether a clearly lower place has been seen."""
+        return self.lowest[1] < self.value - self.allowance - CLEAR * self.noise
 
     def rise(self, move: Array) -> float:
         """How much higher the function is after a move, which stops at the bounds."""
         x = self.objective.clip(self.x + move)
         value = self.objective.value(x)
         self.note(x, value)
-        return value - self.point.value
+        return value - self.value
 
     def note(self, x: Array, value: float) -> None:
-        self._highest = max(self._highest, value)
         if value < self.lowest[1]:
             self.lowest = x, value
 
@@ -92,45 +121,17 @@ class Probe:
 
     def is_flat(self) -> bool:
         """Whether the function is constant around the point, up to a cliff or for good."""
-        if self.lowest[1] < self._highest or self.point.gradient.any() or not self.free.any():
+        if self.point.gradient.any() or not self.free.any():
             return False
         shake = 1e-3 * self.size * self.random.uniform(0.5, 1, self.x.size)
         signs = self.random.choice([-1, 1], self.x.size)
         moves = (shake, -shake, signs * shake, -signs * shake)
-        return not any(self.ray(m, _FARTHEST_IF_FLAT).end in (End.UP, End.DOWN) for m in moves)
-
-    def _noise(self, spacing: float) -> float:
-        """The scatter of values at the finest spacing at which they vary.
-
-        They lie to one side, so that a kink is no noise. A lone jump is none either, so a second
-        stretch overrules the first if it is far quieter.
-        """
-        signs = self.objective.roomy_side(self.x, self.random)
-        widest = np.minimum(self.size / 100, (self.objective.upper - self.objective.lower) / 60)
-        step = spacing * np.maximum(abs(self.x), 1e-10 * self.size)
-        step = np.minimum(step * self.random.uniform(0.5, 1, self.x.size), widest)
-        while (scatter := self._scatter(signs * step)) is None:
-            if ((step >= widest) | (step == 0)).all():
-                break
-            step = np.minimum(10 * step, widest)
-        floor = max(EPSILON * abs(self.point.value) / 2, 1e-320)
-        if scatter and scatter > CLEAR * floor:
-            spread = float(np.ptp([self.rise(signs * step * t) for t in 3 * _NOISE_OFFSETS[3:]]))
-            scatter = spread if spread < scatter / CLEAR else scatter
-        return max(floor, scatter or 0.0)
-
-    def _scatter(self, step: Array) -> float | None:
-        """The scatter of nine values about a cubic, or None if too few of them differ."""
-        if not (far := self.rise(step * _NOISE_OFFSETS[-1])):
-            return None
-        rises = np.array([*(self.rise(step * t) for t in _NOISE_OFFSETS[:-1]), far])
-        if not np.isfinite(rises).all():
-            return 0.0
-        if len(set(rises)) <= 4:
-            return None
-        unit = np.ptp(rises)
-        squares = np.polyfit(_NOISE_OFFSETS, (rises - far) / unit, 3, full=True)[1][0]
-        return float(unit * math.sqrt(squares / 5))
+        rays = (self.ray(move, _FARTHEST_IF_FLAT) for move in moves)
+        return not any(
+            ray.end in (End.UP, End.FADE, End.DOWN)
+            or (ray.end is End.CLIFF and self.length(ray.move) < _WIDEST_STAIR)
+            for ray in rays
+        )
 
     def line(self, direction: Array, longest: float) -> Line:
         """Stretch `direction`, up to `longest` times, until five values give a sharp parabola."""
@@ -165,20 +166,29 @@ class Probe:
 
     def ray(self, move: Array, farthest: float = _FARTHEST) -> Ray:
         """Double a move until the function clearly changes or its length passes `farthest`."""
-        level, place = False, self.x
-        while True:
-            before, place = place, self.objective.clip(self.x + move)
-            rise = self.rise(move)
-            if math.isnan(rise):
-                return Ray(End.EDGE, move, rise)
-            if abs(rise) > CLEAR * self.noise:
-                cliff = level and abs(rise) > _CLIFF * self.noise
-                return Ray(End.CLIFF if cliff else End.UP if rise > 0 else End.DOWN, move, rise)
-            if np.array_equal(place, before) and not np.array_equal(place, self.x + move):
-                return Ray(End.BOUND, move, rise)
-            if not 0 < self.length(move) < farthest:
-                return Ray(End.LEVEL, move, rise)
-            level, move = True, 2 * move
+        stretch, before = 1.0, self.x
+        while (ray := self._ray_to(stretch * move)).end is End.LEVEL:
+            place = self.objective.clip(self.x + ray.move)
+            if np.array_equal(place, before) and not np.array_equal(place, self.x + ray.move):
+                return ray._replace(end=End.BOUND)
+            if not 0 < self.length(ray.move) < farthest:
+                return ray
+            stretch, before = 2 * stretch, place
+        if stretch > 1 and ray.end is End.DOWN and -ray.rise > _SUDDEN * self.noise:
+            return ray._replace(end=End.CLIFF)
+        if stretch > 1 and ray.end is End.UP:
+            return first_change(
+                lambda k: self._ray_to(k * move), stretch / 2, stretch, ray, self.noise
+            )
+        return ray
+
+    def _ray_to(self, move: Array) -> Ray:
+        rise = self.rise(move)
+        if math.isnan(rise):
+            return Ray(End.EDGE, move, rise)
+        if abs(rise) <= CLEAR * self.noise:
+            return Ray(End.LEVEL, move, rise)
+        return Ray(End.UP if rise > 0 else End.DOWN, move, rise)
 
     def search(self, move: Array) -> None:
         """Look for a low point along a move that should lead down, both nearer and farther."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..base.arrays import EPSILON, Array, Mask
 from .curvature import Quadratic, measure_axes
+from .noise import CLEAR
 from .objective import Evaluation, Objective
-from .probes import CLEAR, Probe
+from .probes import Probe
 from .quasi_newton import InverseHessian
 
 # Differences of gradients cannot tell a smaller share of the largest curvature from zero.
@@ -85,8 +86,8 @@ def product_model(probe: Probe) -> Quadratic:
     return Quadratic(
         step=steps * solved.newton,
         gain=float(pull @ solved.newton) * unit / 2,
-        firm=[line.direction for line in lines if abs(line.curvature) > CLEAR * probe.noise],
-        soft=[line.direction for line in lines if abs(line.curvature) <= CLEAR * probe.noise],
+        firm=[line for line in lines if abs(line.curvature) > CLEAR * probe.noise],
+        soft=[line for line in lines if abs(line.curvature) <= CLEAR * probe.noise],
         metric=lambda v: scale * solved.inverse(scale * v),
         complete=solved.complete,
     )

@@ -19,6 +19,8 @@ InverseHessian = Callable[[Array], Array]
 _FIRST_CAP = 0.5
 # Steps in a row that may lower neither the value nor the gradient.
 _PATIENCE = 5
+# A gain under _FAINT times the rounding may be lost in it, and is worth only a short line search.
+_FAINT, _FEW_TRIALS, _MOST_TRIALS = 1e4, 5, 30
 
 
 def diagonal(scale: Array) -> InverseHessian:
@@ -50,13 +52,15 @@ def quasi_newton(
         trial = None
         # Differences are no more exact than the values, but a true gradient sees past rounding.
         rounding = max(noise, 2 * EPSILON * abs(point.value))
-        if 0 < reach < math.inf and -math.inf < slope < 0:
+        least_gain = rounding if sized and not objective.has_cheap_gradient else 0.0
+        if 0 < reach < math.inf and least_gain < -slope < math.inf:
             trial = wolfe_search(
                 partial(_probe, objective, point, direction),
                 Trial(0.0, point.value, slope, point),
                 first=1.0 if sized else cap / reach,
                 longest=cap / reach if capped else 1e3 * cap / reach,
-                noise=4 * rounding if objective.function.has_gradient else 0.0,
+                noise=4 * rounding if objective.has_cheap_gradient else 0.0,
+                trials=_MOST_TRIALS if not sized or -slope > _FAINT * rounding else _FEW_TRIALS,
             )
         if trial is None or np.array_equal(trial.point.x, point.x):
             return
@@ -66,7 +70,7 @@ def quasi_newton(
             memory.add(point.x - before.x, point.gradient - before.gradient)
             steepness = float(np.max(abs(point.gradient * objective.typical) * free))
         yield point
-        sharper = objective.function.has_gradient and steepness < 0.9 * flattest
+        sharper = objective.has_cheap_gradient and steepness < 0.9 * flattest
         idle = 0 if point.value < lowest - rounding or sharper else idle + 1
         flattest = steepness if point.value < lowest - rounding else min(flattest, steepness)
         lowest = min(lowest, point.value)
@@ -93,6 +97,12 @@ def _probe(
 ) -> Trial[Evaluation]:
     with np.errstate(all="ignore"):
         target = start.x + length * direction
-        point = objective.point(target)
-        slope = float((direction * (point.x == target)) @ point.gradient)
-    return Trial(length, point.value, slope, point)
+        x = objective.clip(target)
+        value = objective.value(x)
+        if math.isnan(value) or (value > start.value and not objective.has_cheap_gradient):
+            # The step is refused anyway, so a parabola's slope will do.
+            slope = 2 * (value - start.value) / length - float(direction @ start.gradient)
+            return Trial(length, value, slope, start)
+        point = Evaluation(x, value, objective.gradient(x, value))
+        slope = float((direction * (x == target)) @ point.gradient)
+    return Trial(length, value, slope, point)

@@ -1,17 +1,22 @@
 """One descent on a general function, from the user's settings to the result. It never warns."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..descent.loop import Iterate, Loop
+from ..base.checks import whole_number
+from ..base.messages import count
+from ..base.options import setting
+from ..calculus.function import OutOfCalls
+from ..descent.loop import Iterate, Loop, Verdict
 from ..descent.result import GradientDescentResult, Status, Step
 from ..descent.rules import LBFGS, Method, resolve
 from ..descent.schedules import Rate
 from .audit import Audit
-from .automatic import automatic
+from .automatic import Steps, automatic
 from .objective import Evaluation, Objective
 from .optimality import Examiner
 from .textbook import RuleDescent, plain_lbfgs, watched
@@ -29,16 +34,19 @@ class Descent:
         tol: float = 1e-10,
         stop: str = "optimal",
         callback: Callable[[Step], object] | None = None,
+        max_evals: int | None = None,
+        steps: Steps | None = None,
     ) -> None:
         rule, rate = resolve(method, learning_rate)
         self.loop = Loop(max_iter, tol, stop, callback, examine=self._examine)
         if callback and objective.sign < 0:
             self.loop = replace(self.loop, callback=lambda step: callback(_negated(step)))
         self.objective, start = objective, objective.first_point()
+        self._out_of_calls = False
         self._examiner, self._audit = Examiner(objective, tol), Audit(objective)
         self._rule = None
         if rule is None:
-            self._visits = automatic(self._examiner, self._audit, start)
+            self._visits = automatic(self._examiner, self._audit, start, steps)
         elif isinstance(rule, LBFGS):
             self._visits = watched(self._examiner, start, plain_lbfgs(objective, rule, start))
         else:
@@ -50,29 +58,46 @@ class Descent:
                 loss_scale=self._loss_scale(),
                 can_blow_up=not rule.normalised,
             )
+        if max_evals is not None:
+            spent = objective.function.calls  # The start takes a few.
+            objective.function.most_calls = whole_number(setting("max_evals"), max_evals, spent)
 
     def __iter__(self) -> Iterator[Iterate]:
-        for number, (point, verdict) in enumerate(self._visits):
-            yield Iterate(
-                Step(number, *point), verdict, rate=self._rule.rate if self._rule else None
-            )
+        try:
+            for number, (point, verdict) in enumerate(self._visits):
+                rate = self._rule.rate if self._rule else None
+                yield Iterate(Step(number, *point), verdict, rate=rate)
+        except OutOfCalls:
+            self._out_of_calls = True
 
     def finish(self, result: GradientDescentResult) -> GradientDescentResult:
         """Blame a wrong gradient for whatever happened, and give `f` its own sign back."""
         where = self.objective.start if result.status is Status.DIVERGED else result.theta
-        if result.status is not Status.STOPPED and (verdict := self._audit(where)):
-            result = replace(result, status=verdict.status, message=verdict.message)
-        result = replace(result, bounds=(self.objective.lower, self.objective.upper))
-        sign = self.objective.sign
-        return replace(result, loss=sign * result.loss, loss_history=sign * result.loss_history)
+        with suppress(OutOfCalls):
+            if result.status is not Status.STOPPED and (verdict := self._audit(where)):
+                result = replace(result, status=verdict.status, message=verdict.message)
+        objective = self.objective
+        return replace(
+            result,
+            loss=objective.sign * result.loss,
+            loss_history=objective.sign * result.loss_history,
+            bounds=(objective.lower, objective.upper),
+            point=objective.function.layout.restore(result.theta),
+            evaluations=objective.function.calls,
+        )
 
     def _examine(self, last: Iterate) -> Iterate:
         """A run that was cut short may yet have arrived, or be caught on a saddle."""
-        examination = self._examiner.examine(
-            Evaluation(last.step.theta, last.step.loss, last.step.gradient)
-        )
-        telling = examination.status in (Status.CONVERGED, Status.SADDLE)
-        return last._replace(verdict=examination.verdict) if telling else last
+        if self._out_of_calls:
+            calls = count(self.objective.function.calls, "call")
+            message = f"Not converged after {calls} of f. Raise {setting('max_evals')}."
+            return last._replace(verdict=Verdict(Status.MAX_ITER, message))
+        with suppress(OutOfCalls):
+            step = last.step
+            examination = self._examiner.examine(Evaluation(step.theta, step.loss, step.gradient))
+            if examination.status in (Status.CONVERGED, Status.SADDLE):
+                return last._replace(verdict=examination.verdict)
+        return last
 
     def _loss_scale(self) -> float:
         """How much the function changes over an ordinary distance, should it start near zero."""

@@ -1,136 +1,155 @@
-"""Tests for what curvature cannot judge: soft directions, plateaus, endless valleys and spikes."""
+"""Where curvature is lost in the noise, the floor of the valley is followed until it changes.
+
+The floor is the least value with one variable pinned. A minimum has a rising floor on both sides,
+and a valley of equal minima on neither. A floor that rises on one side only is a plateau.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Array, Mask
+from ..base.arrays import Array
 from ..descent.lbfgs import Memory
-from .curvature import Quadratic, are_few, dense_model
-from .objective import Evaluation, Objective
-from .probes import AIM, CLEAR, End, Probe, Ray
+from .curvature import are_few, dense_model
+from .noise import CLEAR, NEGLIGIBLE
+from .objective import Objective
+from .probes import End, Probe, Ray, first_change
 from .quasi_newton import quasi_newton
 
-_MOST_RELEASES, _RELEASE_STEPS = 3, 40
-_RELEASE_DISTANCE = 0.05  # A share of each variable's size.
-# A minimum has walls at like distances. On a plateau, one is this many times as far as the other.
-_LOPSIDED = 100.0
-# A direction is blurred if the function rises by less than this many times its noise along it.
-_BLURRED = AIM / 1e3  # A sharp stencil rises by at least five times this.
-# A variable that has grown this much is pushed farther to see if its valley still falls. If the
-# floor is then level and it has grown a thousandfold, it may have been led there by a slope.
-_GROWN, _FARTHER, _RUN_OFF = 30.0, 1.25, 1e3
-_LOST = 1e12  # After this much growth, too few digits are left to find the floor again.
-_SPIKE = 1e3  # How many times a spike's noise exceeds the start's, and its walls exceed its noise.
-_PINNED_ROUNDS, _PINNED_STEPS = 4, 250
+_MOST_VALLEYS = 3
+_STRAY = 0.3  # The random share in a direction, which keeps it off lines of symmetry.
+# Distances are in asinh(x / its first size), so that far out a unit is a factor of e.
+_SHORTEST, _LONGEST_STRIDE, _REACH = 1e-12, 1.0, 4.0
+_FIRST_STRIDE, _STRIDE_GROWTH = 0.1, 4.0
+_MOST_STRIDES = 60
+_FALL = 6.0  # A floor's value is a mean, so a fall of this many times the noise is real.
+_SWAMPED = 1e3  # Once the noise has grown this much, the floor can no longer be seen.
+_GROWN = 30.0
+_FLOOR_ROUNDS, _FLOOR_STEPS = 8, 40
 
 
-def release(probe: Probe, soft: Sequence[Array], loose: Sequence[Array], floor: float) -> None:
-    """Descend from places a little way along soft directions and off loose bounds.
+def valleys(probe: Probe, blurred: Sequence[Array]) -> Iterator[tuple[int, Array]]:
+    """The variables that the blurred moves leave least certain, each with a way to move it.
 
-    The way down may be a curve, or a narrow wedge, that no straight probe stays on. `probe` keeps
-    the lowest place found.
+    They are the pivots of a Cholesky factor of the covariance that those moves span.
     """
-    moves = [move / probe.length(move) for move in soft if move.any()]
-    if len(moves) > 1:
-        moves = list(probe.random.standard_normal((_MOST_RELEASES, len(moves))) @ moves)
-    scale = np.maximum(abs(probe.x), probe.size / 10)
-    for move in [*moves, *(-move for move in moves), *loose[:_MOST_RELEASES]]:
-        start = probe.objective.point(probe.x + _RELEASE_DISTANCE * move / max(abs(move) / scale))
-        if not math.isnan(start.value):
-            steps = quasi_newton(probe.objective, start, Memory(10), noise=probe.noise)
-            for point in [start, *islice(steps, _RELEASE_STEPS)]:
-                probe.note(point.x, point.value)
-        if probe.lowest[1] < floor:
+    spread = np.array([move / probe.size / max(1.0, probe.length(move)) for move in blurred])
+    for remaining in range(len(blurred), max(0, len(blurred) - _MOST_VALLEYS), -1):
+        unit = abs(spread).max()
+        if not unit:
             return
+        i = int(np.argmax(np.sum((spread / unit) ** 2, axis=0)))
+        weights = spread[:, i] / unit / np.linalg.norm(spread[:, i] / unit)
+        stray = probe.random.uniform(-_STRAY, _STRAY, len(blurred)) / math.sqrt(remaining)
+        yield i, (weights + stray) @ spread * probe.size
+        spread = spread - np.outer(weights, weights @ spread)
 
 
-def plateau(probe: Probe, pairs: Sequence[tuple[Ray, Ray]]) -> Array | None:
-    """A direction in which the function has levelled off, as `exp(-x)` does, if there is one."""
-    for pair in pairs:
-        wall, level = sorted(pair, key=lambda ray: probe.length(ray.move))
-        lopsided = probe.length(level.move) > max(1.0, _LOPSIDED * probe.length(wall.move))
-        if lopsided and wall.end in (End.UP, End.CLIFF):
-            return level.move
-    objective, clear = probe.objective, CLEAR * probe.noise
-    travel = probe.x - objective.start
-    descended = probe.point.value < objective.first_point().value - clear
-    onward = descended and np.array_equal(objective.clip(probe.x + travel), probe.x + travel)
-    return (
-        travel if onward and all(abs(probe.rise(k * travel)) <= clear for k in (1, 0.3)) else None
-    )
-
-
-def curved_plateau(probe: Probe, model: Quadratic) -> Array | None:
-    """The direction of a valley whose floor is level on one side and still rises on the other."""
-    objective, x = probe.objective, probe.x
-    if not (len(model.soft) == 1 and model.firm and are_few(objective, x.size)):
-        return None
-    i, level = int(np.argmax(abs(model.soft[0]) / probe.size)), CLEAR * probe.noise
-    move = model.soft[0] / model.soft[0][i] * (_FARTHER - 1) * x[i]
-    if (abs(move) >= probe.room)[move != 0].any():
-        return None
-    low, high = sorted(
-        _floor(objective.pinned(i, end[i]), end, probe.point.value + level).value
-        - probe.point.value
-        for end in (x + move, x - move)
-    )
-    # A valley of equal minima may simply end, and then its floor climbs as steeply as its walls.
-    gentle = _LOPSIDED * high < min(probe.rise(move), probe.rise(-move))
-    return move if low <= level and high > 10 * level and gentle else None
-
-
-def spike(probe: Probe) -> bool:
-    """Whether what passes for noise is the function's own shape, a few floats wide.
-
-    A likelihood has such a spike where a variance collapses onto one observation.
-    """
-    if probe.noise <= 1e-6 * abs(probe.point.value):
-        return False
-    steep = probe.rise(1e-10 * probe.x * probe.random.random(probe.x.size)) > _SPIKE * probe.noise
-    return (
-        steep and probe.noise > _SPIKE * Probe(probe.objective, probe.objective.first_point()).noise
-    )
-
-
-def endless_valley(probe: Probe, model: Quadratic, pairs: Sequence[tuple[Ray, Ray]]) -> Mask:
-    """The variables that have run off along a curved valley whose floor falls ever more gently.
-
-    The floor is the least value with one variable pinned. `probe` notes it if it is lower.
-    """
-    objective, x = probe.objective, probe.x
-    growth = abs(x) / objective.first_size
-    blurred = [one.move for one, _ in pairs if abs(one.rise) < _BLURRED * probe.noise] + model.soft
-    moves = [abs(move) / probe.size / probe.length(move) for move in blurred if move.any()]
-    if not (shares := np.sum(moves, axis=0) * (growth > _GROWN)).any():
-        return np.zeros(x.size, dtype=bool)
-    i, level = int(np.argmax(shares)), probe.point.value + CLEAR**2 * probe.noise
-    tangent = model.metric(probe.axis(i, 1.0))
-    farther = objective.clip(x + (_FARTHER - 1) * x[i] * tangent / tangent[i])
-    ahead = _floor(objective.pinned(i, farther[i]), farther, 2 * probe.point.value - level)
-    probe.note(ahead.x, ahead.value)
-    endless = growth[i] > (_RUN_OFF if ahead.value <= level else _LOST) and farther[i] != x[i]
-    if endless:  # In a valley of equal minima, the floor is as low where the variable began.
-        first = objective.clip(np.sign(x) * objective.first_size)[i]
-        level += EPSILON**1.5 * abs(objective.first_point().value)
-        endless = not _floor(objective.pinned(i, first), objective.start, level).value <= level
-    return np.asarray((growth > _RUN_OFF) & endless)
-
-
-def _floor(objective: Objective, x: Array, enough: float) -> Evaluation:
-    """Descend from `x` for a while, or until the value is under `enough`."""
-    point, metric = objective.point(x), None
-    for _ in range(_PINNED_ROUNDS):
-        steps = quasi_newton(objective, point, Memory(30), metric=metric)
-        for point in islice(steps, _PINNED_STEPS):
-            if point.value < enough:
-                return point
-        free = int(np.count_nonzero(objective.room(point.x)))
-        if math.isnan(point.value) or not (free and are_few(objective, free)):
+def follow(probe: Probe, i: int, move: Array) -> Ray:
+    """Follow the floor as variable `i` goes the way of `move`. `probe` notes a lower place."""
+    valley = _Valley(probe, i, move)
+    stride = abs(valley.distance_to(probe.x[i] + move[i]))
+    stride = min(max(stride, _SHORTEST), _FIRST_STRIDE)
+    # A run may have come a long way down a floor that is level here.
+    reach = max(_REACH, valley.distance_to(probe.objective.start[i]))
+    level, distance = 0.0, stride
+    while (ray := valley.floor_at(distance)).end is End.LEVEL:
+        if distance >= reach or valley.swamped:
+            return ray
+        stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
+        level, distance = distance, distance + stride
+    if ray.end is End.UP and level:
+        return first_change(valley.floor_at, level, distance, ray, valley.noise)
+    for _ in range(_MOST_STRIDES if ray.end is End.DOWN else 0):
+        stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
+        distance += stride
+        farther = valley.floor_at(distance)
+        if farther.end is not End.DOWN or farther.rise >= ray.rise:
             break
-        model = dense_model(Probe(objective, point))
-        newton, metric = objective.point(point.x + model.step), model.metric
-        point = newton if newton.value < point.value else point
-    return point
+        ray = farther
+    return ray
+
+
+def hurry(probe: Probe) -> None:
+    """If a variable has grown a lot, follow its valley onward. Steps would only creep along it."""
+    growth = abs(probe.x) / probe.objective.first_size * probe.free
+    i = int(np.argmax(growth))
+    if growth[i] > _GROWN:
+        follow(probe, i, probe.axis(i, probe.x[i]))
+
+
+class _Valley:
+    """One side of a valley, with the places on its floor that are known so far."""
+
+    def __init__(self, probe: Probe, i: int, move: Array) -> None:
+        self.probe, self.i, self.tangent = probe, i, move
+        self.unit = probe.objective.first_size[i] * np.sign(move[i])
+        self.origin = math.asinh(probe.x[i] / self.unit)
+        self.floor = [probe.x]
+        self.noise = probe.noise
+
+    @property
+    def swamped(self) -> bool:
+        return self.noise > _SWAMPED * self.probe.noise
+
+    def distance_to(self, place: float) -> float:
+        return math.asinh(place / self.unit) - self.origin
+
+    def floor_at(self, distance: float) -> Ray:
+        """How the floor at a distance compares with the point."""
+        probe, objective, i = self.probe, self.probe.objective, self.i
+        wanted = self.unit * np.sinh(self.origin + distance)
+        place = float(np.clip(wanted, objective.lower[i], objective.upper[i]))
+        pinned = objective.pinned(i, place)
+        guess = self._predict(pinned, place)
+        if guess is None:
+            return Ray(End.EDGE, self.floor[-1] - probe.x, math.nan)
+        low, gain = _descend(pinned, guess, probe)
+        self.noise = max(probe.noise, low.noise)
+        move, rise = low.x - probe.x, low.value - probe.value
+        if low.value < probe.value - probe.allowance - _FALL * self.noise:
+            probe.note(low.x, low.value)
+            end = End.DOWN
+        elif rise > CLEAR * self.noise:
+            return Ray(End.UP if NEGLIGIBLE * gain < rise else End.LOST, move, rise)
+        else:
+            end = End.LEVEL if place == wanted else End.BOUND
+        self.floor.append(low.x)
+        return Ray(end, move, rise)
+
+    def _predict(self, pinned: Objective, place: float) -> Array | None:
+        """The lowest of several guesses at the floor, one of which continues the run's own path."""
+        last, i = self.floor[-1], self.i
+        before = self.floor[-2] if self.floor[1:] else last - self.tangent
+        ways = (last - before, last - pinned.start, last)
+        guesses = [last, *(last + way * (place - last[i]) / way[i] for way in ways)]
+        stretch = np.log(place / last[i]) / np.log(last[i] / before[i])
+        as_powers = last * (last / before) ** stretch
+        guesses.append(np.where(np.isfinite(as_powers), as_powers, last))
+        values = np.array([pinned.value(guess) for guess in guesses])
+        return None if np.isnan(values).all() else pinned.clip(guesses[np.nanargmin(values)])
+
+
+def _descend(objective: Objective, x: Array, origin: Probe) -> tuple[Probe, float]:
+    """Descend from `x` to the floor. Also returns what a Newton step might still gain there."""
+    point, metric, gain = objective.point(x), None, 0.0
+    for _ in range(_FLOOR_ROUNDS):
+        steps = quasi_newton(objective, point, Memory(30), metric=metric, noise=origin.noise)
+        *_, point = point, *islice(steps, _FLOOR_STEPS)
+        probe = Probe(objective, point)
+        free = int(probe.free.sum())
+        if not (free and are_few(objective, free)):
+            break
+        quadratic = dense_model(probe)
+        metric, gain = quadratic.metric, quadratic.gain
+        probe.search(quadratic.step)
+        gain = max(gain, probe.value - probe.lowest[1] - NEGLIGIBLE * probe.noise)
+        if gain <= max(origin.noise, probe.noise, abs(probe.value - origin.value) / 100):
+            break
+        clear = probe.lowest[1] < probe.value - NEGLIGIBLE * probe.noise
+        point = objective.point(probe.lowest[0] if clear else probe.x + quadratic.step)
+        if math.isnan(point.value):
+            break
+    return probe, gain

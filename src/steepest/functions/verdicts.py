@@ -12,6 +12,8 @@ from .objective import Evaluation, Objective
 
 # Past this many times its starting size, a variable is not coming back; squares still fit a float.
 _ENDLESS = 1e100
+_RUN_OFF = 1e3  # A variable that has grown this much on a falling floor has run off.
+_WELL_PLACED = 1e-5  # Noise is not worth a word if it leaves five digits.
 _SHRINKINGS = (1, 1e-20, 1e-40)  # Deep enough to pass a minimum on any physical scale.
 _VANISHED = 1e-12  # Under this share of its starting size, a variable is heading for zero.
 
@@ -27,8 +29,13 @@ class Verdicts:
     def _names(self, chosen: Mask) -> str:
         return variable_list([self.objective.names[i] for i in np.flatnonzero(chosen)])
 
-    def converged(self, x: Array, *, unique: bool) -> Verdict:
+    def converged(self, x: Array, noise: float, uncertainty: Array, *, unique: bool) -> Verdict:
         parts = [f"Reached a local {self.goal}; another start may find a better one."]
+        loose = uncertainty > _WELL_PLACED * np.maximum(abs(x), self.objective.first_size)
+        if loose.any():
+            names = self.objective.names
+            places = [f"{names[i]} to within {uncertainty[i]:.2g}" for i in np.flatnonzero(loose)]
+            parts.append(f"Noise of about {noise:.2g} in f places {variable_list(places)}.")
         held = (x <= self.objective.lower) | (x >= self.objective.upper)
         if held.any():
             parts.append(f"At a bound: {self._names(held)}.")
@@ -50,14 +57,31 @@ class Verdicts:
         )
 
     def levels_off(self, x: Array, direction: Array) -> Verdict:
-        share = abs(direction) / self.objective.size(x)
+        leading = self._leading(x, direction)
         return Verdict(
             Status.STALLED,
-            f"f levels off and stays flat along {self._names(share > share.max() / 3)}: this is a "
-            f"plateau, and there may be no finite {self.goal}. Start elsewhere, or give bounds.",
+            f"f levels off and stays flat along {self._names(leading)}: this is a plateau, and "
+            f"there may be no finite {self.goal}. Start elsewhere, or give bounds.",
         )
 
-    def runs_off(self, grown: Mask) -> Verdict:
+    def swamped(self, x: Array, noise: float, direction: Array) -> Verdict:
+        return Verdict(
+            Status.STALLED,
+            f"The run has gone where rounding error in f, now about {noise:.2g}, hides any change "
+            f"along {self._names(self._leading(x, direction))}. There may be no finite "
+            f"{self.goal}. Give bounds, or compute f in a way that keeps its digits.",
+        )
+
+    def _leading(self, x: Array, direction: Array) -> Mask:
+        """The variables that do most of the moving in a direction."""
+        share = abs(direction) / self.objective.size(x)
+        return np.asarray(share > share.max() / 3)
+
+    def runs_off(self, x: Array) -> Verdict | None:
+        """The verdict on a falling floor, if the run has followed it a long way."""
+        grown = abs(x) > _RUN_OFF * self.objective.first_size
+        if not grown.any():
+            return None
         return self._unbounded(f"along a valley in which {self._names(grown)} grew without limit")
 
     def endless(self, point: Evaluation) -> Verdict | None:

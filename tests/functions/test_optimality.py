@@ -1,0 +1,102 @@
+"""`converged` only at a minimum, and the true cause otherwise."""
+
+import re
+
+import numpy as np
+import pytest
+import scipy.optimize
+from scipy.optimize import rosen
+from scipy.special import expit
+
+import steepest as st
+from sweeps.functions import trial
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_a_slice_of_the_sweep(seed):
+    kind, result, faults = trial(seed)
+    assert not faults
+    assert result.converged or kind not in ("noisy", "rounded", "level")
+
+
+def bowl(x):
+    return np.sum((x - 3) ** 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("f", "start", "noise"),
+    [(rosen, [-1.2, 1], 1e-3), (rosen, [-1.2, 1], 0.1), (bowl, np.zeros(3), 1)],
+)
+def test_noise_excuses_no_slope(f, start, noise, seed):
+    random = np.random.default_rng(seed)
+    result = st.minimize(lambda x: f(x) + noise * random.normal(), start)
+    assert result.converged
+    assert f(result.theta) < 20 * noise
+
+
+def test_the_message_gives_the_noise_and_how_well_the_point_is_placed():
+    random = np.random.default_rng(0)
+    result = st.minimize(lambda x: bowl(x) + 0.01 * random.normal(), 0)
+    noise, within = re.search(
+        r"about (\S+) in f places x to within (\S+)\.", result.message
+    ).groups()
+    assert 0.005 < float(noise) < 0.02
+    assert abs(result.point - 3) < float(within) < 1
+    assert "Noise" not in st.minimize(rosen, [-1.2, 1]).message
+
+
+def test_a_circle_that_runs_off_to_a_straight_line():
+    x, y = np.array([[36, 36, 19, 18, 33, 26], [14, 10, 28, 31, 18, 26]])
+
+    def residuals(p):
+        return np.hypot(x - p[0], y - p[1]) - p[2]
+
+    def fit(start):
+        return st.minimize(lambda p: np.sum(residuals(p) ** 2), start)
+
+    lost = fit([98, 36, 270])
+    assert not lost.converged
+    assert "no finite minimum" in lost.message
+    best = scipy.optimize.least_squares(residuals, [10, 10, 20])
+    assert fit([10, 10, 20]).loss == pytest.approx(2 * best.cost)
+
+
+def test_a_peak_that_starts_far_from_the_data():
+    t = np.linspace(0, 10, 50)
+
+    def peak(height, centre, width):
+        return height * np.exp(-(((t - centre) / width) ** 2))
+
+    result = st.minimize(lambda p: np.sum((peak(*p) - peak(3, 5, 1)) ** 2), [41, -51, 8])
+    assert result.converged == (result.loss < 1e-6)
+
+
+def test_a_saturated_curve_has_no_kink():
+    year = np.arange(1900, 2021, 5)
+
+    def curve(top, rate, middle):
+        return top * expit(rate * (year - middle))
+
+    result = st.minimize(lambda p: np.sum((curve(*p) - curve(300, 0.04, 1970)) ** 2), [100, 1, 1])
+    assert result.loss < 1e-6 if result.converged else "plateau" in result.message
+
+
+def test_the_bottom_of_a_tooth_of_rounding_error_is_no_minimum():
+    t = np.linspace(0.1, 10, 40)
+    result = st.minimize(lambda p: np.sum((p[0] * (1 - np.exp(-p[1] * t)) - t**1.1) ** 2), [5, 1])
+    assert not result.converged
+    assert "no finite minimum" in result.message
+
+
+def test_a_right_gradient_is_not_blamed_where_differences_fail():
+    result = st.minimize(lambda x: x + np.cos(x) / 2, 0, gradient=lambda x: 1 - np.sin(x) / 2)
+    assert result.status == "unbounded"
+
+
+def test_a_smooth_minimum_takes_few_calls_to_certify():
+    assert st.minimize(bowl, np.zeros(30)).evaluations < 450
+    both = st.minimize(lambda x: (rosen(x), scipy.optimize.rosen_der(x)), [-1.2, 1], gradient=True)
+    assert both.evaluations < 90

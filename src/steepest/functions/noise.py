@@ -22,7 +22,7 @@ _FARTHER_OFFSETS = 9 + 1.03 * _OFFSETS
 _ALL_OFFSETS = np.r_[_OFFSETS, _FARTHER_OFFSETS]
 _COARSER_SPACINGS = (1e-10, 1e-7, 1e-4)
 # Scatter there counts if it is _MORE times what is known, and the share _ROUGH of the values' span.
-_MORE, _ROUGH = 3.0, 0.01
+_MORE, _ROUGH = 3.0, 1e-6
 _WIDEST = 1e-2  # The widest spacing, as a share of each variable's size.
 _NO_TREND = 10.0  # Values that span under this many deviations are all noise.
 _DOUBLINGS, _BISECTIONS = 12, 30  # In search of the edge of a stair.
@@ -73,7 +73,7 @@ def _coarser_noise(objective: Objective, point: Evaluation, step: Array, known: 
         stretches.append(rises)
     rises = np.concatenate(stretches)
     scatter = _scatter(_ALL_OFFSETS, rises)
-    if _scatter(_ALL_OFFSETS, rises, degree=8) < scatter / 2:
+    if _scatter(_ALL_OFFSETS, rises, degree=8) < scatter / 2:  # More terms would fit no noise.
         return known
     return Noise(scatter, point.value + _luck(rises, scatter))
 

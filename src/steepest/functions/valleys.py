@@ -56,7 +56,8 @@ def follow(probe: Probe, i: int, move: Array) -> Ray:
     reach = max(_REACH, valley.distance_to(probe.objective.start[i]))
     level, distance = 0.0, stride
     while (ray := valley.floor_at(distance)).end is End.LEVEL:
-        if distance >= reach or valley.swamped:
+        rising = ray.rise > _FALL * valley.noise and distance < _MOST_STRIDES
+        if (distance >= reach and not rising) or valley.swamped:
             return ray
         stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
         level, distance = distance, distance + stride

@@ -77,13 +77,16 @@ def test_ols_with_categories(penguins):
 def test_weights_that_are_precisions(wine):
     X, y = wine
     w = np.random.default_rng(0).uniform(0.1, 3, len(y))
-    agrees(st.GDRegressor().fit(X, y, w).summary(X, y, w), sm.WLS(y, design(X), w).fit())
+    agrees(
+        st.GDRegressor().fit(X, y, w).summary(X, y, w, errors="classical"),
+        sm.WLS(y, design(X), w).fit(),
+    )
 
 
 def test_logit(wine):
     X, y = wine[0], wine[1] > 5
     summary, peer = (
-        st.GDClassifier(alpha=0).fit(X, y).summary(X, y),
+        st.GDClassifier(alpha=0).fit(X, y).summary(X, y, errors="classical"),
         sm.Logit(y, design(X)).fit(disp=0),
     )
     agrees(summary, peer)
@@ -92,7 +95,10 @@ def test_logit(wine):
 
 def test_multinomial_logit(wine):
     X, y = wine[0], wine[1].clip(5, 7)
-    agrees(st.GDClassifier(alpha=0).fit(X, y).summary(X, y), sm.MNLogit(y, design(X)).fit(disp=0))
+    agrees(
+        st.GDClassifier(alpha=0).fit(X, y).summary(X, y, errors="classical"),
+        sm.MNLogit(y, design(X)).fit(disp=0),
+    )
 
 
 def test_poisson_with_an_offset(reference):
@@ -102,7 +108,7 @@ def test_poisson_with_an_offset(reference):
     peer = sm.GLM(y, design(X), sm.families.Poisson(), offset=offset).fit()
     X.insert(1, "exposure", offset)
     model = st.GDRegressor(loss="poisson", offset_column="exposure").fit(X, y)
-    summary = model.summary(X, y)
+    summary = model.summary(X, y, errors="classical")
     agrees(summary, peer)
     assert summary.quality["deviance_explained"] == pytest.approx(
         1 - peer.deviance / peer.null_deviance
@@ -113,7 +119,7 @@ def test_poisson_with_an_offset(reference):
 def test_robust_linear_model(wine):
     X, y = wine
     model, peer = st.GDRegressor(loss="huber").fit(X, y), sm.RLM(y, design(X)).fit(tol=1e-12)
-    agrees(model.summary(X, y), peer)
+    agrees(model.summary(X, y, errors="classical"), peer)
     assert model.huber_delta_ == pytest.approx(1.345 * peer.scale, rel=1e-4)
 
 

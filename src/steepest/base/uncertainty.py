@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import chdtr, chdtrc, stdtr
+from scipy.special import fdtr, fdtrc, stdtr
 
 from .arrays import Array, Mask
 
@@ -14,6 +14,7 @@ ERROR_CHOICES = ("auto", "classical", "robust")
 _TOLERATED_RATIO = 1.2
 # The chance of leaving classical errors that were right. That costs little: the others hold too.
 _FALSE_ALARMS = 0.1
+_ENDLESS = 1e12  # Degrees of freedom. F is chi-squared by then, and SciPy takes no infinity.
 # Far out in the tail, a p-value says more about the normal curve than about the rows.
 _LEAST_PRINTED_P = 1e-16
 _MOST_DIGITS = 16
@@ -21,22 +22,30 @@ _MOST_DIGITS = 16
 _PLAIN_DIGITS = 9
 
 
-def contradicted(ratio: Array, freedom: Array, known_dispersion: bool) -> Mask:
+def contradicted(
+    ratio: Array, freedom: Array, known_dispersion: bool, spare: float = math.inf
+) -> Mask:
     """For each term, whether the residuals rule out its classical variance.
 
     A term's estimate is `sum(c * noise)` over the rows, for influence weights `c`. If the model's
-    variance is right, its HC2 variance over its classical one is about `chi²(freedom) / freedom`.
+    variance is right, its HC2 variance over its classical one is about `F(freedom, spare)`.
 
     Args:
         ratio: `sum(c² * residual² / (1 - leverage))` over the classical variance.
         freedom: `sum(c²)² / sum(c⁴)`, which is Satterthwaite's count of the rows that matter.
         known_dispersion: Whether the size of the noise was given, and so may also be too large.
+        spare: If it was estimated, the rows less the coefficients.
     """
+    spare = min(spare, _ENDLESS)
     tails = 2 if known_dispersion else 1
     chance = _FALSE_ALARMS / max(tails * len(ratio), 1)
-    too_narrow = (ratio > _TOLERATED_RATIO) & (chdtrc(freedom, freedom * ratio) < chance)
-    too_wide = (ratio < 1 / _TOLERATED_RATIO) & (chdtr(freedom, freedom * ratio) < chance)
-    return np.asarray(too_narrow | (too_wide & known_dispersion))
+    tail = np.where(ratio > 1, fdtrc(freedom, spare, ratio), fdtr(freedom, spare, ratio))
+    return np.asarray(doubtful(ratio, known_dispersion) & (tail < chance))
+
+
+def doubtful(ratio: Array, known_dispersion: bool) -> Mask:
+    """The terms that enough rows would contradict, for a caller whose `freedom` costs a pass."""
+    return (ratio > _TOLERATED_RATIO) | ((ratio < 1 / _TOLERATED_RATIO) & known_dispersion)
 
 
 def two_sided_p(statistic: Array, freedom: float) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..base.arrays import Array, Values
 from ..base.messages import listed
+from .clusters import Clusters
 from .design import complete_text, design_matrix
 from .features import MISSING, BadRow, Features, read_array
 from .filling import Filling
@@ -203,22 +204,30 @@ def column_names(X: Any, y: Any, weights: Any) -> Named:
 
 
 def open_source(
-    encoder: Encoder, X: Any, y: Any, weights: Any, threads: int
+    encoder: Encoder, X: Any, y: Any, weights: Any, threads: int, cluster: Any = None
 ) -> tuple[Source, Encoder]:
-    """The rows, and the encoder with everything settled."""
+    """The rows, with their clusters if there are any, and the encoder with everything settled."""
     if pieces := as_pieces(X, y, weights):
         source = InPieces(pieces, encoder, column_names(X, y, weights), threads)
+        if cluster is not None:
+            by_name_only = isinstance(X, Pieces) or hasattr(X, "columns")
+            source.clusters = Clusters.of(cluster, X, source.rows, by_name_only)
         return source, source.encoder
     parsed = encoder.parse(X, y, weights)
     found = encoder.classes is None
     encoder = _settle(encoder, [_inventory(encoder, parsed)])
     if found and isinstance(parsed.y, Labels):  # These keep the type of the user's array.
         encoder = replace(encoder, classes=parsed.y.classes)
-    return InMemory(encoder.block(parsed), threads), encoder
+    block = encoder.block(parsed)
+    if cluster is not None:
+        block = Clusters.of(cluster, X, len(block), False).attached(block, X)
+    return InMemory(block, threads), encoder
 
 
 class InPieces(Source):
     """A table on disk or on a cluster. Each pass reads a piece, encodes it and runs the task."""
+
+    clusters: Clusters | None = None
 
     def __init__(self, pieces: Pieces, encoder: Encoder, named: Named, threads: int) -> None:
         self.pieces, self.threads, self.memory = pieces, threads, pieces.memory
@@ -238,7 +247,7 @@ class InPieces(Source):
             self.stored = self.rows * schema.count
 
     def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
-        run = partial(_run_on_piece, self.encoder, self._named, self._starts, task)
+        run = partial(_run_on_piece, self.encoder, self._named, self.clusters, self._starts, task)
         return (result for results in self.pieces.map(run, self.threads) for result in results)
 
 
@@ -274,6 +283,7 @@ def _inventory_of_piece(encoder: Encoder, named: Named, piece: Any) -> Inventory
 def _run_on_piece(
     encoder: Encoder,
     named: Named,
+    clusters: Clusters | None,
     starts: Values,
     task: Callable[[Block], T],
     number: int,
@@ -285,4 +295,6 @@ def _run_on_piece(
     block = encoder.block(parse_piece(encoder, named, piece), start)
     if len(block) != end - start:
         raise ValueError("The data changed between passes: a piece has another number of rows.")
+    if clusters:
+        block = clusters.attached(block, piece[0] if isinstance(piece, tuple) else piece)
     return [(len(block), task(block))]

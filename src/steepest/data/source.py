@@ -13,6 +13,7 @@ import numpy as np
 from ..base.arrays import Array, Index, Values
 from .matrix import Matrix
 from .parts import Columns
+from .target import Labels
 from .threads import ordered_map
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Block:
     y: Values
     weights: Array | None = None
     start: int = 0
+    clusters: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -53,7 +55,9 @@ class Block:
 
     def between(self, first: int, end: int) -> "Block":
         weights = None if self.weights is None else self.weights[first:end]
-        return Block(self.X.between(first, end), self.y[first:end], weights, self.start + first)
+        clusters = self.clusters and self.clusters._replace(codes=self.clusters.codes[first:end])
+        X, y = self.X.between(first, end), self.y[first:end]
+        return Block(X, y, weights, self.start + first, clusters)
 
     def take(self, rows: Index) -> "Block":
         weights = None if self.weights is None else self.weights[rows]

@@ -13,6 +13,7 @@ from ..descent.result import GradientDescentResult
 from ..objective.losses import Loss
 from ..objective.problem import Terms
 from ..solver.stream import Stream
+from .inference.covariance import Covariance
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Fit:
     Attributes:
         shares: Each matrix column's mean, which for an indicator is its level's share of the rows.
         stream: What `partial_fit` goes on from. A model file does not hold it.
+        covariance: That of a summary which was saved with the model.
     """
 
     listing: Listing
@@ -77,6 +79,7 @@ class Fit:
     target: str | None
     stream: Stream | None = None
     habits: Habits | None = None
+    covariance: Covariance | None = None
 
     @property
     def schema(self) -> Schema:

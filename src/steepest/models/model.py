@@ -15,7 +15,8 @@ from ..descent.schedules import Rate
 from . import model_file, pickling, prediction
 from .fit import fit_chunk, fit_model
 from .fitted import Fit, Habits
-from .inference.summary import Summary, summarise
+from .inference.summarise import Data, Question, summarise
+from .inference.summary import Summary
 from .prediction import Predictor
 from .settings import Settings
 
@@ -82,19 +83,45 @@ class Model:
         """R² for the regressor, and accuracy for the classifier."""
         return prediction.score(self._predictor(), X, y, sample_weight, self.n_jobs)
 
-    def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Summary:
-        """The table of coefficients. Given the fit's data, it adds standard errors and quality."""
-        theta, data = self._theta(), None if X is None else (X, y, sample_weight)
-        return summarise(self._fit, theta, type(self).__name__, data, self.n_jobs)
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        errors: str = "auto",
+        cluster: Any = None,
+        weight_type: str = "precision",
+        positive: Any = None,
+    ) -> Summary:
+        """The table of coefficients. Given the fit's data, it adds standard errors and quality.
 
-    def to_json(self) -> str:
+        Args:
+            X: The rows that were fitted, with `y` and `sample_weight` as for `fit`.
+            errors: "classical", "robust", or "auto" for robust ones where the rows call for them.
+            cluster: A label for each row, or the name of their column, for clustered errors.
+            weight_type: "precision" if a row is one observation, or "frequency" if weights count.
+            positive: Of two classes, the one whose odds are modelled. By default, the second.
+        """
+        predictor = self._predictor()
+        data = None if X is None else Data(X, y, sample_weight)
+        question = Question(errors, cluster, weight_type, positive)
+        return summarise(self._fit, predictor, data, question, self.n_jobs)
+
+    def to_json(self, summary: Summary | None = None) -> str:
         """The text that `save` writes."""
-        shown = self._shown()
-        return model_file.to_json(self._format_name, self._parameters(), self._fit, shown)
+        shown, fit = self._shown(), self._fit
+        if summary is not None:
+            if not np.array_equal(summary.basis.predictor.theta, self._theta()):
+                raise ValueError("This summary is of another model, or of an earlier fit.")
+            fit = replace(fit, covariance=summary.basis.covariance)
+        return model_file.to_json(self._format_name, self._parameters(), fit, shown)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. `steepest.load` reads it."""
-        text = self.to_json()
+    def save(self, path: str | os.PathLike[str], summary: Summary | None = None) -> None:
+        """Write the model as JSON, whole or not at all. `steepest.load` reads it.
+
+        With its `summary`, the file keeps the covariance, and so can give intervals.
+        """
+        text = self.to_json(summary)
         with replacing(path) as draft:
             draft.write_text(text, encoding="utf-8")
 

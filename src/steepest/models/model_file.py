@@ -21,6 +21,7 @@ from ..descent.rules import METHODS
 from ..objective.losses import LOSSES, for_classes, regression_losses
 from ..objective.problem import Terms
 from .fitted import Fit, Habits, Listing
+from .inference.covariance import MOST_SAVED, Covariance
 from .migration import VERSION, refuse_newer, upgraded
 
 FORMAT = "steepest model"
@@ -54,6 +55,7 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
         "filling": schema.recipe and _describe_filling(schema.recipe.filling),
         "intercept": shown[:, 0],
         "coefficients": shown[:, 1:],
+        "covariance": fit.covariance and _describe_covariance(fit.covariance),
         "result": {
             "status": result.status.value,
             "message": result.message,
@@ -76,6 +78,13 @@ def _columns(fit: Fit) -> list[dict[str, Any]]:
     for position, order in schema.declared.items():
         columns[position]["declared"] = list(order)
     return columns
+
+
+def _describe_covariance(covariance: Covariance) -> dict[str, Any] | None:
+    if len(covariance.roots) > MOST_SAVED:
+        return None
+    freedom = covariance.freedom
+    return vars(covariance) | {"freedom": freedom if freedom < math.inf else None}
 
 
 def _describe_filling(filling: Filling) -> dict[str, Any]:
@@ -216,6 +225,7 @@ def fit_from(document: dict[str, Any]) -> Fit:
         passes=whole_number("passes", document["result"]["passes"]),
         target=None if document["target"] is None else str(document["target"]),
         habits=_habits_from(document["table"]),
+        covariance=_covariance_from(document.get("covariance"), (loss.outputs, 1 + schema.width)),
     )
 
 
@@ -251,6 +261,26 @@ def _filling_from(plain: dict[str, Any], inputs: Schema) -> Filling:
     means, weights = (_numbers(plain[key], (inputs.count,), key) for key in ("means", "weights"))
     gaps = np.isin(np.arange(inputs.count), plain["indicated"])
     return Filling(means, weights, gaps)
+
+
+def _covariance_from(plain: dict[str, Any] | None, shape: tuple[int, int]) -> Covariance | None:
+    if plain is None:
+        return None
+    roots, undetermined = (
+        _numbers(plain[key], (count, *shape), key)
+        if (count := len(plain[key]))
+        else np.empty((0, *shape))
+        for key in ("roots", "undetermined")
+    )
+    return Covariance(
+        errors=one_of("errors", plain["errors"], ("classical", "robust", "clustered")),
+        roots=roots,
+        undetermined=undetermined,
+        freedom=math.inf if plain["freedom"] is None else number("freedom", plain["freedom"]),
+        noise=None if plain["noise"] is None else number("noise", plain["noise"]),
+        observations=number("observations", plain["observations"]),
+        mean_weight=number("mean_weight", plain["mean_weight"]),
+    )
 
 
 def _result_from(ending: dict[str, Any], theta: Array, names: list[str]) -> GradientDescentResult:

@@ -1,6 +1,6 @@
 """Predictions and scores, for rows in memory, in files or on a cluster."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,14 +20,13 @@ from ..data.encoding import (
     parse_piece,
 )
 from ..data.features import Features
-from ..data.matrix import Matrix
-from ..data.moments import Moments
 from ..data.pieces import Pieces
 from ..data.schema import Schema
 from ..data.source import Block
 from ..data.target import Labels
 from ..data.threads import own_threads
 from ..objective.losses import Loss
+from .inference.scores import Scores
 
 
 class Prediction(NamedTuple):
@@ -52,11 +51,11 @@ class Predictor:
     classes: Values | None
 
     def __call__(self, kind: str, X: Any) -> Prediction:
-        return self.of_features(kind, self.schema.inputs.read(X, self.owner))
-
-    def of_features(self, kind: str, features: Features) -> Prediction:
-        eta, notes = self._linear(features)
+        eta, notes = self.linear(self.read(X))
         return Prediction(self.of_eta(kind, eta), notes)
+
+    def read(self, X: Any) -> Features:
+        return self.schema.inputs.read(X, self.owner)
 
     def of_eta(self, kind: str, eta: Array) -> Values:
         """`kind` is the name of an estimator's method."""
@@ -71,7 +70,8 @@ class Predictor:
             return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
         return np.asarray(self.classes.take(scores.argmax(axis=1)))
 
-    def _linear(self, features: Features) -> tuple[Array, list[str]]:
+    def linear(self, features: Features) -> tuple[Array, list[str]]:
+        """Each row's eta, and notes on unseen levels."""
         X, unseen = design_matrix(self.schema, features)
         eta, origin = np.empty((len(X), len(self.theta))), np.zeros(X.width)
         for chunk in Block(X, eta[:, 0]).chunks(1 + X.dense_width):
@@ -93,21 +93,28 @@ class Predictor:
 
 
 def predict(predictor: Predictor, kind: str, X: Any, n_jobs: int | None) -> Any:
+    blank = predictor.of_eta(kind, np.zeros((0, len(predictor.theta))))
+    return over_table(partial(predictor, kind), X, blank, predictor.classes, n_jobs)
+
+
+def over_table(
+    function: Callable[[Any], Prediction], X: Any, blank: Values, columns: Any, n_jobs: int | None
+) -> Any:
+    """A picklable function's values for all rows. Dask needs those for no rows, and their names."""
     if is_dask(X):
         from ..data.dask import map_rows
 
-        blank = predictor.of_eta(kind, np.zeros((0, len(predictor.theta))))
-        return map_rows(X, partial(_predict_and_warn, predictor, kind), blank, predictor.classes)
+        return map_rows(X, partial(_apply_and_warn, function), blank, columns)
     with own_threads(n_jobs) as threads:
         if not isinstance(X, Pieces):
-            return _predict_and_warn(predictor, kind, X)
-        parts = over_pieces(X, partial(predictor, kind), threads, lambda part: len(part.values))
+            return _apply_and_warn(function, X)
+        parts = over_pieces(X, function, threads, lambda part: len(part.values))
     _warn(note for part in parts for note in part.notes)
     return np.concatenate([part.values for part in parts])
 
 
-def _predict_and_warn(predictor: Predictor, kind: str, X: Any) -> Values:
-    values, notes = predictor(kind, X)
+def _apply_and_warn(function: Callable[[Any], Prediction], X: Any) -> Values:
+    values, notes = function(X)
     _warn(notes)
     return values
 
@@ -120,31 +127,33 @@ def _warn(notes: Iterable[str]) -> None:
 def score(predictor: Predictor, X: Any, y: Any, weights: Any, n_jobs: int | None) -> float:
     """Accuracy or R², by scikit-learn's definitions."""
     encoder = Encoder(predictor.owner, predictor.classes is not None, schema=predictor.schema)
-    task = partial(_errors, predictor, encoder, column_names(X, y, weights))
+    task = partial(_scores, predictor, encoder, column_names(X, y, weights))
     with own_threads(n_jobs) as threads:
         pieces = as_pieces(X, y, weights)
         parts = list(pieces.map(task, threads)) if pieces else [task(0, (X, y, weights))]
     _warn(note for _, notes in parts for note in notes)
-    moments = sum((part for part, _ in parts), Moments.empty(2))
-    if not moments.weight:
+    scores = sum((part for part, _ in parts), Scores())
+    if not scores.weight:
         raise ValueError("There are no rows with any weight to score.")
-    error, variance = float(moments.mean[0]), float(moments.variance[1])
     if encoder.classify:
-        return 1 - error
-    return 1 - error / variance if variance else float(error == 0)
+        return scores.accuracy
+    return float(scores.squares == 0) if np.isnan(scores.r_squared) else scores.r_squared
 
 
-def _errors(
+def _scores(
     predictor: Predictor, encoder: Encoder, named: Named, _: int, piece: Any
-) -> tuple[Moments, list[str]]:
-    """The statistics of each row's error and of its target."""
+) -> tuple[Scores, list[str]]:
     features, y, weights = parse_piece(encoder, named, piece)
-    guess, notes = predictor.of_features("predict", features)
-    w = np.ones(len(guess)) if weights is None else weights
-    if not w.any():
-        return Moments.empty(2), notes
-    if isinstance(y, Labels):
-        pairs = np.column_stack([guess != y.classes.take(y.codes), 0 * w])
-    else:
-        pairs = np.column_stack([(guess - y) ** 2, y])
-    return Matrix(pairs).moments(w), notes
+    eta, notes = predictor.linear(features)
+    w = np.ones(len(eta)) if weights is None else weights
+    return Scores.of(predictor.loss, eta, targets(y, predictor.classes), w), notes
+
+
+def targets(y: Values | Labels, classes: Values | None) -> Array:
+    """As `Scores` takes them: labels become class numbers, or -1 if the model lacks them."""
+    if not isinstance(y, Labels):
+        return y
+    assert classes is not None
+    places = {label: k for k, label in enumerate(classes.tolist())}
+    numbers = np.array([places.get(label, -1) for label in y.classes.tolist()], np.float64)
+    return numbers.take(y.codes)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, gammaln, softmax, xlogy
 
 from ..base.arrays import Array, Mask
 from ..data.features import BadRow
@@ -107,6 +107,13 @@ class Loss(ABC):
     def escape_signs(self, y: Array) -> Array:
         """For each row, 1 or -1 if its loss falls for ever as eta goes that way, or else 0."""
         raise NotImplementedError
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        """Each row's log-likelihood at a perfect fit, or NaN for a loss that has no AIC.
+
+        `precision` is the row's weight over the dispersion.
+        """
+        return np.full(len(y), np.nan)
 
     @property
     def parameter(self) -> float:
@@ -209,6 +216,9 @@ class Squared(Loss):
     def variance(self, mean: Array) -> Array:
         return np.ones_like(mean)
 
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return np.log(precision / (2 * np.pi)) / 2
+
 
 @register
 class Huber(Squared):
@@ -219,6 +229,7 @@ class Huber(Squared):
     row_loss = staticmethod(compiled.huber)
     curvature_depends_on_y = True
     robust = True
+    saturated = Loss.saturated
 
     def totals(self, y: Array, w: Array) -> Array:
         """The second gives a size for y that no outlier can sway."""
@@ -253,6 +264,9 @@ class Poisson(Loss):
 
     def variance(self, mean: Array) -> Array:
         return mean
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return np.asarray(precision * (xlogy(y, y) - y - gammaln(y + 1)))
 
     def escape_signs(self, y: Array) -> Array:
         return np.where(y == 0, -1.0, 0.0)
@@ -293,6 +307,9 @@ class Logistic(Loss):
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 - mean)
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return np.zeros(len(y))
 
     def escape_signs(self, y: Array) -> Array:
         return 2 * y - 1

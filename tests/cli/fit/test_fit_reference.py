@@ -16,7 +16,8 @@ import steepest as st
 @pytest.fixture
 def fit(command, reference):
     def run(name, target, *options, status=0):
-        ended, out, err = command("fit", reference / name, "--target", target, "--json", *options)
+        options = ("--target", target, "--errors", "classical", "--json", *options)
+        ended, out, err = command("fit", reference / name, *options)
         assert ended == status, err
         return json.loads(out)
 

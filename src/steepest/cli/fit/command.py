@@ -48,6 +48,15 @@ def fit(
         _in("Model", "Penalise standardised coefficients.", show_default="when alpha is auto"),
     ] = None,
     intercept: Annotated[bool, _in("Model", "Fit an intercept.")] = True,
+    errors: Annotated[
+        str, _in("Summary", "classical, robust, or auto for robust ones where they are needed.")
+    ] = "auto",
+    weight_type: Annotated[
+        str, _in("Summary", "precision, or frequency if a weight counts rows.")
+    ] = "precision",
+    positive: Annotated[
+        str | None, _in("Summary", "Of two classes, the one to model.", show_default="the second")
+    ] = None,
     variant: Annotated[str, _in("Descent", "batch, stochastic or mini_batch.")] = "batch",
     batch_size: Annotated[int | None, _in("Descent", "Rows in a mini-batch.")] = None,
     method: Annotated[
@@ -111,11 +120,20 @@ def fit(
         raise ValueError(f"--holdout takes a share between 0 and 1, like 0.2, not {holdout:g}.")
     if bool(files) == (example is not None):
         raise ValueError("Give a file and --target, or else try --example diabetes.")
+    request = Request(
+        target=target or (example and "target"),
+        weights=weights,
+        offset=offset,
+        loss=loss,
+        holdout=holdout or 0,
+        seed=seed,
+    )
     run.run(
         files or [run.example(example)],
         options,
-        Request(target or (example and "target"), weights, offset, loss, holdout or 0, seed),
+        request,
         settings,
+        {"errors": errors, "weight_type": weight_type, "positive": positive},
         run.Outputs(json, save, report, plot),
         memory,
         scheduler,

@@ -17,6 +17,7 @@ import typer
 
 from ...base.checks import one_of
 from ...base.tables import text_table
+from ...base.uncertainty import ERROR_CHOICES
 from ...data.atomic import replacing
 from ...data.memory import budget
 from ...files.formats.libsvm import is_libsvm, read_libsvm
@@ -25,10 +26,9 @@ from ...files.options import Options
 from ...files.survey import Survey, SurveyPlan
 from ..console import NOT_CONVERGED, exit_for, note, say, say_json
 from ..reading import check_outputs, progress
-from .rows import Request, RowBatch, Training, from_sparse, from_survey
+from .rows import Request, Training, from_sparse, from_survey
 
 _SLOW_TO_READ = 50_000_000  # Bytes. Below it, a mistake is reported before the models could load.
-_DRAWN_ROWS = 20_000  # Enough for steady bins of calibration, and quick to draw.
 
 
 class Outputs(NamedTuple):
@@ -59,11 +59,13 @@ def run(
     options: Options,
     request: Request,
     settings: dict[str, Any],
+    question: dict[str, Any],
     outputs: Outputs,
     memory: str | None,
     scheduler: str | None,
 ) -> None:
-    """Read, fit, write and print."""
+    """Read, fit, write and print. `question` holds the options of the summary."""
+    one_of("--errors", question["errors"], ERROR_CHOICES)
     if outputs.plot:
         from ...plots.saving import check_figure_path
 
@@ -83,19 +85,22 @@ def run(
         with _in_terms_of_files(training, outputs.json):
             model.fit(X, y, sample_weight=weights)
             model._note_habits(**training.habits)
-            summary = model.summary(X, y, sample_weight=weights)
-        scores = None
-        if request.holdout:
-            from . import holdout
+            summary = model.summary(X, y, weights, **question)
+        from . import holdout
 
-            scores = holdout.score(model, training)
-        _write(outputs, files, model, summary, training, scores)
+        found = None
+        if request.holdout or outputs.report or outputs.plot:
+            found = holdout.examined(summary, training, bool(request.holdout))
+            for line in found.notes:
+                note(line)
+        _write(outputs, files, model, summary, training, found)
+    held = found if request.holdout else None
     if outputs.json:
-        say_json(_document(model, summary, training, scores))
+        say_json(_document(model, summary, training, held and holdout.document(summary, held)))
     else:
         say(str(summary))
-        if scores:
-            say("\n" + text_table(holdout.table(scores)))
+        if held:
+            say("\n" + text_table(holdout.table(summary, held, weights is not None)))
     exit_for(model.result_)
 
 
@@ -169,52 +174,44 @@ def _in_terms_of_files(training: Training, json: bool) -> Iterator[None]:
 
 
 def _write(
-    outputs: Outputs, files: Files, model: Any, summary: Any, training: Training, scores: Any
+    outputs: Outputs, files: Files, model: Any, summary: Any, training: Training, found: Any
 ) -> None:
     """No file is replaced until all are ready."""
     with ExitStack() as stack:
         save, page, plot = (path and stack.enter_context(replacing(path)) for path in outputs[1:])
         if save:
-            save.write_text(model.to_json(), encoding="utf-8")
+            save.write_text(model.to_json(summary), encoding="utf-8")
         if page or plot:
             from ...plots import report
-            from ...plots.saving import save_figure
-            from . import holdout
 
-            figure = report.fit_figure(model, *_drawn(model, training, bool(scores)), bool(scores))
             if plot:
-                save_figure(figure, plot)
+                report.save_plot(summary, found, plot)
             if page:
-                names = [file.name for file in files.files]
-                tested = holdout.table(scores) if scores else []
-                text = report.page(training.target, names, training.notes, summary, tested, figure)
-                page.write_text(text, encoding="utf-8")
-
-
-def _drawn(model: Any, training: Training, held: bool) -> tuple[Any, Any, Any]:
-    """The actual values, the predicted ones and the weights, for rows spread over the table."""
-    from . import holdout
-
-    step = -(-training.facts["rows_held_out" if held else "rows_used"] // _DRAWN_ROWS)
-    predict, parts = holdout.predictor(model), []
-    for batch in training.batches(held):
-        batch = RowBatch(*(part[::step] for part in batch))
-        actual = holdout.indicators(model, batch.y) if training.classify else batch.y
-        parts.append((actual, predict(batch), batch.weights))
-    actual, predicted, weights = map(np.concatenate, zip(*parts, strict=True))
-    return actual, predicted, weights
+                origin = report.Origin(
+                    target=training.target,
+                    files=[file.name for file in files.files],
+                    notes=training.notes,
+                    weights=training.arguments[2],
+                    cluster=None,
+                    leak=training.facts.get("reproduced_by") or [],
+                )
+                page.write_text(report.page(summary, found, origin), encoding="utf-8")
 
 
 def _document(model: Any, summary: Any, training: Training, scores: Any) -> dict[str, Any]:
     result, classes = model.result_, getattr(model, "classes_", np.empty(0)).tolist()
-    intercepts = np.atleast_1d(model.intercept_).tolist()
-    rows = np.atleast_2d(model.coef_).tolist()
+    positive = summary.basis.contrasts.positive
+    sign = 1 if positive else -1
+    intercepts = np.atleast_1d(sign * model.intercept_).tolist()
+    rows = np.atleast_2d(sign * model.coef_).tolist()
     slopes = [dict(zip(model.coef_names_, row, strict=True)) for row in rows]
 
     def by_class(values: list[Any]) -> Any:
         return dict(zip(map(str, classes), values, strict=True)) if len(classes) > 2 else values[0]
 
-    columns = {key: getattr(summary, key) for key in ("coef", "stderr", "pvalue", "conf_int")}
+    keys = ("coef", "stderr", "pvalue", "conf_int", "ratio", "ratio_conf_int")
+    columns = {key: getattr(summary, key) for key in keys}
+    joint = {name: test._asdict() for name, test in summary.joint.items()}
     table = {key: None if column is None else column.tolist() for key, column in columns.items()}
     return {
         "status": result.status.value,
@@ -224,12 +221,13 @@ def _document(model: Any, summary: Any, training: Training, scores: Any) -> dict
         "loss": result.loss,
         "gap": result.gap,
         "target": training.target,
-        "model": ("softmax" if len(classes) > 2 else "logistic") if classes else model.loss,
+        "model": summary.basis.fit.loss.name,
         "alpha": model.alpha_,
         "classes": classes or None,
+        "positive": classes[positive] if len(classes) == 2 else None,
         "intercept": by_class(intercepts),
         "coefficients": by_class(slopes),
-        "summary": {"names": summary.names, **table},
+        "summary": {"names": summary.names, **table, "errors": summary.errors, "joint": joint},
         "quality": summary.quality,
         "holdout": scores,
         **training.facts,

@@ -1,112 +1,316 @@
-"""Fit quality and standard errors, from one more look at the rows."""
+"""Standard errors: classical, robust or clustered, and which of them the rows support."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...base.arrays import Array
+from ...base.arrays import Array, Mask
+from ...base.messages import count, quote
+from ...base.options import option
+from ...base.uncertainty import contradicted, doubtful, number_text
+from ...data.threads import interruptible
 from ...descent.result import Status
-from ...objective.losses import Loss, Squared
-from ...objective.problem import Point, Problem
+from ...objective.influence import Influence
+from ...objective.problem import Problem
 from ...solver.curvature.metrics import Dense
-from ...solver.curvature.preconditioner import LARGEST
-from ...solver.optimality.judge import collinearity
 from ..fitted import Fit
+from .covariance import NEGLIGIBLE, Covariance
+from .review import Review, expected_curvature
+from .terms import Contrasts
 
+# A covariance of this many coefficients takes 130 MB, and some seconds to factor.
+_MOST_COEFFICIENTS = 4096
 # Coefficients count as the optimum of some rows within this much log-likelihood.
 _NEAR = 0.05
 # A loss within this many times the predictor's rounding is no more than that.
 _ROUNDINGS = 100
+# Only the terms that differ most are put to the test, since each costs a product with every row.
+_SUSPECTS = 32
+# With fewer, clustered intervals are known to be too narrow (Cameron and Miller, 2015).
+_FEW_CLUSTERS = 30
 
 
-class Counts(NamedTuple):
-    """Sums over the rows. The last three are weighted."""
+@dataclass(frozen=True)
+class Errors:
+    """A covariance, with sentences on why it is of its kind.
 
-    rows: float  # Those with any weight.
-    fractional: float  # Those whose weight is not a whole number.
-    right: float  # Classified correctly, or within Huber's delta.
-    squares: float  # Of the residuals.
-    clipped_squares: float
+    Attributes:
+        contradicted: Whether it is classical although the rows rule that out.
+        quality: The dispersion and the AIC, where they mean something.
+    """
 
-
-class Errors(NamedTuple):
-    """`roots.T @ roots` is the covariance of theta, in the user's units."""
-
-    roots: Array
-    freedom: float  # The degrees of freedom of Student's t. Infinity stands for the normal.
+    covariance: Covariance
+    notes: list[str]
+    contradicted: bool = False
+    quality: dict[str, float] = field(default_factory=dict)
 
 
-def count_rows(problem: Problem, theta: Array) -> Counts:
-    return Counts(*problem.over_rows(theta, partial(_counts, problem.loss)))
+class _Dispersions(NamedTuple):
+    """The variance of a row of weight 1, over that of the loss's variance function.
 
+    Attributes:
+        pearson: As the residuals show it.
+        classical: As classical errors take it.
+        likelihood: As the likelihood in the AIC takes it.
+    """
 
-def _counts(loss: Loss, eta: Array, y: Array, w: Array) -> Array:
-    mean = loss.mean(eta)
-    size = np.abs((mean.argmax(axis=1) if loss.classifies else mean[:, 0]) - y)
-    right, clipped = size <= (0 if loss.classifies else loss.delta), size.clip(0, loss.delta)
-    return np.array([len(w), np.count_nonzero(w % 1), w @ right, w @ size**2, w @ clipped**2])
-
-
-def quality(problem: Problem, point: Point, counts: Counts) -> dict[str, float]:
-    """R² or deviance explained, each against the best constant with the same offset."""
-    loss, weight = problem.loss, problem.weight
-    found = {"rows": int(counts.rows)}
-    if loss.link.has_units:
-        variance = float(problem.statistics.target.variance[0])
-        explained = 1 - counts.squares / weight / variance if variance else float("nan")
-        return found | {"r_squared": explained, "rmse": (counts.squares / weight) ** 0.5}
-    totals, blank = problem.statistics.totals, problem.constant.copy()
-    blank[:, 0] = loss.constant(totals / weight)
-    if loss.link.multiplicative and totals.any():  # An offset shifts the best constant.
-        blank[:, 0] -= np.log1p(problem.summed_loss(blank).gradient[:, 0] / totals)
-    null = problem.summed_loss(blank).loss
-    explained = 1 - point.loss * weight / null if null else float("nan")
-    more = {"accuracy": counts.right / weight} if loss.classifies else {}
-    return found | {"deviance_explained": explained, "deviance": 2 * point.loss * weight} | more
+    pearson: float
+    classical: float
+    likelihood: float
 
 
 def why_no_errors(fit: Fit) -> str | None:
     """The reasons that are known without the rows."""
     if fit.alpha:
-        return "a penalty biases the coefficients. Fit with alpha=0 to get them"
+        return f"a penalty biases the coefficients. Fit with {option('alpha', 0)} to get them"
     if fit.result.status is Status.UNBOUNDED:
         return "there is no finite optimum"
-    if fit.loss.outputs * (1 + fit.schema.width) > LARGEST:
-        return f"they are computed for at most {LARGEST:,} coefficients"
+    if fit.loss.outputs * (1 + fit.schema.width) > _MOST_COEFFICIENTS:
+        return f"they are computed for at most {_MOST_COEFFICIENTS:,} coefficients"
     return None
 
 
-def standard_errors(fit: Fit, problem: Problem, point: Point, counts: Counts) -> Errors | str:
-    """Those of statsmodels' OLS, GLM, MNLogit and RLM, or else the reason that there are none."""
-    loss, weight = problem.loss, problem.weight
-    metric = Dense(problem, point)
-    gain = metric.newton(point).gain
-    if loss.robust:
-        metric = Dense(replace(problem, loss=Squared()), point)
-    if metric.flat.size:
-        return f"they are not unique. {collinearity(metric)}".removesuffix(".")
-    # Whole-number weights count rows. Others say how precise each row is.
-    rows, fitted = counts.rows if counts.fractional else weight, len(metric.free)
-    variance, freedom = 1.0, np.inf
-    if not loss.known_dispersion:
-        if rows <= fitted or not counts.right:
-            return "there are no rows to spare for measuring the noise"
-        if point.loss <= _ROUNDINGS * problem.rounding(point.theta):
-            return "the fit is exact, so there is no noise to measure"
-        inside = counts.right / weight
-        correction = (1 + fitted / rows * (1 - inside) / inside) / inside  # Huber (1981), H1.
-        variance = counts.clipped_squares / (rows - fitted) * correction**2
-        freedom = np.inf if loss.robust else rows - fitted
-    excused = 10 * (fit.result.gap or 0) * point.loss if fit.result.converged else 0
-    if (
-        gain
-        > _NEAR * variance / weight
-        + excused
-        + _ROUNDINGS * metric.mean_curvature * problem.rounding(point.theta)
-    ):
+def standard_errors(fit: Fit, review: Review, contrasts: Contrasts, asked: str) -> Errors | str:
+    """The errors, or else the reason that there are none.
+
+    `asked` is "auto", "classical", "robust" or "clustered".
+    """
+    problem, point, sums = review.problem, review.point, review.sums
+    loss = problem.loss
+    observed = expected = Dense(problem, point)
+    if loss.curvature_depends_on_y:
+        expected = Dense(problem, point, partial(expected_curvature, loss))
+    # With several outputs, moving all of them together is a direction too, but fits nothing.
+    rank = expected.whiten.shape[1] - (int(problem.free.sum()) if loss.outputs > 1 else 0)
+    spare = sums.observations - rank
+    silent = None
+    if spare <= 0 or not sums.inside:
+        silent = "there are no rows to spare for measuring the noise"
+    elif point.loss <= _ROUNDINGS * problem.rounding(point.theta):
+        silent = "the fit is exact, so there is no noise to measure"
+    classical_will_do = asked in ("auto", "classical") and fit.factors is None
+    if silent and not (loss.known_dispersion and classical_will_do):
+        return silent
+    if not rank:
+        return "no coefficient was fitted"
+    dispersions = _Dispersions(1.0, 1.0, 1.0) if silent else _dispersions(review, rank)
+    if not _is_optimum(fit, review, observed, dispersions):
         return "these coefficients are not the optimum for these rows"
-    roots = metric.shaped(metric.whiten) * np.sqrt(variance / weight)
-    roots[..., 0] -= roots[..., 1:] @ problem.centre
-    return Errors(roots, freedom)
+
+    classical = Covariance(
+        errors="classical",
+        roots=_to_user(problem, _whitening(expected)) * math.sqrt(dispersions.classical),
+        undetermined=_undetermined(problem, expected.shaped(expected.flat)),
+        freedom=math.inf if loss.known_dispersion or loss.robust else spare,
+        noise=dispersions.classical if loss.quadratic else None,
+        observations=sums.observations,
+        mean_weight=problem.weight / sums.observations,
+    )
+    influence = Influence(
+        loss,
+        problem.centre,
+        point.theta,
+        review.counting,
+        _whitening(observed),
+        dispersions.pearson,
+    )
+    meats = influence.meats(problem, dispersions.likelihood)
+    quality = (
+        {} if silent or loss.classifies or loss.robust else {"dispersion": dispersions.pearson}
+    )
+    if math.isfinite(meats.saturated) and fit.factors is None:
+        quality["aic"] = (
+            sums.model.deviance / dispersions.likelihood - 2 * meats.saturated + 2 * rank
+        )
+    if silent:
+        return Errors(classical, [f"Standard errors are classical: {silent}."], quality=quality)
+    # Huber's loss is also flat for a level whose rows all lie beyond delta.
+    flat = _undetermined(problem, observed.shaped(observed.flat))
+    comparison = _Comparison(problem, influence, contrasts, classical, flat)
+    if asked == "clustered":
+        found = _clustered(comparison, rank)
+    else:
+        found = _by_rows(comparison, meats.hc2, meats.hc3, asked, fit.factors is not None)
+    return found if isinstance(found, str) else replace(found, quality=quality)
+
+
+def _dispersions(review: Review, rank: int) -> _Dispersions:
+    """Those of statsmodels' OLS, GLM and RLM."""
+    loss, sums, weight = review.problem.loss, review.sums, review.problem.weight
+    pearson = sums.pearson / (sums.observations - rank)
+    if loss.classifies:  # One label has no variance but the model's, so only the weights have one.
+        pearson = weight / sums.observations
+    if loss.known_dispersion:
+        return _Dispersions(pearson, 1.0, 1.0)
+    inside = sums.inside / weight if loss.robust else 1.0
+    correction = (1 + rank / sums.observations * (1 - inside) / inside) / inside  # Huber's H1.
+    likelihood = sums.pearson / sums.observations if loss.quadratic else pearson
+    return _Dispersions(pearson, pearson * correction**2, likelihood)
+
+
+def _is_optimum(fit: Fit, review: Review, metric: Dense, dispersions: _Dispersions) -> bool:
+    """Whether a Newton step gains less than the noise, the fit's own gap and rounding explain."""
+    problem, point = review.problem, review.point
+    noise = _NEAR * dispersions.pearson / problem.weight
+    gap = 10 * (fit.result.gap or 0) * point.loss if fit.result.converged else 0
+    curvature = review.sums.information / problem.weight
+    rounding = _ROUNDINGS * curvature * problem.rounding(point.theta)
+    return bool(metric.newton(point).gain <= noise + gap + rounding)
+
+
+def _whitening(metric: Dense) -> Array:
+    """Directions like theta in which the summed loss's Hessian is the identity."""
+    return metric.shaped(metric.whiten) / math.sqrt(metric.problem.weight)
+
+
+def _to_user(problem: Problem, directions: Array) -> Array:
+    user = directions.copy()
+    user[..., 0] -= directions[..., 1:] @ problem.centre
+    return user
+
+
+def _undetermined(problem: Problem, directions: Array) -> Array:
+    """Directions like theta, in the user's units and cleared of what is only rounding."""
+    sizes = np.abs(directions) * problem.spread
+    largest = sizes.max(axis=(1, 2), keepdims=True)
+    user = _to_user(problem, np.where(sizes > NEGLIGIBLE * largest, directions / largest, 0))
+    cancelled = np.abs(user[..., 1:]) @ np.abs(problem.centre)
+    user[..., 0] *= np.abs(user[..., 0]) > NEGLIGIBLE * cancelled
+    return user
+
+
+class _Comparison:
+    """Sandwich covariances, beside the classical one, for the terms that have errors."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        influence: Influence,
+        contrasts: Contrasts,
+        classical: Covariance,
+        flat: Array,
+    ) -> None:
+        self.problem, self.influence = problem, influence
+        self.contrasts, self.classical = contrasts, classical
+        self.whitened = replace(
+            classical, roots=_to_user(problem, influence.whiten), undetermined=flat
+        )
+        stderr = classical.stderr(contrasts.coefficients)
+        self.known = np.flatnonzero(
+            np.isfinite(stderr + self.whitened.stderr(contrasts.coefficients))
+        )
+        self.variances = stderr[self.known] ** 2
+        self.terms = self.whitened.roots_of(contrasts.coefficients[self.known])
+
+    def ratio(self, meat: Array) -> Array:
+        """Each term's variance over its classical one."""
+        products = interruptible(np.matmul, self.terms, meat)
+        return np.asarray(np.einsum("ij,ij->i", products, self.terms) / self.variances)
+
+    def contradicted(self, hc2: Array) -> Mask:
+        """The terms whose classical errors the rows rule out. It may take a pass."""
+        problem, ratio = self.problem, self.ratio(hc2).clip(0)
+        known = problem.loss.known_dispersion
+        suspects = np.flatnonzero(doubtful(ratio, known))
+        freedom = np.full(len(ratio), np.nan)
+        if len(suspects):
+            rows = np.append(problem.weight, problem.statistics.columns.nonzero)
+            rows = rows[self.contrasts.places[self.known[suspects]]]
+            with np.errstate(divide="ignore"):
+                evidence = np.abs(np.log(ratio[suspects])) * np.sqrt(rows)
+            suspects = suspects[np.argsort(-evidence, kind="stable")[:_SUSPECTS]]
+            freedom[suspects] = self.influence.freedom(problem, self.terms[suspects])
+        return contradicted(ratio, freedom, known, self.classical.freedom)
+
+    def sandwich(self, errors: str, meat: Array) -> Covariance:
+        variances, axes = interruptible(np.linalg.eigh, meat)
+        factors = (axes * np.sqrt(variances.clip(0))).T
+        roots = interruptible(np.tensordot, factors, self.whitened.roots, 1)
+        return replace(self.whitened, errors=errors, roots=roots)
+
+    def name(self, term: int) -> str:
+        return quote(self.contrasts.names[self.known[term]])
+
+
+def _by_rows(
+    comparison: _Comparison, hc2: Array, hc3: Array, asked: str, class_weights: bool
+) -> Errors:
+    """Classical or HC3 errors, with the reason."""
+    factors = np.sqrt(comparison.ratio(hc3).clip(0))
+    if class_weights:
+        reason = "since class weights say nothing of a row's precision"
+    elif asked == "robust":
+        reason = "as asked"
+    else:
+        ruled_out = comparison.contradicted(hc2)
+        classical = f"Robust ones are {_times(factors)} these."
+        if not ruled_out.any():
+            note = f"Standard errors are classical, and the residuals agree with them. {classical}"
+            return Errors(comparison.classical, [note])
+        with np.errstate(divide="ignore"):
+            worst = int(np.argmax(np.where(ruled_out, np.abs(np.log(factors)), -1)))
+        fault = "small" if factors[worst] > 1 else "large"
+        fault = f"too {fault} for {comparison.name(worst)}"
+        if asked == "classical":
+            note = f"Standard errors are classical, as asked, but they are {fault}. {classical}"
+            return Errors(comparison.classical, [note], contradicted=True)
+        reason = f"since the residuals show that classical ones are {fault}"
+    note = f"Standard errors are robust (HC3), {reason}. They are {_times(factors)} the classical."
+    return Errors(comparison.sandwich("robust", hc3), [note])
+
+
+def _clustered(comparison: _Comparison, rank: int) -> Errors | str:
+    """With the small-sample correction of statsmodels and Stata."""
+    problem, observations = comparison.problem, comparison.classical.observations
+    meat, clusters, confined = comparison.influence.clustered(problem)
+    if clusters < 2:
+        return "all rows are in one cluster"
+    meat *= clusters / (clusters - 1) * (observations - 1) / (observations - rank)
+    covariance = comparison.sandwich("clustered", meat)
+    unseen = _within_one_cluster(problem, confined)
+    covariance = replace(
+        covariance,
+        undetermined=np.concatenate([covariance.undetermined, unseen]),
+        freedom=clusters - 1,
+    )
+    shown = ~covariance.leaves_open(comparison.contrasts.coefficients[comparison.known])
+    factors = np.sqrt(comparison.ratio(meat)[shown].clip(0))
+    notes = [
+        f"Standard errors are clustered, in {count(clusters, 'cluster')}."
+        f" They are {_times(factors)} the classical."
+    ]
+    if clusters < _FEW_CLUSTERS:
+        notes.append(f"With under {_FEW_CLUSTERS} clusters, the intervals may be too narrow.")
+    if len(unseen):
+        notes.append(
+            "A column or level that lies within one cluster cannot have a clustered error."
+        )
+    return Errors(covariance, notes)
+
+
+def _within_one_cluster(problem: Problem, confined: Mask) -> Array:
+    """Directions that move one cluster's rows alone. The fit leaves that cluster no score there."""
+    columns = np.eye(len(confined))
+    for span in problem.schema.spans.values():
+        first = 1 + span.start
+        if not problem.free[
+            first
+        ]:  # Its indicator is what the other levels leave of the intercept.
+            columns[first, first : 1 + span.stop] = -1.0 * problem.free[first : 1 + span.stop]
+            columns[first, 0] = 1
+    is_level = np.arange(len(confined)) > problem.schema.count - len(problem.schema.levels)
+    chosen = np.flatnonzero(confined & (problem.free | is_level))
+    columns = columns[chosen] / problem.magnitude[chosen, None]
+    outputs = problem.loss.outputs
+    return np.asarray(np.kron(np.eye(outputs), columns), np.float64).reshape(
+        -1, outputs, len(confined)
+    )
+
+
+def _times(factors: Array) -> str:
+    """Such as "0.98 to 45 times"."""
+    ends = (factors.min(), factors.max()) if len(factors) else (math.nan,)
+    return " to ".join(dict.fromkeys(number_text(end, 3) for end in ends)) + " times"

@@ -1,169 +1,315 @@
-"""The table of coefficients, for a terminal and for a notebook."""
+"""The table of coefficients, for a terminal, a notebook or a program."""
 
-import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
-from ...base.arrays import Array
-from ...base.messages import count, listed, printable
+from ...base.arrays import Array, Index
+from ...base.checks import number
+from ...base.messages import count, printable, quote
+from ...base.options import setting
 from ...base.tables import html_table, text_table
-from ...data.encoding import open_source
-from ...data.threads import own_threads
+from ...base.uncertainty import number_text, p_text, two_sided_p
 from ...descent.result import Status
-from ...objective.penalty import Penalty
-from ...objective.problem import Problem
-from ...objective.statistics import measure
 from ..fitted import Fit
-from .errors import Errors, count_rows, quality, standard_errors, why_no_errors
+from ..prediction import Predictor, over_table
+from .covariance import Covariance
+from .intervals import Bands
+from .review import Sums
+from .terms import Contrasts, JointTest, joint_test
 
-_LEVEL = 0.95
-# A longer table shows its first rows. The arrays hold them all.
+LEVEL = 0.95
+# A longer table shows only the first levels of each category, and then only its first rows.
 _SHOWN_ROWS = 200
+_SHOWN_LEVELS = 10
 _LABELS = {
     "r_squared": "R²",
     "rmse": "root mean squared error",
     "deviance_explained": "deviance explained",
+    "aic": "AIC",
 }
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """What a summary is made from.
+
+    Attributes:
+        sums: Over the rows that it was given, if any.
+        baseline: The theta of the best constant for those rows.
+        spread: Each matrix column's standard deviation in them.
+        weighted: Whether they had weights, and `frequency` whether those count rows.
+        contradicted: Whether classical errors were asked for, which the rows rule out.
+    """
+
+    fit: Fit
+    predictor: Predictor
+    contrasts: Contrasts
+    n_jobs: int | None
+    covariance: Covariance | None = None
+    sums: Sums | None = None
+    baseline: Array | None = None
+    spread: Array | None = None
+    weighted: bool = False
+    frequency: bool = False
+    contradicted: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
     """Coefficients with their uncertainty, the intercept first.
 
+    Where standard errors would be invalid, all that rests on them is None, and `notes` says why.
+    A term that the rows do not determine has NaN.
+
     Attributes:
-        names: One for each coefficient. With three or more classes, they read "class: name".
-        coef: The coefficients, in the user's units.
-        stderr: Standard errors, or None where they would be invalid. `notes` says why.
-        pvalue: Two-sided p-values, or None.
-        conf_int: A row of lower and upper 95% limits for each coefficient, or None.
-        quality: Measures of fit by name, such as "r_squared" or "deviance_explained".
-        status: How the descent ended.
-        notes: What a encoder of the table should know.
+        title: The kind of model, its target, and the class that it models.
+        quality: Measures of fit by name, such as "r_squared", "dispersion" and "aic".
+        notes: What a reader of the table should know.
     """
 
     title: str
-    names: list[str]
-    coef: Array
-    status: Status
-    ending: str
+    basis: Basis
     notes: list[str]
     quality: dict[str, float] = field(default_factory=dict)
-    stderr: Array | None = None
-    pvalue: Array | None = None
-    conf_int: Array | None = None
 
-    def _cells(self) -> list[list[str]]:
-        columns = {"coefficient": (self.coef, ".6g")}
-        if self.stderr is not None and self.pvalue is not None and self.conf_int is not None:
-            columns |= {"std. error": (self.stderr, ".4g"), "p-value": (self.pvalue, ".2g")}
-            columns |= {
-                "95% from": (self.conf_int[:, 0], ".4g"),
-                "to": (self.conf_int[:, 1], ".4g"),
-            }
+    @property
+    def names(self) -> list[str]:
+        """One for each coefficient. With three or more classes, they read "class: name"."""
+        return self.basis.contrasts.names
+
+    @cached_property
+    def coef(self) -> Array:
+        """The coefficients, in your units."""
+        return np.asarray(self.basis.contrasts.coefficients @ self.basis.predictor.theta.ravel())
+
+    @property
+    def status(self) -> Status:
+        """How the descent ended."""
+        return self.basis.fit.result.status
+
+    @property
+    def ending(self) -> str:
+        """The same as a sentence."""
+        fit = self.basis.fit
+        return f"{self.status} after {count(fit.passes, 'pass')}. {fit.result.message}"
+
+    @property
+    def errors(self) -> str | None:
+        """The kind of standard error that is shown: "classical", "robust" or "clustered"."""
+        return self.basis.covariance.errors if self.basis.covariance else None
+
+    @cached_property
+    def stderr(self) -> Array | None:
+        """The standard errors."""
+        covariance = self.basis.covariance
+        return covariance.stderr(self.basis.contrasts.coefficients) if covariance else None
+
+    @cached_property
+    def pvalue(self) -> Array | None:
+        """Two-sided p-values."""
+        if self.basis.covariance is None or self.stderr is None:
+            return None
+        return two_sided_p(self.coef / self.stderr, self.basis.covariance.freedom)
+
+    @cached_property
+    def conf_int(self) -> Array | None:
+        """A row of lower and upper 95% limits for each coefficient."""
+        return self._limits(self.basis.contrasts.coefficients)
+
+    @cached_property
+    def covariance(self) -> Array | None:
+        """The covariance matrix of `coef`."""
+        if self.basis.covariance is None or self.stderr is None:
+            return None
+        roots = self.basis.covariance.roots_of(self.basis.contrasts.coefficients)
+        roots[np.isnan(self.stderr)] = np.nan
+        return np.asarray(roots @ roots.T)
+
+    @cached_property
+    def effect(self) -> Array:
+        """The coefficients against each category's first level, and against the first class."""
+        return np.asarray(self.basis.contrasts.effects @ self.basis.predictor.theta.ravel())
+
+    @cached_property
+    def effect_conf_int(self) -> Array | None:
+        """The 95% limits of `effect`."""
+        return self._limits(self.basis.contrasts.effects)
+
+    @cached_property
+    def ratio(self) -> Array | None:
+        """The exponential of `effect`, where it is an odds ratio or a rate ratio."""
+        return self._exponential(self.effect)
+
+    @cached_property
+    def ratio_conf_int(self) -> Array | None:
+        """The 95% limits of `ratio`."""
+        return self._exponential(self.effect_conf_int)
+
+    @cached_property
+    def joint(self) -> dict[str, JointTest]:
+        """By category, a test that it has no effect: its `statistic`, `terms` and `pvalue`."""
+        basis, contrasts = self.basis, self.basis.contrasts
+        if basis.covariance is None:
+            return {}
+        tests = {}
+        for name, group in contrasts.groups.items():
+            rows = basis.covariance.observations * basis.fit.shares[group.levels]
+            effects = contrasts.effects[group.terms]
+            tests[name] = joint_test(basis.covariance, effects, basis.predictor.theta, rows)
+        return tests
+
+    def to_frame(self) -> Any:
+        """The whole table as a Polars frame, with a row for each term."""
+        import polars as pl
+
+        columns = {"term": self.names, "coef": self.coef}
+        columns |= {"stderr": self.stderr, "pvalue": self.pvalue}
+        columns |= _two_columns("low", "high", self.conf_int)
+        columns |= {"ratio": self.ratio} | _two_columns(
+            "ratio_low", "ratio_high", self.ratio_conf_int
+        )
+        return pl.DataFrame(
+            {name: values for name, values in columns.items() if values is not None}
+        )
+
+    def intervals(self, X: Any, level: float = LEVEL, weight: float | None = None) -> Any:
+        """Each row's prediction with its intervals, as a Polars frame, or lazily for Dask.
+
+        The columns are `prediction`, `mean_low` and `mean_high`. Under the squared loss, `new_low`
+        and `new_high` bound the row's own target. A classifier gives `probability[class]`,
+        `low[class]` and `high[class]`. A row with an unseen level has NaN for its limits.
+
+        Args:
+            X: New rows, in any form that `predict` takes.
+            level: The chance that an interval holds the truth.
+            weight: The precision of each new row. By default, it is the fitted rows' mean weight.
+        """
+        import polars as pl
+
+        bands = self.bands(level, weight)
+        blank = np.empty((0, len(bands.columns)))
+        values = over_table(bands, X, blank, bands.columns, self.basis.n_jobs)
+        if not isinstance(values, np.ndarray):
+            return values
+        return pl.DataFrame(values, bands.columns, orient="row")
+
+    def bands(self, level: float = LEVEL, weight: float | None = None) -> Bands:
+        basis = self.basis
+        level = number(setting("level"), level, below=1)
+        if basis.covariance is None:
+            raise ValueError(f"Intervals need standard errors. {self.notes[-1]}")
+        weight = basis.covariance.mean_weight if weight is None else number("weight", weight)
+        return Bands(basis.predictor, basis.covariance, level, weight, basis.contrasts.positive)
+
+    def cells(self, terms: Index) -> list[list[str]]:
+        """Some terms as rows of text, under a heading."""
+        heading = ["", "coefficient"]
+        if self.errors:
+            heading += ["std. error", "p-value", "95% from", "to"]
+        if ratio := self.basis.fit.loss.link.ratio:
+            heading += [ratio, "from", "to"] if self.errors else [ratio]
+        return [heading, *(self._row(term) for term in terms.tolist())]
+
+    def joint_cells(self) -> list[list[str]]:
         rows = [
-            [name, *(_cell(values[k], form) for values, form in columns.values())]
-            for k, name in enumerate(self.names[:_SHOWN_ROWS])
+            [name, str(test.terms), number_text(test.statistic), p_text(test.pvalue)]
+            for name, test in self.joint.items()
         ]
-        return [["", *columns], *rows]
+        return [["Tested as a whole", "terms", "F", "p-value"], *rows]
 
-    def _remarks(self) -> list[str]:
-        measures = [
-            f"{value:,} rows" if name == "rows" else f"{_LABELS.get(name, name)} {value:.6g}"
-            for name, value in self.quality.items()
-        ]
-        hidden = len(self.names) - _SHOWN_ROWS
-        lines = [f"... and {count(hidden, 'more coefficient')}"] * (hidden > 0)
-        lines += [", ".join(measures)] * bool(measures)
-        return [printable(line) for line in (*lines, self.ending, *self.notes)]
+    def measures(self) -> str:
+        """`quality` as a line of text."""
+        words = []
+        for name, value in self.quality.items():
+            if name == "rows":
+                words.append(count(int(value), "row"))
+                continue
+            weighted = "weighted " if self.basis.weighted and name != "aic" else ""
+            words.append(
+                f"{weighted}{_LABELS.get(name, name)} {number_text(value, 6) or 'undefined'}"
+            )
+        return ", ".join(words)
 
     def __repr__(self) -> str:
-        table = text_table(self._cells())
-        return "\n".join([printable(self.title), "", table, "", *self._remarks()])
+        tables, remarks = self._shown()
+        blocks = [printable(self.title), *map(text_table, tables), "\n".join(remarks)]
+        return "\n\n".join(blocks)
 
     def _repr_html_(self) -> str:
-        remarks = "".join(f"<p>{escape(line)}</p>" for line in self._remarks())
+        tables, remarks = self._shown()
+        paragraphs = "".join(f"<p>{escape(line)}</p>" for line in remarks)
         # The classes keep MathJax from reading a name with dollar signs as a formula.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b></p>'
-            f"{html_table(self._cells())}{remarks}</div>"
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><b>{escape(printable(self.title))}</b></p>"
+            f"{''.join(map(html_table, tables))}{paragraphs}</div>"
         )
 
+    def _limits(self, contrasts: Any) -> Array | None:
+        covariance = self.basis.covariance
+        if covariance is None:
+            return None
+        values = contrasts @ self.basis.predictor.theta.ravel()
+        margin = covariance.quantile(LEVEL) * covariance.stderr(contrasts)
+        return np.column_stack([values - margin, values + margin])
 
-def _cell(value: float, form: str) -> str:
-    return "" if math.isnan(value) else format(value + 0.0, form)
+    def _exponential(self, effects: Array | None) -> Array | None:
+        if effects is None or not self.basis.fit.loss.link.ratio:
+            return None
+        with np.errstate(over="ignore"):
+            ratios = np.exp(effects)
+        ratios[self.basis.contrasts.places == 0] = np.nan  # An intercept is no ratio.
+        return ratios
+
+    def _row(self, term: int) -> list[str]:
+        coef = self.coef[term]
+        if self.stderr is None or self.pvalue is None or self.conf_int is None:
+            return [self.names[term], number_text(coef, 6), *self._ratio_cells(term)]
+        low, high = self.conf_int[term]
+        margin = (high - low) / 2
+        return [
+            self.names[term],
+            number_text(coef, 6, margin),
+            number_text(self.stderr[term]) or "undetermined",
+            p_text(self.pvalue[term]),
+            number_text(low, 4, margin),
+            number_text(high, 4, margin),
+            *self._ratio_cells(term),
+        ]
+
+    def _ratio_cells(self, term: int) -> list[str]:
+        if self.ratio is None:
+            return []
+        ratio = self.ratio[term]
+        if self.ratio_conf_int is None:
+            return [number_text(ratio, 4, abs(ratio - 1))]
+        low, high = self.ratio_conf_int[term]
+        margin = float(ratio) - float(low)
+        return [number_text(value, 4, margin) for value in (ratio, low, high)]
+
+    def _shown(self) -> tuple[list[list[list[str]]], list[str]]:
+        """The tables, shortened if they are long, and the lines below them."""
+        contrasts = self.basis.contrasts
+        shown = np.ones(len(self.names), bool)
+        cuts = []
+        for name, group in contrasts.groups.items() if len(shown) > _SHOWN_ROWS else ():
+            later = np.unique(contrasts.places[group.terms])[_SHOWN_LEVELS:]
+            if len(later):
+                shown[np.isin(contrasts.places, later)] = False
+                cuts.append(f"{count(len(later), 'more level')} of {quote(name)}")
+        terms = np.flatnonzero(shown)
+        if len(terms) > _SHOWN_ROWS:
+            cuts.append(count(len(terms) - _SHOWN_ROWS, "more coefficient"))
+        tables = [self.cells(terms[:_SHOWN_ROWS])]
+        if self.joint:
+            tables.append(self.joint_cells())
+        lines = [f"Not shown: {', '.join(cuts)}." if cuts else "", self.measures(), self.ending]
+        return tables, [printable(line) for line in (*lines, *self.notes) if line]
 
 
-def summarise(
-    fit: Fit, user: Array, owner: str, data: tuple[Any, Any, Any] | None, n_jobs: int | None
-) -> Summary:
-    """`user` is the whole theta in the user's units, and `data` is X, y and the weights."""
-    result, notes, measures = fit.result, _notes(fit), {}
-    errors: Errors | str | None = why_no_errors(fit)
-    if data is None:
-        errors = errors or "they need the rows, as in summary(X, y)"
-    else:
-        with own_threads(n_jobs) as threads:
-            source, _ = open_source(fit.encoder(owner), *data, threads)
-            statistics = measure(source, fit.loss, fit.schema)
-            problem = Problem.of(source, fit.loss, fit.terms, fit.schema, statistics)
-            problem = replace(problem, penalty=Penalty(*np.zeros((2, len(problem.free)))))
-            point = problem.evaluate(problem.from_user(user))
-            counts = count_rows(problem, point.theta)
-            measures = quality(problem, point, counts)
-            errors = errors or standard_errors(fit, problem, point, counts)
-        if constant := fit.schema.labels(
-            fit.listing.columns[~problem.free[1 + fit.listing.columns]]
-        ):
-            notes.append(f"Constant in these rows, so without an effect: {listed(constant)}.")
-        if counts.fractional and isinstance(errors, Errors):
-            notes.append("Weights are not whole numbers, so they are read as each row's precision.")
-    shown = fit.listing.shown[0 if fit.terms.fit_intercept else 1 :]
-    names = np.reshape(np.array(result.names, object), (len(user), -1))[:, -len(shown) :]
-    contrasts = len(user) > 1 and not fit.alpha
-
-    def reported(theta: Array) -> Array:
-        theta = theta[..., 1:, :] - theta[..., :1, :] if contrasts else theta
-        return theta[..., shown].reshape(*theta.shape[:-2], theta.shape[-2] * len(shown))
-
-    if contrasts and fit.classes is not None:
-        notes.append(f"Each class is compared with the first, {fit.classes.tolist()[0]!r}.")
-    coef, uncertainty = reported(user), {}
-    if isinstance(errors, Errors):
-        stderr = np.linalg.norm(reported(errors.roots), axis=0)
-        stderr[stderr == 0] = np.nan  # A coefficient that was not fitted.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            pvalue = 2 * stdtr(errors.freedom, -np.abs(coef / stderr))
-        margin = stdtrit(errors.freedom, (1 + _LEVEL) / 2) * stderr
-        limits = np.column_stack([coef - margin, coef + margin])
-        uncertainty = {"stderr": stderr, "pvalue": pvalue, "conf_int": limits}
-    else:
-        notes.append(f"No standard errors: {errors}.")
-    ending = f"{result.status} after {count(fit.passes, 'pass')}. {result.message}"
-    listing = names[int(contrasts) :].ravel().tolist()
-    return Summary(
-        _title(fit), listing, coef, result.status, ending, notes, measures, **uncertainty
-    )
-
-
-def _title(fit: Fit) -> str:
-    return f"{fit.loss.title} regression" + (f" of {fit.target}" if fit.target else "")
-
-
-def _notes(fit: Fit) -> list[str]:
-    terms, schema, notes = fit.terms, fit.schema, []
-    if fit.alpha:
-        units = "standardised coefficients" if terms.standardize else "the coefficients as they are"
-        notes.append(f"Penalty: alpha {fit.alpha:.4g} and l1_ratio {terms.l1_ratio:g}, on {units}.")
-    if fit.loss.robust:
-        notes.append(f"Residuals beyond {fit.loss.delta:.6g} count in proportion, not squared.")
-    if terms.offset is not None:
-        notes.append(
-            f"{schema.labels(np.array([terms.offset]))[0]!r} is an offset: its coefficient is 1."
-        )
-    if dropped := terms.dropped(schema):
-        notes.append(f"Other levels are compared with {listed(schema.labels(np.array(dropped)))}.")
-    return notes
+def _two_columns(low: str, high: str, limits: Array | None) -> dict[str, Array]:
+    return {} if limits is None else {low: limits[:, 0], high: limits[:, 1]}

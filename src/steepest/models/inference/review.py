@@ -1,0 +1,149 @@
+"""One more look at the rows: how well a fit does on them, beside the best constant."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ...base.arrays import Array
+from ...data.source import Source
+from ...descent.loop import Loop
+from ...objective.influence import Counting
+from ...objective.losses import Loss, Squared
+from ...objective.problem import Point, Problem
+from ...objective.statistics import Statistics, measure
+from ...solver.method import Method, random_source
+from ...solver.run import Plan
+from ...solver.solve import solve
+from ..fitted import Fit
+from .scores import Scores
+
+# Rows are the fit's own if they have its loss to this many digits, which allows for rounding.
+_SAME_LOSS = 1e-11
+_BASELINE_LOOP = Loop(100, 1e-12)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Over the rows that have weight. Those of two sets of rows add up.
+
+    Attributes:
+        observations: The rows, or their copies if weights are frequencies.
+        pearson: The weighted squares of the residuals over their variances. Huber's are clipped.
+        information: The weighted expected curvature, which says how well the rows fix a predictor.
+        inside: The weight of the rows within Huber's delta.
+    """
+
+    model: Scores
+    baseline: Scores
+    rows: int
+    observations: float
+    pearson: float
+    information: float
+    inside: float
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Review:
+    """A fit on some rows.
+
+    Attributes:
+        problem: Those rows and the fit's loss, without a penalty.
+        baseline: The theta of the best constant with the same offset, in the user's units.
+    """
+
+    problem: Problem
+    point: Point
+    counting: Counting
+    baseline: Array
+    sums: Sums
+
+    def quality(self) -> dict[str, float]:
+        loss, sums = self.problem.loss, self.sums
+        found: dict[str, float] = {"rows": sums.rows}
+        if loss.link.has_units:
+            return found | {
+                "r_squared": sums.model.r_squared,
+                "rmse": sums.model.means(loss)["rmse"],
+            }
+        found["deviance_explained"] = sums.model.explained(sums.baseline)
+        found["deviance"] = sums.model.deviance
+        return found | {"accuracy": sums.model.accuracy} if loss.classifies else found
+
+
+def review(fit: Fit, user: Array, source: Source, counting: Counting) -> Review:
+    """`user` is the whole theta in the user's units."""
+    found = _on_the_same_rows(fit, user, source)
+    problem, point = found or _evaluated(fit, user, source, measure(source, fit.loss, fit.schema))
+    baseline = _best_constant(fit, problem)
+    vectors = np.vstack([point.theta, problem.from_user(baseline)])
+    sums = problem.over_rows(vectors, partial(_sums, fit.loss, counting))
+    return Review(problem, point, counting, baseline, sums)
+
+
+def _problem(fit: Fit, source: Source, statistics: Statistics) -> Problem:
+    problem = Problem.of(source, fit.loss, fit.terms, fit.schema, statistics)
+    none = np.zeros(len(problem.free))
+    return replace(problem, penalty=replace(problem.penalty, l1=none, l2=none))
+
+
+def _evaluated(
+    fit: Fit, user: Array, source: Source, statistics: Statistics
+) -> tuple[Problem, Point]:
+    problem = _problem(fit, source, statistics)
+    return problem, problem.evaluate(problem.from_user(user))
+
+
+def _on_the_same_rows(fit: Fit, user: Array, source: Source) -> tuple[Problem, Point] | None:
+    """Spare the pass that measures the columns, if the rows prove to be those that were fitted.
+
+    A bad value changes the loss or spoils the gradient, and so is left for `measure` to refuse.
+    """
+    if fit.stream is None or fit.stream.statistics.rows != source.rows:
+        return None
+    problem = _problem(fit, source, fit.stream.statistics)
+    theta, loss, gradient = problem.summed_loss(problem.from_user(user))
+    same_loss = loss > 0 and math.isclose(loss, fit.stream.past.point.loss, rel_tol=_SAME_LOSS)
+    # A column that was constant has no coefficient, so only its slope can show a change.
+    if not (same_loss and np.isfinite(gradient).all()) or gradient[:, problem.spread == 0].any():
+        return None
+    return problem, Point(theta, loss / problem.weight, gradient * problem.free / problem.weight)
+
+
+def _best_constant(fit: Fit, problem: Problem) -> Array:
+    """It has an intercept even if the model has none. Huber's is the mean, as R² has it."""
+    loss = Squared() if fit.loss.robust else fit.loss
+    terms = replace(fit.terms, alpha=0.0, fit_intercept=True)
+    blank = Problem.of(problem.source, loss, terms, fit.schema, problem.statistics)
+    if terms.offset is None or loss.quadratic:  # A centred offset does not move a mean.
+        return blank.to_user(blank.constant)
+    blank = replace(blank, free=np.arange(len(blank.free)) == 0)
+    plan = Plan(_BASELINE_LOOP, Method(), random_source(0), np.zeros(1, np.intp), ["intercept"])
+    solution = solve(blank, plan)
+    return solution.problem.to_user(solution.point.theta)
+
+
+def _sums(loss: Loss, counting: Counting, predictors: Array, y: Array, w: Array) -> Sums:
+    eta, constant = np.hsplit(predictors, 2)
+    slopes = eta.copy()
+    loss.slopes(slopes, y, np.ones(len(y)))
+    expected = loss.diagonal(expected_curvature(loss, eta, y)).mean(axis=1)
+    squares = np.divide(slopes[:, 0] ** 2, expected, out=np.zeros(len(y)), where=expected > 0)
+    return Sums(
+        model=Scores.of(loss, eta, y, w),
+        baseline=Scores.of(loss, constant, y, w),
+        rows=len(y),
+        observations=float(counting.copies(y, w).sum()),
+        pearson=float(w @ squares),
+        information=float(w @ expected),
+        inside=float(w @ (np.abs(eta[:, 0] - y) <= loss.delta)),
+    )
+
+
+def expected_curvature(loss: Loss, eta: Array, y: Array) -> Array:
+    """Fisher's information: the curvature of a row whose target is at its mean."""
+    return loss.curvature(eta, loss.mean(eta)[:, 0] if loss.curvature_depends_on_y else y)

@@ -1,0 +1,192 @@
+"""The report's panels. On the page they hold no names, so the browser's fonts set those."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from rich.text import Text
+
+from ...base.arrays import Array
+from ...base.messages import printable
+from ...models.inference.examination import Examination
+from ...models.inference.importance import dispersion
+from ...models.inference.summary import Summary
+from ..loss import plot_loss
+from ..saving import check_figure_path, save_figure
+from ..style import BLUE, COLOURS, INK, MUTED, dress, literal, new_figure
+
+_BINS = 10
+_FEWEST_IN_BIN = 15  # With fewer rows, a bin's mean is mostly noise.
+_CLASS_COLOURS = tuple(dict.fromkeys(COLOURS.values()))
+_PANEL_INCHES = 4.2, 3.4  # Small, so that its text is still legible at the width of a phone.
+_LEGEND_CELLS = 60
+_DPI = 150
+# Predictions that differ by more than this factor need a logarithmic axis.
+_WIDE = 30
+
+
+class Panel(NamedTuple):
+    """`caption` says how to read it. `classes` gives the colour of each class that it draws."""
+
+    draw: Callable[[Axes], object]
+    caption: str
+    classes: dict[int, str]
+
+
+def panels(summary: Summary, found: Examination) -> list[Panel]:
+    """Those that suit the model, and last the descent."""
+    fit = summary.basis.fit
+    rows = "held-out rows" if found.held_out else "fitted rows"
+    descent = Panel(
+        lambda ax: plot_loss(fit.result, ax=ax),
+        "The loss that the fit minimises, at each step of the descent.",
+        {},
+    )
+    groups = "The rows are sorted by their prediction, and cut into groups of equal size."
+    if fit.classes is None:
+        residuals = Panel(
+            partial(_residuals, summary, found, rows),
+            "Each dot is a row's error, in units of the spread that the model expects there. If"
+            " it is right, they form an even band, with about 19 in 20 between the dotted lines.",
+            {},
+        )
+        caption = f"{groups} On the dashed line, a group's average is what was predicted."
+        return [
+            residuals,
+            Panel(partial(_calibration, found, {0: BLUE}, rows), caption, {}),
+            descent,
+        ]
+    commonest = np.sort(np.argsort(-found.classes[0], kind="stable")[: len(_CLASS_COLOURS)])
+    drawn = [summary.basis.contrasts.positive] if len(fit.classes) == 2 else commonest.tolist()
+    colours = dict(zip(drawn, _CLASS_COLOURS, strict=False))
+    caption = f"{groups} On the dashed line, a class occurs as often as the model says."
+    return [Panel(partial(_calibration, found, colours, rows), caption, colours), descent]
+
+
+def _residuals(summary: Summary, found: Examination, rows: str, ax: Axes) -> None:
+    """Pearson's. A dispersion that the model claims to know is not estimated away."""
+    basis, loss = summary.basis, summary.basis.fit.loss
+    actual, mean, weights = found.sample
+    scale = 1.0 if loss.known_dispersion else dispersion(summary) or 1.0
+    variance = scale * loss.variance(mean[:, 0]) / (1 if basis.frequency else weights)
+    with np.errstate(all="ignore"):
+        residuals = (actual - mean)[:, 0] / np.sqrt(variance)
+    ax.axhline(0, color=MUTED, linewidth=1)
+    for limit in (-2, 2):
+        ax.axhline(limit, color=MUTED, linewidth=1, linestyle=":")
+    faint = float(np.clip(20 / np.sqrt(len(mean) + 1), 0.08, 0.8))
+    ax.scatter(mean[:, 0], residuals, 12, BLUE, alpha=faint, lw=0, rasterized=True)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    if loss.link.multiplicative and len(mean) and 0 < _WIDE * mean.min() < mean.max():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(numticks=5))
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    dress(ax, f"Residuals on {rows}", "predicted", "scaled residual")
+
+
+def _calibration(found: Examination, colours: dict[int, str], rows: str, ax: Axes) -> None:
+    actual, mean, weights = found.sample
+    for k, colour in colours.items():
+        ax.plot(*_binned(mean[:, k], actual[:, k], weights), "o-", color=colour, markersize=5)
+    ends = [*ax.get_xlim(), *ax.get_ylim()]
+    limits = min(ends), max(ends)
+    ax.plot(limits, limits, color=MUTED, linewidth=1, linestyle="--", zorder=1)
+    ax.set(xlim=limits, ylim=limits)
+    ax.locator_params(nbins=5)
+    if found.classes.size:
+        dress(ax, f"Calibration on {rows}", "predicted probability", "share that was so")
+    else:
+        dress(ax, f"Calibration on {rows}", "mean prediction", "mean actual value")
+
+
+def _binned(said: Array, actual: Array, weights: Array) -> tuple[Array, Array]:
+    """Mean predictions and outcomes in bins of equal count. Equal predictions share a bin."""
+    bins = int(np.clip(len(said) // _FEWEST_IN_BIN, 2, _BINS))
+    member = np.searchsorted(np.sort(said), said) * bins // max(len(said), 1)
+    totals = np.array([np.bincount(member, weights * values) for values in (1, said, actual)])
+    weight, said_total, actual_total = totals[:, totals[0] > 0]
+    return said_total / weight, actual_total / weight
+
+
+@contextmanager
+def _real_text() -> Iterator[None]:
+    """SVG then holds text and no outlines, so its viewer finds the glyphs that we may lack."""
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "steepest"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from", UserWarning)
+        yield
+
+
+def inline_svg(panel: Panel) -> str:
+    """A panel as an element of a page."""
+    figure, text = new_figure(*_PANEL_INCHES), io.StringIO()
+    panel.draw(figure.subplots())
+    with _real_text():
+        nothing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", dpi=_DPI, metadata=nothing)
+    svg = text.getvalue()
+    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :])
+
+
+def fit_figure(summary: Summary, found: Examination, any_glyph: bool = False) -> Figure:
+    """The panels side by side. `any_glyph` says that the viewer's fonts will set the text."""
+    shown = panels(summary, found)
+    classes = shown[0].classes
+    width, height = _PANEL_INCHES
+    figure = new_figure(1.2 * width * len(shown), 1.2 * height + 0.25 * len(classes))
+    for panel, ax in zip(shown, figure.subplots(1, len(shown)), strict=True):
+        panel.draw(ax)
+    if classes:
+        labels = [_label(summary, k) for k in classes]
+        lines = figure.axes[0].lines[: len(classes)]
+        legend = figure.legend(
+            lines, labels, loc="outside lower center", frameon=False, labelcolor=INK
+        )
+        for k, text in zip(classes, legend.get_texts(), strict=True):
+            if families := _families(text.get_text()):
+                text.set_fontfamily(families)
+            elif not any_glyph:
+                text.set_text(f"class {k + 1} in sorted order (no font here can write its name)")
+    return figure
+
+
+def _label(summary: Summary, k: int) -> str:
+    assert summary.basis.fit.classes is not None
+    text = Text(f"class {k + 1}: {printable(str(summary.basis.fit.classes[k]))}")
+    text.truncate(_LEGEND_CELLS, overflow="ellipsis")
+    return literal(text.plain)
+
+
+def _families(text: str) -> list[str]:
+    """The usual font and any others that it takes to write a text, or none if none can."""
+    usual = font_manager.findfont(font_manager.FontProperties())
+    lacking = set(map(ord, text)) - font_manager.get_font(usual).get_charmap().keys()
+    families = list(matplotlib.rcParams["font.family"])
+    for font in font_manager.fontManager.ttflist:
+        if not lacking:
+            break
+        # Matplotlib's font of last resort has a box for every character.
+        if font.name.startswith("Last Resort") or not Path(font.fname).exists():
+            continue
+        if has := lacking & font_manager.get_font(font.fname).get_charmap().keys():
+            families.append(font.name)
+            lacking -= has
+    return [] if lacking else families
+
+
+def save_plot(summary: Summary, found: Examination, path: Path) -> None:
+    is_svg = check_figure_path(path) == "svg"
+    with _real_text() if is_svg else nullcontext():
+        save_figure(fit_figure(summary, found, is_svg), path)

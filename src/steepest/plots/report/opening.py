@@ -1,0 +1,125 @@
+"""The plain sentences with which a report opens."""
+
+from ...base.messages import quote
+from ...base.uncertainty import number_text
+from ...descent.result import Status
+from ...models.inference.examination import Examination
+from ...models.inference.importance import Importance, may_be_chance
+from ...models.inference.summary import Summary
+
+_NAMED_COLUMNS = 6
+_LEADING_COLUMNS = 3
+_ON_ERRORS = {
+    "classical": "The ranges beside its effects can be taken as they stand.",
+    "robust": "The ranges beside its effects allow for rows that scatter more than others do.",
+    "clustered": "The ranges beside its effects allow for rows of one cluster being alike.",
+    None: "Its effects come without ranges; the notes under the coefficients say why.",
+}
+
+
+def warning(summary: Summary) -> str | None:
+    """Why none of the numbers should be relied on, if that is so."""
+    if summary.status is Status.UNBOUNDED:
+        return (
+            "Do not rely on this model: it has no finite optimum. Some columns decide the outcome"
+            " of some rows without exception, so their effects would grow for ever."
+        )
+    if summary.status is not Status.CONVERGED:
+        return (
+            "Do not rely on this model: the fit did not converge. It stopped before it found the"
+            " best coefficients, so every figure below may be wrong."
+        )
+    return None
+
+
+def sentences(
+    summary: Summary, found: Examination, columns: list[Importance], target: str, leak: list[str]
+) -> list[str]:
+    """What was predicted, whether to trust it, how good it is, and which columns matter."""
+    lines = [_subject(summary, columns, target)]
+    if summary.status is Status.CONVERGED:
+        lines.append(f"The fit converged to the best coefficients. {_on_errors(summary)}")
+    if leak:
+        lines.append(
+            f"But the target follows exactly from {_joined(leak)}, so its scores mean nothing"
+            " unless new rows will have that too."
+        )
+    lines.append(_against_guessing(summary, found))
+    if summary.status is Status.CONVERGED:
+        lines.append(_leaders(columns))
+    return lines
+
+
+def guess(summary: Summary) -> str:
+    """The baseline, in words."""
+    fit = summary.basis.fit
+    if fit.classes is not None:
+        return "guessing from how common each class is"
+    return "guessing the average" if fit.terms.offset is None else "guessing from the offset alone"
+
+
+def percent(share: float) -> str:
+    """It is never rounded to all or nothing."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def _joined(names: list[str], most: int = _NAMED_COLUMNS) -> str:
+    words = [quote(name) for name in names]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} other columns"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _subject(summary: Summary, columns: list[Importance], target: str) -> str:
+    classes, what = summary.basis.fit.classes, quote(target)
+    if classes is not None and len(classes) == 2:
+        modelled = classes.tolist()[summary.basis.contrasts.positive]
+        what = f"the chance that {what} is {quote(modelled)}"
+    elif classes is not None:
+        what = f"which of {len(classes):,} classes {what} is,"
+    names = _joined([column.name for column in columns])
+    return f"This model predicts {what} from {names or 'its offset alone'}."
+
+
+def _on_errors(summary: Summary) -> str:
+    if summary.basis.contradicted:
+        return "The ranges beside its effects are not to be trusted: the rows contradict them."
+    return _ON_ERRORS[summary.errors]
+
+
+def _against_guessing(summary: Summary, found: Examination) -> str:
+    loss, model, baseline = summary.basis.fit.loss, found.model, found.baseline
+    rows = "On rows that it had not seen" if found.held_out else "On the rows that it was fitted to"
+    gain = model.explained(baseline)
+    if loss.link.has_units:
+        gain = 1 - model.squares / baseline.squares if baseline.squares else 0.0
+    if not gain > 0:
+        return f"{rows}, it does no better than {guess(summary)}."
+    if may_be_chance(summary):
+        return f"It does no better than {guess(summary)}, beyond what luck would explain."
+    if loss.link.has_units:
+        ours, theirs = (number_text(scores.means(loss)["rmse"], 3) for scores in (model, baseline))
+        return (
+            f"{rows}, it is typically off by {ours}, against {theirs} for {guess(summary)}."
+            f" It explains {percent(gain)} of the variation."
+        )
+    if loss.classifies:
+        return (
+            f"{rows}, it picks the right class for {percent(model.accuracy)}, against"
+            f" {percent(baseline.accuracy)} for always picking the commonest. Its probabilities"
+            f" remove {percent(gain)} of the error of {guess(summary)}."
+        )
+    return f"{rows}, it removes {percent(gain)} of the error of {guess(summary)}."
+
+
+def _leaders(columns: list[Importance]) -> str:
+    names = [column.name for column in columns if column.stands_out][:_LEADING_COLUMNS]
+    if not names:
+        return "No single column has an effect that stands out from chance."
+    if len(names) == 1:
+        return f"The column that matters most is {quote(names[0])}."
+    return f"The columns that matter most are {_joined(names)}, in that order."

@@ -47,7 +47,7 @@ def run(quick: bool = False) -> list[dict]:
         "a rate, on the named surfaces": (surfaces, rate),
         "a rate, with all 7 rules racing": (racing, rate),
         "the momentum, with all 7 rules racing": (racing, ("#momentum", 0.3)),
-        "the most steps, with all 7 rules racing": (racing, ("#steps", 150)),
+        "the most steps, with all 7 rules racing": (racing, ("#steps", 120)),
         "a rate, with three variants fitting a line": ([{"view": "line"}], rate),
     }
     code = "from steepest.cli.app import main; main()"

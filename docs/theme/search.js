@@ -1,5 +1,6 @@
 // The search reads a leading dash as "without this word", and so would never find --holdout.
-document.querySelector("[data-md-component=search-query]")?.addEventListener("input", ({ target }) => {
-  const plain = target.value.replace(/(^|\s)--(?=\w)/g, "$1");
-  if (plain !== target.value) target.value = plain;
+const searchBox = document.querySelector("[data-md-component=search-query]");
+searchBox.addEventListener("input", () => {
+  const plain = searchBox.value.replace(/(^|\s)--(?=\w)/g, "$1");
+  if (plain !== searchBox.value) searchBox.value = plain;
 });

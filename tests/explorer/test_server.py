@@ -123,7 +123,7 @@ def test_the_view_opens_around_a_far_start():
 
 
 def test_a_name_that_may_be_a_product_gets_a_hint():
-    assert "write a*b" in ask(f="x^2 + 3ab", rules="none")["note"]
+    assert "'ab' is read as one variable" in ask(f="x^2 + 3ab", rules="none")["note"]
 
 
 def test_variants_fit_the_line():

@@ -22,7 +22,7 @@ class Typed(NamedTuple):
         """A word on any variable whose name may have been meant as a product."""
         words = [name for name in self.formula.variables if len(name) > 1 and name.isalpha()]
         return " ".join(
-            f"{quote(word)} is read as one variable. For a product, write {'*'.join(word)}."
+            f"{quote(word)} is read as one variable. For a product, put * between its letters."
             for word in words
         )
 

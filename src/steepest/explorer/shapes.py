@@ -63,7 +63,7 @@ def run_shape(result: GradientDescentResult, gradients: Array, pulls: Array) -> 
             detail = f"A fixed rate keeps it moving. {detail}".strip()
     elif outlook and outlook.regime is Regime.DIVERGING:
         detail = "The rate is too large: each step overshoots by more than the last."
-    elif not result.converged:
+    elif result.status not in (Status.CONVERGED, Status.MAX_ITER):
         detail = result.message.split(". ")[0].removesuffix(".") + "."
     return {
         "status": result.status,

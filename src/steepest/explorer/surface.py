@@ -11,7 +11,7 @@ from ..base.checks import one_of
 from ..base.messages import count
 from ..calculus.formula import Formula
 from ..descent.result import GradientDescentResult, Regime, Status, Step
-from ..descent.rules import METHODS, RULES, Method, Momentum, Nesterov, Rule, Stepper
+from ..descent.rules import METHODS, RULES, Method, Momentum, Nesterov, Rule
 from ..functions.surfaces import SURFACES, Surface, find_surface
 from ..plots.landscape import Landscape
 from ..plots.style import COLOURS, TITLES, VARIANTS
@@ -124,11 +124,10 @@ def run(question: Question) -> dict[str, Any]:
     if isinstance(method, Rule) and rate:
         moves = -rate * _without_velocity(method, gradients[:-1])
     shape = run_shape(result, gradients, downhill(moves, gradients))
-    return (
-        shape
-        | {"name": name, "rate": rate, "rest": "what the rule remembers"}
-        | _closer_look(trials, result)
-    )
+    rest = "what the rule remembers"
+    if isinstance(method, Rule) and method.normalised:
+        rest += ", and its own scale for each variable"
+    return shape | {"name": name, "rate": rate, "rest": rest} | _closer_look(trials, result)
 
 
 def _closer_look(trials: Trials, result: GradientDescentResult) -> dict[str, str]:
@@ -139,16 +138,19 @@ def _closer_look(trials: Trials, result: GradientDescentResult) -> dict[str, str
     outlook = result.outlook
     adrift = outlook and outlook.regime is Regime.SLOW and outlook.steps_to_go is None
     if adrift and not trials.ahead(result).has_minimum:
-        return {"ending": f"Still falling after {steps}", "detail": "There is no minimum ahead."}
+        return {
+            "ending": f"Still falling after {steps}",
+            "detail": "A search finds no minimum ahead.",
+        }
     return {}
 
 
 def _without_velocity(rule: Rule, gradients: Array) -> Array:
     """The direction that a rule would take at each step, had it forgotten where it was going."""
-    stepper, directions = Stepper(rule, gradients.shape[1:]), np.empty_like(gradients)
-    for i, gradient in enumerate(gradients):
-        stepper.a = np.zeros_like(gradient)
-        directions[i] = -stepper.move(np.zeros_like(gradient), gradient, 1.0)
+    settings, sizes, directions = rule.settings, 0.0, np.empty_like(gradients)
+    with np.errstate(all="ignore"):
+        for i, gradient in enumerate(gradients):
+            directions[i], _, sizes = rule.update(gradient, 0.0, sizes, i + 1, settings)
     return directions
 
 

@@ -16,7 +16,7 @@ class Surface:
     ranges: tuple[tuple[float, float], ...]
     rules: tuple[str, ...] = ("gd", "momentum")
     momentum: float = 0.7
-    steps: int = 200
+    steps: int = 120
 
 
 SURFACES: dict[str, Surface] = {

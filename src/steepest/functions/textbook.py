@@ -139,7 +139,8 @@ def _settling(examiner: Examiner, before: Evaluation, point: Evaluation) -> bool
     if not math.isfinite(point.value):
         return False
     move: Array = point.x - before.x
-    gradient = point.gradient * examiner.objective.free(point)
+    objective = examiner.objective
+    gradient = point.gradient * objective.free(point) if objective.bounded else point.gradient
     if not (gradient.any() and move.any()):
         return True
     with np.errstate(all="ignore"):

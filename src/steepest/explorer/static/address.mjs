@@ -2,7 +2,7 @@
 
 // Browsers refuse a page that rewrites its address at the pace of a drag.
 const WRITING_MS = 300;
-// Changes to the same fields are one gesture, and one entry in the history, until a pause this long.
+// Changes to the same fields are one entry in the history, until there is a pause this long.
 const GESTURE_MS = 800;
 let unwritten, timer, gesture;
 let changedAt = 0;

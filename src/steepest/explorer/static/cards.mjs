@@ -47,9 +47,10 @@ export class Card {
   showRun(run, at, axes, lossName) {
     const now = entry(run, at);
     const ended = now === lastStep(run);
-    const point = run.points[now].map((value, i) => `${axes[i].split(" ")[0]} = ${numberText(value)}`);
+    const names = axes.map((axis) => axis.split(" ")[0]);
+    const point = run.points[now].map((value, i) => unbroken(`${names[i]} = ${numberText(value)}`));
     const slope = `∇f = (${run.gradients[now].map((value) => numberText(value, 3)).join(", ")})`;
-    const extra = run.rows ? `${run.rows[now].toLocaleString("en")} rows read` : slope;
+    const extra = run.rows ? `rows read: ${run.rows[now].toLocaleString("en")}` : slope;
     const loss = `${lossName} = ${numberText(run.losses[now])}`;
     this.item.className = ended ? run.status : "";
     this.part("ending").textContent = ended ? run.ending : `Step ${now} of ${lastStep(run)}`;

@@ -3,6 +3,7 @@
 const MARGIN = { left: 62, right: 16, top: 8, bottom: 42 };
 // Browsers drop a line whose end is much further off the screen than this.
 export const FURTHEST = 1e5;
+const UNSEEN = 0.7; // Pixels.
 
 /** Add an SVG element. Text is only ever set as text. */
 export function add(parent, tag, attributes = {}, text = "") {
@@ -66,12 +67,10 @@ export class Chart {
 
   toScreen([x, y]) {
     const [[left, right], [bottom, top]] = this.frame;
-    const spot = [
-      (this.width * (x - left)) / (right - left),
-      (this.height * (top - y)) / (top - bottom),
-    ];
-    const excess = Math.max(1, ...spot.map((value) => Math.abs(value) / FURTHEST));
-    return spot.map((value) => Math.round((value / excess) * 100) / 100 || 0);
+    const across = (this.width * (x - left)) / (right - left);
+    const down = (this.height * (top - y)) / (top - bottom);
+    const excess = Math.max(1, Math.abs(across) / FURTHEST, Math.abs(down) / FURTHEST);
+    return [across, down].map((value) => Math.round((value / excess) * 100) / 100 || 0);
   }
 
   /** The point under the pointer, kept inside the frame and rounded to about a pixel. */
@@ -87,7 +86,7 @@ export class Chart {
     return Number((Math.round(Math.min(Math.max(value, low), high) / unit) * unit).toPrecision(15));
   }
 
-  /** Put an element over a point, or over the nearest place on the frame if that is out of sight. */
+  /** Put an element over a point, or on the frame beside it if that is out of sight. */
   place(element, point) {
     const within = this.frame.map(([low, high], i) => Math.min(Math.max(point[i], low), high));
     const [x, y] = this.toScreen(within);
@@ -101,11 +100,15 @@ export class Chart {
 
   /** Join points, with a break wherever one is undefined. */
   line(layer, points, attributes) {
-    const defined = (point) => point && !point.includes(null);
-    const moves = points.map((point, i) =>
-      defined(point) ? (defined(points[i - 1]) ? "L" : "M") + this.toScreen(point) : "",
-    );
-    return add(layer, "path", { d: moves.join(""), ...attributes });
+    let [d, pen] = ["", null];
+    for (const point of points) {
+      const spot = point.includes(null) ? null : this.toScreen(point);
+      // A settled run has hundreds of steps too short to see, which would be slow to paint.
+      if (spot && pen && Math.hypot(spot[0] - pen[0], spot[1] - pen[1]) < UNSEEN) continue;
+      if (spot) d += (pen ? "L" : "M") + spot;
+      pen = spot;
+    }
+    return add(layer, "path", { d, ...attributes });
   }
 
   /** Many dots as one element, which is quicker to draw. */

@@ -18,7 +18,7 @@ const menu = await ask("menu");
 const racers = Object.fromEntries(menu.racers.map((racer) => [racer.name, racer]));
 const session = new Session(showControls, draw);
 let map, playing;
-let otherView = {}; // What was asked in the view that is not open.
+const leftBehind = {}; // What was asked in each view when it was last left.
 let retyping = false; // Whether the formula is being replaced, and not edited.
 
 // What is in force
@@ -43,7 +43,8 @@ function inForce(name) {
 }
 
 /** Whether the picture is of the function that is asked for. */
-const isCurrent = () => session.shown?.view === session.view && session.shown.asked.f === session.asked.f;
+const isCurrent = () =>
+  session.shown?.view === session.view && session.shown.asked.f === session.asked.f;
 
 /** The server's choices as fields, so that they stay as they are while another one changes. */
 function held(...names) {
@@ -130,7 +131,7 @@ function draw() {
     cards.find((card) => card.name === run.name).showRun(run, at, ground.axes, lossName);
   byId("note").textContent = note;
   byId("parts-key").hidden = at === null || !runs.length;
-  byId("rest-name").textContent = runs[0]?.rest;
+  byId("rest-name").textContent = (single ?? runs.at(-1))?.rest;
 }
 
 // Changing it
@@ -187,14 +188,13 @@ for (const view of ["function", "line"]) {
   on(`view-${view}`, "click", () => {
     if (view === session.view) return;
     pause();
-    const restored = { ...cleared(), ...otherView, view };
-    otherView = session.asked;
-    session.change(restored, { gesture: view });
+    leftBehind[session.view] = session.asked;
+    session.change({ ...cleared(), ...leftBehind[view], view }, { gesture: view });
   });
 }
 on("surface", "change", ({ target: { value: f } }) => {
   pause();
-  const afresh = cleared((field) => isRate(field) || ["start", "box", "at"].includes(field));
+  const afresh = cleared((field) => !["rules", "only"].includes(field));
   session.change({ ...afresh, f }, { gesture: f });
 });
 on("formula", "beforeinput", ({ target }) => {
@@ -202,7 +202,7 @@ on("formula", "beforeinput", ({ target }) => {
 });
 on("formula", "input", ({ target }) => {
   // An edit keeps all that is shown. A new formula keeps the start and the rates that were set.
-  const kept = retyping ? { box: null } : held("start", "box", "rules", "momentum", "steps");
+  const kept = retyping ? { box: null } : held("start", "box", "momentum", "steps");
   session.change({ ...kept, f: target.value }, { gesture: "f", afterMs: TYPING_MS });
 });
 on("formula", "change", () => (retyping = false));

@@ -29,12 +29,12 @@ export function listenToMap(svg, handle, { chart, get, set }) {
   const drag = (element, begin) =>
     element.addEventListener("pointerdown", (press) => {
       if (press.button !== 0 || !chart()) return;
-      const { move, click } = begin(press);
+      const { move, click, scrolls } = begin(press);
       let moved = false;
       element.setPointerCapture(press.pointerId);
       element.onpointermove = (event) => {
         const shift = [event.clientX - press.clientX, event.clientY - press.clientY];
-        moved ||= Math.hypot(...shift) > CLICK_PIXELS;
+        moved ||= Math.hypot(shift[0], scrolls ? 0 : shift[1]) > CLICK_PIXELS;
         if (moved) move(event, shift);
       };
       element.onpointerup = () => moved || click?.();
@@ -47,6 +47,7 @@ export function listenToMap(svg, handle, { chart, get, set }) {
     return {
       move: (_, [right, down]) => set("box", panned(box, [-right / width, down / height])),
       click: () => moveStart(chart().pointAt(press)),
+      scrolls: press.pointerType === "touch", // A finger that sets off up or down scrolls the page.
     };
   });
 

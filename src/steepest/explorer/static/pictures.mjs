@@ -74,7 +74,8 @@ export function drawRuns(chart, runs, at, start) {
   if (!run || !point || !chart.holds(point)) return;
   drawGradient(chart, point, run.gradients[at ?? 0], run.gradients[0]);
   if (at === null) return;
-  const scales = chart.frame.map(([low, high], i) => [chart.width, -chart.height][i] / (high - low));
+  const sides = [chart.width, -chart.height];
+  const scales = chart.frame.map(([low, high], axis) => sides[axis] / (high - low));
   const [x, y] = chart.toScreen(point);
   drawStep(add(chart.marks, "g", { transform: `translate(${x} ${y})` }), run, at, scales);
 }
@@ -116,7 +117,8 @@ function arrow(layer, [x, y], [toX, toY], kind) {
   const head = Math.min(ARROW.head, length / 2);
   const d = `M0 0H${length}m${-head} ${-0.6 * head}L${length} 0l${-head} ${0.6 * head}`;
   const turn = (Math.atan2(toY - y, toX - x) * 180) / Math.PI;
-  add(layer, "path", { d, transform: `translate(${x} ${y}) rotate(${turn})`, class: `arrow ${kind}` });
+  const transform = `translate(${x} ${y}) rotate(${turn})`;
+  add(layer, "path", { d, transform, class: `arrow ${kind}` });
 }
 
 const extent = (values) => [Math.min(...values), Math.max(...values)];

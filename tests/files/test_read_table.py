@@ -2,34 +2,16 @@
 
 import csv
 import gzip
-import io
-import zipfile
 from datetime import date
-from decimal import Decimal
 
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as some
+from reading import parquet, read, values
 from saved_forms import CLEAN, VALUES, text, workbook
 
-import steepest as st
 from steepest.files.columns import evidence, names
-from steepest.files.formats import excel
-
-
-def read(content, **options):
-    content = content.encode() if isinstance(content, str) else content
-    return st.read_table(io.BytesIO(content), **options)
-
-
-def values(content, **options):
-    return read(content, **options).to_dict(as_series=False)
-
-
-def parquet(frame):
-    frame.write_parquet(stream := io.BytesIO())
-    return stream.getvalue()
 
 
 @pytest.mark.parametrize("content", [text(CLEAN), workbook(CLEAN), parquet(pl.DataFrame(VALUES))])
@@ -60,7 +42,11 @@ def test_every_format_gives_the_same_types_and_values(content):
         (["yes", "0", "TRUE"], [True, False, True]),
         (["1-5", "6-10", "1-5"], ["1-5", "6-10", "1-5"]),
         (['5" pipe', "#1", "#1"], ['5" pipe', "#1", "#1"]),
-        (["a\nb", "c", "c"], ["a b", "c", "c"]),
+        (["a\nb", "c", "c"], ["a\nb", "c", "c"]),
+        (["850", "3.16K", "1.2M"], [850, 3160, 1_200_000]),
+        (["45 min", "2 h", "1h 30m", "0:00:30"], [2700, 7200, 5400, 30]),
+        (["45 min", "50 min"], [45, 50]),
+        (["x^2", "log", "log"], ["x^2", "log", "log"]),
     ],
 )
 def test_cells(cells, expected):
@@ -87,7 +73,10 @@ def test_cells(cells, expected):
         ("x,y\n07,1\n7,2\n", {"categorical": 1}, {"x": ["07", "7"], "y": [1, 2]}),
         ("a,b,c\n1,2,3\n", {"columns": "3,A"}, {"c": [3], "a": [1]}),
         ("a,b,c\n1,2,3\n", {"drop": "1-2"}, {"c": [3]}),
-        ("humidity %,y\n45%,1\n50,2\n", {}, {"humidity %": [45, 50], "y": [1, 2]}),
+        ("humidity %,y\n45%,1\n0,2\n", {}, {"humidity %": [0.45, 0], "y": [1, 2]}),
+        ("id,y\n007,1\n008,2\n009,2\n", {}, {"id": ["007", "008", "009"], "y": [1, 2, 2]}),
+        ("x,y\n-99.0,1\n-99,2\n5,3\n", {"missing": -99}, {"x": [None, None, 5], "y": [1, 2, 3]}),
+        ('x,y\n"5\\" pipe",1\n"C:\\",2\n', {}, {"x": ['5" pipe', "C:\\"], "y": [1, 2]}),
         ("é,y\n1,2\n".encode("cp1252"), {"encoding": "cp1252"}, {"é": [1], "y": [2]}),
         ("é,y\r\n1,2\r\n".encode("utf-16"), {"encoding": "utf-16"}, {"é": [1], "y": [2]}),
         (
@@ -112,7 +101,7 @@ LONG = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(500))
     [
         ("", "is empty"),
         ("x,y\n", "no rows of data"),
-        ("1,2\n3,4\n", "--no-header"),
+        ("1,2\n3,4\n", "header=False"),
         ("x,x ,y\n1,2,3\n", "columns 1 and 2 are both 'x'"),
         ("^x$,y\n1,2\n", "reads as a pattern"),
         (LONG + "7\n", "line 502 has 1 cell .* ragged or truncated"),
@@ -121,23 +110,25 @@ LONG = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(500))
         (LONG + "\n7,eight\n", "line 503: column 'y' holds numbers, but this cell is 'eight'"),
         (LONG + "inf,1\n", "line 502.*not a finite number"),
         (LONG + '"1,5",1\n', "mixes decimal marks"),
-        (LONG.encode() + b"7,\xe9\n", "line 502 .byte 0xE9.*--encoding"),
+        (LONG.encode() + b"7,\xe9\n", "line 502 .byte 0xE9.*encoding="),
         ("x,y\n1,5,2,5\n2,5,3,5\n", "split at their commas"),
         ("city pop\nNew York 8\nSan Jose 3\n", "line 2 has 3 cells"),
-        ('x,y\n"1,234",1\n', "line 2: '1,234' in column 'x' is ambiguous.*--decimal"),
+        ('x,y\n"1,234",1\n', "line 2: '1,234' in column 'x' is ambiguous.*decimal="),
         ("x;y\n1.234;1\n", "ambiguous"),
         ("x\ty\n1.234\t1\n987\t2\n", "ambiguous"),
         ("x,y\n5%,1\n0.07,2\n", "mixes units"),
         ("x,y\n$5,1\n€7,2\n", "mixes units"),
-        ("x,y\n1,2\n2,3\n3,5\n4,1\n5,9\n15,20\n", "line 7 holds the sums"),
-        ("x\ty\n1\t2\n".encode("utf-16"), "--encoding utf-16"),
+        ("x,y\n5kg,1\n7lb,2\n6kg,2\n", "mixes units"),
+        ("x\ty\n1\t2\n".encode("utf-16"), "encoding='utf-16'"),
         (b"\x7fELF\x02\x01\x01\0\0\0\x03\n", "binary"),
         (gzip.compress(LONG.encode())[:-100], "truncated"),
         (workbook(CLEAN)[:-200], "truncated"),
         (workbook([]), "is empty"),
         (workbook([["x"], [1], [date(2020, 5, 1)], [2]]), "row 3.*'2020-05-01'"),
         (parquet(pl.DataFrame(VALUES))[:-20], "truncated"),
-        ("1 1:2 3:4\n0 1:x\n", "line 2 is not valid LIBSVM"),
+        ("1 1:2 3:4\n0 1:x\n", "line 2 is not valid LIBSVM: '1:x'"),
+        ("1 1:2 3:4\n0 2:1 2:5\n", "line 2 .*'2:1' occurs twice"),
+        ("1 1:2 60000000:4\n", "past the limit of 60,000,000"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "file",
 )
@@ -152,7 +143,7 @@ def test_bad_files_are_refused_by_cause(content, message):
         ({"columns": "incme"}, "Did you mean 'income'"),
         ({"drop": 7}, "count from 1 to 6"),
         ({"encoding": "klingon"}, "Unknown encoding"),
-        ({"sheet": 1}, "--sheet is for workbooks"),
+        ({"sheet": 1}, "sheet= is for workbooks"),
         ({"separator": "::"}, "one ASCII character"),
         ({"decimal": ","}, "no number with a decimal comma"),
     ],
@@ -162,51 +153,22 @@ def test_bad_options_are_refused_by_cause(options, message):
         read(text(CLEAN), **options)
 
 
-def test_closing_totals_are_left_out_with_a_warning():
-    with pytest.warns(UserWarning, match="totals at the stream, line 5"):
-        assert values("n,x\na,1\nb,2\na,3\nTotal,6\nAverage,2\n")["x"] == [1, 2, 3]
-
-
-def test_parquet_keeps_declared_levels_and_odd_types():
-    frame = pl.DataFrame(
-        {
-            "size": pl.Series(["S", "L"], dtype=pl.Enum(["S", "M", "L"])),
-            "cost": [Decimal("1.5"), None],
-            "tags": [[1], []],
-        }
-    )
-    table = read(parquet(frame))
-    assert table.dtypes == [pl.Enum(["S", "L"]), pl.Float64, pl.List(pl.Int64)]
-    assert table.rows() == [("S", 1.5, [1]), ("L", None, [])]
-
-
 def test_libsvm_columns_are_the_written_indices():
-    X, y = read(gzip.compress(b"# two rows\r\n+1 1:0.5 3:2\r\n-1 2:4\r\n"))
+    X, y = read(gzip.compress(b"# two rows\r\n+1 3:2 1:0.5\r\n-1 qid:7 2:4 # a remark\r\n"))
     assert X.toarray().tolist() == [[0, 0.5, 0, 2], [0, 0, 4, 0]]
     assert y.tolist() == [1, -1]
 
 
 def test_the_limit_on_columns():
     with pytest.raises(ValueError, match="The limit is 20,000"):
-        read(text([[f"c{j}" for j in range(names.MAX_COLUMNS + 1)]] * 2))
+        read(
+            text([[f"c{j}" for j in range(names.MAX_COLUMNS + 1)], [0.5] * (names.MAX_COLUMNS + 1)])
+        )
 
 
 def test_the_limit_on_levels():
-    with pytest.raises(ValueError, match="more than 100,000 different values"):
+    with pytest.raises(ValueError, match="more than 100,000 levels"):
         read("x\n" + "\n".join(map(str, range(evidence.MAX_LEVELS + 1))), categorical="x")
-
-
-def test_the_limits_on_workbooks(monkeypatch):
-    with zipfile.ZipFile(io.BytesIO(workbook([["x"], [1]]))) as source:
-        parts = {name: source.read(name) for name in source.namelist()}
-    with zipfile.ZipFile(far := io.BytesIO(), "w") as copy:
-        for name, content in parts.items():
-            copy.writestr(name, content.replace(b'r="A2"', b'r="XFD1000000"'))
-    with pytest.raises(ValueError, match="spans 1,000,000 rows and 16,384 columns"):
-        read(far.getvalue())
-    monkeypatch.setattr(excel, "MAX_UNPACKED", 1000)
-    with pytest.raises(ValueError, match="unpacks to"):
-        read(workbook(CLEAN))
 
 
 WORDS = ["red", "dark blue", "a, b", "c; d", 'say "hi"', "Zoë", "北京", "x|y"]

@@ -45,7 +45,7 @@ def parts(table, tmp_path):
 
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
-    (folder := tmp_path / "scratch").mkdir()
+    (folder := tmp_path / "scratch[1]").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder
 
@@ -86,8 +86,7 @@ def test_codes_that_look_like_numbers_at_first_keep_their_text(tmp_path):
 def test_a_quoted_line_break_may_cross_blocks(tmp_path):
     frame = pl.DataFrame({"note": ["one\ntwo\nthree", "four"] * 400, "y": range(800)})
     frame.write_csv(path := tmp_path / "notes.csv")
-    expected = frame.with_columns(pl.col("note").str.replace_all("\n", " "))
-    assert st.scan(path, memory="20kB").collect().rows() == expected.rows()
+    assert st.scan(path, memory="20kB").collect().rows() == frame.rows()
 
 
 def test_dates_are_left_out_and_gaps_on_request(tmp_path):

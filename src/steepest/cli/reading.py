@@ -21,11 +21,14 @@ HeaderRow = Annotated[int | None, _reading("The line or row of the names, if it 
 Sheet = Annotated[str | None, _reading("A workbook's sheet, by name or number.")]
 Encoding = Annotated[str, _reading("The encoding of a text file, such as cp1252.")]
 Separator = Annotated[str | None, _reading("One character, tab or space, if it is not found.")]
-Decimal = Annotated[str | None, _reading("The decimal mark, . or , where 1,234 could be either.")]
+DecimalMark = Annotated[
+    str | None, _reading("The decimal mark, . or , where 1,234 could be either.")
+]
 Missing = Annotated[
     list[str] | None, _reading("A spelling of a missing value, in place of the usual. Repeatable.")
 ]
-Memory = Annotated[
+KeepTotals = Annotated[bool, _reading("Take a row that sums others for data.", "--keep-totals")]
+Budget = Annotated[
     str | None,
     _reading("A budget like 500MB. Larger data stays on disk.", show_default="half of the memory"),
 ]

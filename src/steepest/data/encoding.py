@@ -16,9 +16,10 @@ from .clusters import Clusters
 from .design import complete_text, design_matrix
 from .features import MISSING, BadRow, Features, read_array
 from .filling import Filling
-from .frames import as_frame
+from .frames import Frame, as_frame
 from .pieces import Pieces
 from .recipe import Recipe
+from .rule import ReadingRule
 from .schema import Schema
 from .source import Block, InMemory, Source
 from .target import (
@@ -57,6 +58,7 @@ class Encoder:
     exact: bool = False  # Whether columns beyond the schema's are refused.
     fill: bool = False  # Whether a schema that is yet to be found fills missing values.
     offset_column: str | int | None = None
+    rule: ReadingRule | None = None  # For a schema that is yet to be found.
 
     def parse(self, X: Any, y: Any, weights: Any) -> Parsed:
         """`y` and `weights` may name columns of a frame."""
@@ -128,6 +130,7 @@ def _schema_of(encoder: Encoder, parts: list[tuple[Schema, Filling | None]]) -> 
     """The model's columns, from what was found in each part of a table."""
     text = {position for schema, _ in parts for position in schema.levels}
     inputs = reduce(add, (_with_text(schema, filling, text) for schema, filling in parts))
+    inputs = replace(inputs, rule=inputs.rule or encoder.rule)
     if not (fillings := [filling for _, filling in parts if filling]):
         return inputs
     filling = reduce(add, fillings)
@@ -207,6 +210,8 @@ def open_source(
     encoder: Encoder, X: Any, y: Any, weights: Any, threads: int, cluster: Any = None
 ) -> tuple[Source, Encoder]:
     """The rows, with their clusters if there are any, and the encoder with everything settled."""
+    if isinstance(X, Pieces | Frame | Features):
+        encoder = replace(encoder, rule=X.rule)
     if pieces := as_pieces(X, y, weights):
         source = InPieces(pieces, encoder, column_names(X, y, weights), threads)
         if cluster is not None:

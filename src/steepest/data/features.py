@@ -12,6 +12,7 @@ from ..base.arrays import Index, Values
 from ..base.options import option
 from .matrix import Matrix
 from .parts import Columns
+from .rule import ReadingRule
 
 #: The level that stands for missing text.
 MISSING = "(missing)"
@@ -54,6 +55,7 @@ class Features:
     Attributes:
         arrays: The numeric columns one by one, where `numbers` holds them so.
         numbered: Whether they come from a frame that only numbers its columns.
+        rule: How they were read, if they come from a file.
     """
 
     numbers: Matrix
@@ -61,6 +63,7 @@ class Features:
     categories: dict[int, Coded] = field(default_factory=dict)
     arrays: list[Values] | Values | None = None
     numbered: bool = False
+    rule: ReadingRule | None = None
 
     @property
     def count(self) -> int:
@@ -85,6 +88,8 @@ class Features:
 
 def read_array(X: Any) -> Features:
     """Contiguous floats and canonical CSR are not copied. Values are checked in the first pass."""
+    if isinstance(X, Features):
+        return X
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if not (

@@ -20,6 +20,7 @@ from ..base.forks import refuse_forked_polars
 from ..base.messages import listed, quote
 from .features import Coded, Features, side_by_side
 from .matrix import Matrix
+from .rule import ReadingRule
 from .target import refuse_other_order
 
 
@@ -29,11 +30,13 @@ class Frame:
 
     Attributes:
         keys: For each name, what `fetch` takes to give the column in its library's own type.
+        rule: How they were read, if they come from a file.
     """
 
     keys: dict[str, Any]
     fetch: Callable[[Any], Any]
     rows: int
+    rule: ReadingRule | None = None
 
     @classmethod
     def of(cls, keys: Iterable[Any], fetch: Callable[[Any], Any], rows: int) -> "Frame":
@@ -73,7 +76,7 @@ class Frame:
         coded: dict[int, Coded] = {}
         for position, name in enumerate(self.keys):
             as_category = categories is not None and position in categories
-            column = self._read(name, as_category)
+            column = self.column(name, as_category)
             if not isinstance(column, Coded):
                 numbers.append(column)
             elif categories is None or as_category:
@@ -86,9 +89,11 @@ class Frame:
         names = None if self.is_numbered else tuple(self.keys)
         return Features(matrix, names, coded, numbers, self.is_numbered)
 
-    def _read(self, name: str, as_category: bool) -> Values | Coded:
+    def column(self, name: str, as_category: bool) -> Values | Coded:
         """Text and categories are coded, and so are numbers if asked. NaN is a missing number."""
         column = self.fetch(self.keys[name])
+        if isinstance(column, Coded):
+            return column
         if known.is_polars_series(column):
             return _from_polars(name, column, as_category)
         if known.is_pandas_series(column):
@@ -102,6 +107,8 @@ def as_frame(X: Any) -> Frame | None:
     """None for what has no named columns, such as an array."""
     if isinstance(X, np.ndarray):
         return None
+    if isinstance(X, Frame):
+        return X
     if known.is_polars_dataframe(X):
         return Frame.of(X.columns, X.get_column, len(X))
     if known.is_pandas_dataframe(X):

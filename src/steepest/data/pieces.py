@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from .rule import ReadingRule
+
 T = TypeVar("T")
 
 
@@ -17,6 +19,12 @@ class Pieces(ABC):
 
     #: The bytes that a fit may use on this machine, if there is a budget.
     memory: int | None = None
+    #: How its cells were read, if it comes from files.
+    rule: ReadingRule | None = None
+
+    def read_by(self, rule: ReadingRule | None) -> "Pieces":
+        """The table as a model with this rule reads it. Only files can be read in another way."""
+        return self
 
     @abstractmethod
     def map(self, task: Callable[[int, Any], T], threads: int = 1) -> Iterator[T]:

@@ -18,6 +18,8 @@ from ..base.options import setting
 from .features import MISSING, Features, not_finite, read_array
 from .frames import Frame, as_frame
 from .matrix import Matrix
+from .rereading import by_rule, feature_numbers, only_features
+from .rule import ReadingRule
 
 if TYPE_CHECKING:
     from .recipe import Recipe
@@ -53,6 +55,8 @@ class Schema:
     numbered: bool = field(default=False, compare=False)
     #: How these columns are made, unless they are the user's own.
     recipe: "Recipe | None" = field(default=None, compare=False, repr=False)
+    #: How the file was read that they come from, if they do.
+    rule: ReadingRule | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, features: Features) -> Self:
@@ -183,15 +187,19 @@ class Schema:
 
         `exact` refuses a frame that has other columns too.
         """
-        frame = X if isinstance(X, Frame) else as_frame(X)
+        frame = as_frame(X)
         if frame is not None:
             frame = self._matched(frame, exact)
             self._check_count(len(frame.keys), owner)
+            if self.rule:
+                frame = by_rule(frame, self.rule, self.names or list(frame.keys), self.levels)
             features = frame.features(self.levels)
         elif self.levels:
             raise ValueError(f"{owner} was fitted with text columns, so X must be a data frame.")
         else:
             features = read_array(X)
+            if self.rule and self.rule.libsvm and features.count != self.count:
+                features = read_array(only_features(X, feature_numbers(self.names or ())))
             self._check_count(features.count, owner)
         return replace(features, names=self.names)
 

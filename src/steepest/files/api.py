@@ -19,21 +19,27 @@ from .survey import Survey, SurveyPlan
 def read_table(source: Locations, **options: Any) -> pl.DataFrame | SparseTable:
     """Read a table into a Polars frame, or a LIBSVM file into `(X, y)`.
 
-    Numbers come as Int64 or Float64, true and false as Boolean, categories as Enum, and
+    Numbers come as Int64 or floats, true and false as Boolean, categories as Enum, and
     names and written dates as String. Missing cells are null. Empty rows, empty columns
-    without a name, an unnamed index and a closing row of totals are left out.
+    without a name and a saved index are left out. So are totals and footnotes, with a warning.
 
     Args:
-        source: A path, a glob, a binary stream, a list of those, or "-" for standard input.
+        source: A path, a glob, a folder of Parquet, a binary stream, a list of those, or "-"
+            for standard input.
         **options: columns, drop, categorical, header, header_row, sheet, encoding, separator,
-            decimal and missing; see `steepest.files.options.Options`.
+            decimal, missing and keep_totals; see `steepest.files.options.Options`.
     """
     settings = Options(**options)
     with closing(Files(source)) as files:
-        if is_libsvm(files.files[0]):
-            return read_libsvm(files.files, settings)
-        survey = Survey(files, settings, SurveyPlan(budget(None), hold=math.inf))
-        return Scan(survey, _readings(survey)).collect()
+        return read_files(files, settings)
+
+
+def read_files(files: Files, options: Options) -> pl.DataFrame | SparseTable:
+    """`read_table`, for files that are open."""
+    if is_libsvm(files.files[0]):
+        return read_libsvm(files.files, options)
+    survey = Survey(files, options, SurveyPlan(budget(None), hold=math.inf))
+    return Scan(survey, _readings(survey)).collect()
 
 
 def scan(source: Locations, *, memory: int | str | None = None, **options: Any) -> Scan:
@@ -63,6 +69,6 @@ def scan(source: Locations, *, memory: int | str | None = None, **options: Any) 
 
 
 def _readings(survey: Survey) -> list[Reading]:
-    for note in survey.totals:
+    for note in survey.losses:
         warn(note)
-    return [survey.reading(name, keep_numbers=True) for name in survey.data_columns()[0]]
+    return [survey.reading(name, for_model=False) for name in survey.data_columns()[0]]

@@ -36,7 +36,7 @@ def on_cluster(address: str, scan: Scan) -> Iterator[Pieces]:
     with client:
         _check_workers(client, address)
         pieces = OnDask(lambda: _graph(scan), client.get)
-        pieces.memory = scan.memory
+        pieces.memory, pieces.rule = scan.memory, scan.rule
         try:
             yield pieces
         except (KilledWorker, FutureCancelledError) as error:

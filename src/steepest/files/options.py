@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..base.checks import one_of, whole_number
+from ..base.options import option, setting
 
 ColumnChoice = str | int | Sequence[str | int]
 
@@ -18,8 +19,8 @@ class Options:
 
     Attributes:
         columns: The only columns to read.
-        drop: ColumnChoice not to read.
-        categorical: ColumnChoice to take as categories, whatever they hold.
+        drop: Columns not to read.
+        categorical: Columns to take as categories, whatever they hold.
         header: False if no row holds names. The columns are then `column_1`, `column_2`, ...
         header_row: The line or row of the names, from 1. Found by itself if None.
         sheet: A workbook's sheet, by name or by number from 1.
@@ -27,6 +28,7 @@ class Options:
         separator: One character, "tab" or "space". Found by itself if None.
         decimal: The decimal mark, "." or ",". Found by itself if None.
         missing: The spellings of a missing value, in place of the usual ones.
+        keep_totals: True if a row that sums the rows above it is data like any other.
     """
 
     columns: ColumnChoice | None = None
@@ -39,6 +41,22 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     missing: str | Sequence[str] | None = None
+    keep_totals: bool = False
+
+    @property
+    def named(self) -> list[str]:
+        """The words by which the options choose columns."""
+        choices = (self.columns or (), self.drop, self.categorical)
+        entries = (e for c in choices for e in ([c] if isinstance(c, str | int) else c))
+        return [name for entry in entries for name in str(entry).split(",")]
+
+    @property
+    def spellings(self) -> tuple[str, ...] | None:
+        """`missing`, however it was given."""
+        if self.missing is None:
+            return None
+        single = isinstance(self.missing, str | int | float)
+        return tuple(map(str, [self.missing] if single else self.missing))
 
     def __post_init__(self) -> None:
         try:
@@ -51,13 +69,16 @@ class Options:
         if self.decimal is not None:
             one_of("decimal mark", self.decimal, (".", ","))
         if self.header_row is not None:
-            whole_number("--header-row", self.header_row)
+            whole_number(setting("header_row"), self.header_row)
             if not self.header:
-                raise ValueError("--header-row and --no-header contradict each other.")
+                raise ValueError(
+                    f"{option('header_row')} and {option('header', False)} contradict each other."
+                )
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             if len(separator.encode()) != 1 or separator in '"\r\n':
                 raise ValueError(
-                    f"--separator takes one ASCII character, 'tab' or 'space', not {separator!r}."
+                    f"{setting('separator')} takes one ASCII character, 'tab' or 'space', not"
+                    f" {separator!r}."
                 )
             object.__setattr__(self, "separator", separator)

@@ -1,13 +1,16 @@
 """Surveyed files as a table in pieces."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import and_
 from threading import Semaphore
 from typing import Self, TypeVar
 
 import polars as pl
 
 from ..data.pieces import Pieces
+from ..data.rule import ReadingRule
 from ..data.threads import ordered_map
 from .columns.readings import Reading
 from .formats.blocks import CellBlock
@@ -38,10 +41,9 @@ class _Loader:
         return self.block().frame
 
 
-def _complete(block: CellBlock) -> CellBlock:
-    if not any(column.has_nulls() for column in block.frame):
-        return block
-    return block.filter(block.frame.select(pl.all_horizontal(pl.all().is_not_null())).to_series())
+def _complete(names: Collection[str] | None, block: CellBlock) -> CellBlock:
+    lacking = [c for c in block.frame if c.has_nulls() and (names is None or c.name in names)]
+    return block.filter(reduce(and_, map(pl.Series.is_not_null, lacking))) if lacking else block
 
 
 class Scan(Pieces):
@@ -55,7 +57,7 @@ class Scan(Pieces):
         self, survey: Survey, readings: Sequence[Reading], steps: Sequence[BlockStep] = ()
     ) -> None:
         self.survey, self.readings, self._steps = survey, tuple(readings), tuple(steps)
-        self.memory = survey.plan.memory
+        self.memory, self.rule = survey.plan.memory, survey.rule_for(readings)
 
     @property
     def columns(self) -> list[str]:
@@ -71,14 +73,24 @@ class Scan(Pieces):
         """The same files, with a picklable function applied to each block."""
         return Scan(self.survey, self.readings, (*self._steps, step))
 
-    def drop_missing(self) -> "Scan":
-        """The same files without the rows that lack a value."""
-        return self.then(_complete)
+    def drop_missing(self, *columns: str) -> "Scan":
+        """The same files without the rows that lack a value in these columns, or else in any."""
+        names = {self.survey.names.find(name) for name in columns}
+        return self.then(partial(_complete, names or None))
+
+    def read_by(self, rule: ReadingRule | None) -> "Scan":
+        if rule is None or rule == self.rule:
+            return self
+        survey, readings = self.survey, self.readings
+        if rule.missing != survey.rule.missing and survey.options.missing is None:
+            plan = replace(survey.plan, rule=replace(survey.rule, missing=rule.missing))
+            survey = Survey(survey.files, survey.options, plan)
+            readings = tuple(survey.reading(r.name, for_model=False) for r in readings)
+        return Scan(survey, [reading.in_units_of(rule) for reading in readings], self._steps)
 
     def _loaders(self) -> list[_Loader]:
         self.survey.files.check_unchanged()
-        parts = (part for part in self.survey.parts if not part.is_total)
-        return [_Loader(part, self.readings, self._steps) for part in parts]
+        return [_Loader(part, self.readings, self._steps) for part in self.survey.parts]
 
     def loaders(self) -> list[Callable[[], pl.DataFrame]]:
         """One picklable function for each block, in order. They work while the scan is open."""
@@ -108,9 +120,9 @@ class Scan(Pieces):
     def place(self, row: int) -> str:
         """Where a row stands in its file, given its number from 0 among the rows of this scan."""
         for block in self.map_blocks(lambda _, block: block):
-            if row < len(block.lines):
+            if row < len(block):
                 return block.place(row)
-            row -= len(block.lines)
+            row -= len(block)
         raise IndexError(row)
 
     def collect(self) -> pl.DataFrame:

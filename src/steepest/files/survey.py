@@ -2,42 +2,52 @@
 
 import io
 import re
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from ..base.messages import listed, quote
+from ..base.arrays import Array, Mask
+from ..base.messages import count, listed, quote
+from ..base.options import option
+from ..data.rule import ReadingRule
 from .columns import readings
-from .columns.cells import missing_keys
 from .columns.decimals import Marks
 from .columns.evidence import Evidence
 from .columns.names import Names, is_placeholder, placeholder
 from .columns.readings import Reading
-from .formats.blocks import CellBlock, Load, Reader
+from .formats.blocks import CellBlock, Load, TableReader
 from .formats.sources import Files, open_table
-from .formats.totals import refuse_sums
 from .options import Options
+from .totals import MOST_COLUMNS, WINDOW, find_totals
 
 _BLOCKS_IN_BUDGET = 8  # Two threads, each with a block and its copies.
 _LARGEST_BLOCK = 128_000_000  # Larger ones are no quicker, and are slower to interrupt.
 _COPIES_OF_HELD = 4  # The blocks, their complete rows, those in one piece, and room to fit.
 _FEWEST_BLOCK_ROWS = 32
-_INDEX_NAME = re.compile(
-    r"Unnamed: 0(\.\d)*|\.\.\.1|__index_level_\d+__"
-)  # From pandas and from R.
+# From pandas and from R.
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d)*|\.\.\.1|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
 class Part:
-    """A block that can be loaded again, with any of its columns."""
+    """A block that can be loaded again, with any of its columns.
+
+    Attributes:
+        start: The number of rows of data before it, over all files.
+        totals: The lines of its rows of totals, which only a verbatim survey keeps.
+    """
 
     load: Load
     file: int
     start: int
-    is_total: bool
+    totals: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,8 @@ class SurveyPlan:
             that, all are read from disk.
         needed: Columns to read even if `Options.columns` leaves them out.
         verbatim: Keep every column, and every cell as it is written.
+        expected: Names that the table is likely to have, which help to find its header.
+        rule: That of a model's table, if these rows are to be read alike.
         progress: Told the share of the input that has been read.
     """
 
@@ -57,6 +69,8 @@ class SurveyPlan:
     hold: float | None = None
     needed: tuple[str, ...] = ()
     verbatim: bool = False
+    expected: Sequence[str] = ()
+    rule: ReadingRule = field(default_factory=ReadingRule)
     progress: Callable[[float], None] = field(default=lambda share: None)
 
 
@@ -64,14 +78,16 @@ def _held(block: CellBlock, columns: list[str]) -> CellBlock:
     return replace(block, frame=pl.DataFrame([block.frame[name] for name in columns]))
 
 
-def _spilled(path: Path, stored: list[str], where: str, columns: list[str]) -> CellBlock:
-    frame = pl.read_ipc(path, columns=[0, *(stored.index(name) + 1 for name in columns)])
-    chosen = [frame[str(stored.index(name))].alias(name) for name in columns]
+def _spilled(path: Path, stored: dict[str, int], where: str, columns: list[str]) -> CellBlock:
+    positions = [stored[name] for name in columns]
+    # Given a path, read_ipc would take its brackets for a pattern.
+    frame = pl.scan_ipc(path, glob=False).select("line", *map(str, positions)).collect()
+    chosen = [frame[str(stored[name])].alias(name) for name in columns]
     return CellBlock(pl.DataFrame(chosen), frame["line"], where)
 
 
-def _renamed(load: Load, own: dict[str, str], columns: list[str]) -> CellBlock:
-    block = load([own[name] for name in columns])
+def _renamed(load: Load, own: dict[str, str], totals: set[int], columns: list[str]) -> CellBlock:
+    block = load([own[name] for name in columns]).without(totals)
     return replace(block, frame=block.frame.rename({own[name]: name for name in columns}))
 
 
@@ -85,15 +101,24 @@ class Survey:
         in_memory: Whether every block is held.
         rows: The rows of data in all files.
         notes: How the tables were found.
-        totals: Those of the notes that tell of rows of totals.
+        losses: What was left out below their headers.
+        rule: How missing cells are spelt, and what else holds for all columns.
     """
 
     def __init__(self, files: Files, options: Options, plan: SurveyPlan) -> None:
         self.files, self.options, self.plan = files, options, plan
         self._hold = plan.memory / _COPIES_OF_HELD if plan.hold is None else plan.hold
+        spellings = plan.rule.missing
+        if options.spellings is not None:
+            spellings = (*(spellings or ()), *options.spellings)
+        self.rule = replace(plan.rule, missing=spellings)
+        self._totals: list[set[int]] = [set() for _ in files.files]
         self._read(set())
+        if not options.keep_totals and self._find_totals():
+            self._read(set())
         # Codes like 7 and 7A can look like numbers for a whole block, and so lose their text.
-        if again := {name for name in self.columns if readings.needs_text(self.evidence[name])}:
+        again = {name for name in self.columns if readings.needs_text(self.evidence[name])}
+        if again and not plan.verbatim:
             self._read(again)
         files.check_unchanged()
         if not self.rows:
@@ -102,47 +127,62 @@ class Survey:
     def _read(self, as_text: set[str]) -> None:
         self.parts: list[Part] = []
         self.notes: list[str] = []
-        self.totals: list[str] = []
+        self.losses: list[str] = []
         self.separators: list[str | None] = []
         self.rows, self.in_memory = 0, True
         self._held_size = 0
         self._held: list[tuple[CellBlock, int]] = []
+        self._in_place = True
+        options = replace(self.options, missing=self.rule.missing)
+        expected = [*self.plan.needed, *self.plan.expected, *options.named]
         for number, file in enumerate(self.files.files):
-            with open_table(file, self.options) as reader:
+            with open_table(file, options, expected) as reader:
                 if number == 0:
                     self._choose(reader, as_text)
+                    expected += reader.names
                 self.separators.append(reader.separator)
-                self.notes += reader.notes
+                found = len(reader.notes)
                 self._read_file(reader, number)
+                self.notes += reader.notes[:found]
+                self.losses += reader.notes[found:]
+        self.marks = Marks(self.evidence.values(), self.separators, self.plan.rule)
 
-    def _choose(self, reader: Reader, as_text: set[str]) -> None:
+    def _choose(self, reader: TableReader, as_text: set[str]) -> None:
         options, plan = self.options, self.plan
         self.header, self.has_mark = reader.header, reader.has_mark
+        self._index = set(reader.index)
         self.names = names = Names(reader.names, reader.file.name)
         self.categorical = names.find_all(options.categorical)
-        needed, dropped = [names.find(name) for name in plan.needed], names.find_all(options.drop)
+        needed = [names.find(name) for name in plan.needed]
+        dropped = set(names.find_all(options.drop))
         features = [] if options.columns is None else names.find_all(options.columns)
         self.chosen = {*needed, *features, *self.categorical}
-        if both := [name for name in dropped if name in needed]:
-            raise ValueError(f"Column {quote(both[0])} is needed, so --drop cannot name it.")
+        if both := [name for name in needed if name in dropped]:
+            raise ValueError(
+                f"Column {quote(both[0])} is needed, so {option('drop')} cannot name it."
+            )
         wanted = names.names if options.columns is None else dict.fromkeys(features + needed)
         self.columns = [name for name in wanted if name not in dropped]
         if unread := [name for name in self.categorical if name not in wanted]:
-            raise ValueError(f"--categorical names {listed(unread)}, which --features leaves out.")
+            raise ValueError(
+                f"{option('categorical')} names {listed(unread)}, which"
+                f" {option('columns')} leaves out."
+            )
         if not self.columns:
             raise ValueError("No column is left to read.")
         self.block_size = min(plan.memory // _BLOCKS_IN_BUDGET, _LARGEST_BLOCK)
         if self.block_size < (least := 8 * len(self.columns) * _FEWEST_BLOCK_ROWS):
             raise ValueError(
                 f"A budget of {plan.memory:,} bytes is too small for {len(self.columns):,} columns."
-                f" Give --memory at least {-(-least * _BLOCKS_IN_BUDGET // 1000):,}kB."
+                f" Give {option('memory')} at least {-(-least * _BLOCKS_IN_BUDGET // 1000):,}kB."
             )
-        missing, kept = missing_keys(options.missing), {*as_text, *self.categorical}
+        self._stored = {name: position for position, name in enumerate(self.columns)}
+        missing, kept = self.rule.gaps, {*as_text, *self.categorical}
         self.evidence = {
             name: Evidence(name, missing, options.decimal, name in kept) for name in names.names
         }
 
-    def _match(self, reader: Reader) -> dict[str, str]:
+    def _match(self, reader: TableReader) -> dict[str, str]:
         """A file's own name for each of the first file's columns."""
         theirs = Names(reader.names, reader.file.name)
         own = {name: found for name in self.names.names if (found := theirs.match(name))}
@@ -161,44 +201,79 @@ class Survey:
     def _matters(self, name: str) -> bool:
         """One file may have an index or an empty column where another has none."""
         unnamed = self.options.header and is_placeholder(name)
-        return name in self.chosen or not (unnamed or _INDEX_NAME.fullmatch(name))
+        return name in self.chosen or not (unnamed or self._is_index(name))
 
-    def _read_file(self, reader: Reader, number: int) -> None:
+    def _is_index(self, name: str) -> bool:
+        return name in self._index or _INDEX_NAME.fullmatch(name) is not None
+
+    def _read_file(self, reader: TableReader, number: int) -> None:
         own = self._match(reader)
-        hints: dict[str, type[pl.DataType]] = {}
-        first = len(self._held)
         wanted = [own[name] for name in self.columns if name in own]
+        absent = [name for name in self.columns if name not in own]
+        hints: dict[str, type[pl.DataType]] = {}
+        totals, where = self._totals[number], ""
         for block in reader.blocks(self.block_size, wanted, hints):
-            cells = block.frame.to_dict()
-            found = {name: cells[own[name]].alias(name) for name in own if own[name] in cells}
-            if block.is_total:
-                self.notes.append(f"Left out the totals at {block.place(0)}.")
-                self.totals.append(self.notes[-1])
-            else:
-                for name, column in found.items():
-                    read = self.evidence[name].add(column, block, number)
-                    if not self.plan.verbatim:
-                        found[name] = read
-                        hints.pop(own[name], None)
-                        if hint := self.evidence[name].hint(number):
-                            hints[own[name]] = hint
-            absent = [name for name in self.columns if name not in found]
+            totals |= reader.totals
+            data, where = block.without(totals), block.where
+            cells, found = data.frame.to_dict(), {}
+            for name in (name for name in own if own[name] in cells):
+                found[name] = self.evidence[name].add(cells[own[name]], data, number)
+                hints.pop(own[name], None)
+                if not self.plan.verbatim and (hint := self.evidence[name].hint(number)):
+                    hints[own[name]] = hint
+            kept = block if self.plan.verbatim else data
+            if self.plan.verbatim:
+                found = {name: block.frame[own[name]] for name in self.columns if name in own}
             for name in absent:
-                found[name] = pl.repeat(None, len(block.lines), dtype=pl.String, eager=True)
-                self.evidence[name].counts["missing"] += 0 if block.is_total else len(block.lines)
-            again = partial(_renamed, block.again, own) if block.again and not absent else None
+                found[name] = pl.repeat(None, len(kept), dtype=pl.String, eager=True)
+                self.evidence[name].counts["missing"] += len(data)
             frame = pl.DataFrame({name: found[name] for name in self.columns})
-            self._keep(replace(block, frame=frame, again=again), number)
+            again = None
+            if block.again and not absent:
+                again = partial(_renamed, block.again, own, set() if self.plan.verbatim else totals)
+            self._keep(replace(kept, frame=frame, again=again), number, len(data))
             self.plan.progress((number + reader.done) / len(self.files.files))
-        # Sums are typed under tables of a spreadsheet's size, and those are held.
-        blocks = [block for block, _ in self._held[first:]]
-        if blocks and not (blocks[-1].is_total or blocks[-1].again) and self.in_memory:
-            refuse_sums(blocks)
+        if totals:
+            reader.notes.append(
+                f"Left out {count(len(totals), 'row')} of totals, at {where}"
+                f" {listed(sorted(totals), 6, str)}. {option('keep_totals', True)} keeps such rows."
+            )
 
-    def _keep(self, block: CellBlock, file: int) -> None:
+    def _find_totals(self) -> bool:
+        """Search the columns with the largest numbers, and say whether a row is their sum."""
+        if self._in_place and self.rows > WINDOW:  # Nobody types totals into large Parquet files.
+            return False
+        numeric = [self.evidence[name] for name in self.columns if self.evidence[name].is_numeric]
+        numeric.sort(key=lambda evidence: -evidence.extents["."].high)
+        searched = []
+        for evidence in numeric[:MOST_COLUMNS]:
+            with suppress(ValueError):  # Its fault is reported if the column is used.
+                searched.append(readings.number(evidence, self.rule, self.marks.of(evidence)))
+        names = [reading.name for reading in searched]
+
+        def blocks() -> Iterator[tuple[Array, Mask]]:
+            file = None
+            for part in self.parts:
+                block = part.load(names).without(part.totals)
+                values = [r.numbers(block.frame[r.name], part.file) for r in searched]
+                opens = np.arange(len(block)) < (part.file != file)
+                file = part.file
+                yield np.array(values), opens
+
+        rows = find_totals(blocks()) if searched and self.rows else []
+        starts = [part.start for part in self.parts]
+        for number, found in groupby(sorted(rows), lambda row: bisect_right(starts, row) - 1):
+            part = self.parts[number]
+            lines = part.load(names).without(part.totals).lines
+            self._totals[part.file].update(lines[row - part.start] for row in found)
+        return bool(rows)
+
+    def _keep(self, block: CellBlock, file: int, rows: int) -> None:
+        totals = frozenset(self._totals[file] if rows < len(block) else ())
         self._held.append((block, len(self.parts)))
-        self.parts.append(Part(partial(_held, block), file, self.rows, block.is_total))
-        self.rows += 0 if block.is_total else len(block.lines)
+        self.parts.append(Part(partial(_held, block), file, self.rows, totals))
+        self.rows += rows
+        self._in_place &= block.again is not None
         self._held_size += int(block.frame.estimated_size())
         if self._held_size >= self._hold:
             self.in_memory = False
@@ -211,47 +286,66 @@ class Survey:
         packed = io.BytesIO()
         pl.DataFrame([block.lines.alias("line"), *columns]).write_ipc(packed)
         path = self.files.keep(lambda copy: copy.write(packed.getbuffer()))
-        return partial(_spilled, path, self.columns, block.where)
-
-    @cached_property
-    def marks(self) -> Marks:
-        """The decimal marks, settled over all files."""
-        return Marks(self.evidence.values(), self.separators)
+        return partial(_spilled, path, self._stored, block.where)
 
     def data_columns(self) -> tuple[list[str], list[str]]:
         """The columns without the padding around a table, and those that are a saved index."""
         data, index = [], []
         at_edge = self.options.header
         for name in self.columns:
+            evidence = self.evidence[name]
             unnamed = name == placeholder(self.names.positions[name])
             if name in self.chosen:
                 data.append(name)
-            elif unnamed and not readings.present(self.evidence[name]):
+            elif unnamed and not evidence.present:
                 continue
-            elif (
-                unnamed and at_edge and any(self.evidence[name].whole.values())
-            ) or _INDEX_NAME.fullmatch(name):
+            elif (unnamed and at_edge and readings.may_label_rows(evidence)) or self._is_index(
+                name
+            ):
                 index.append(name)
             else:
                 data.append(name)
             at_edge = False
         return data, index
 
-    def reading(self, name: str, keep_numbers: bool = False) -> Reading:
+    def reading(self, name: str, for_model: bool = True) -> Reading:
         """Settle a column, or say what is wrong with it.
 
-        Numbers that look like identifiers or dates are numbers if the user chose their column.
+        Numbers that look like identifiers or dates are numbers if the user chose their column, or
+        if they are not read `for_model` and nothing is lost by it.
         """
         evidence = self.evidence[name]
         kind = "category" if name in self.categorical else readings.kind_of(evidence)
-        keep_numbers = keep_numbers or name in self.chosen
-        if kind in ("identifier", "date") and keep_numbers and readings.is_numeric(evidence):
-            kind = "number"
+        if kind in ("identifier", "date") and evidence.is_numeric:
+            asked = for_model and name in self.chosen
+            if asked or (not for_model and readings.is_exact(evidence)):
+                kind = "number"
         if kind == "category":
-            return readings.category(evidence)
+            if evidence.levels is not None or for_model or name in self.categorical:
+                return readings.category(evidence, self.rule)
+            kind = "identifier"
         if kind == "flag":
-            return readings.flag(evidence)
+            return readings.flag(evidence, self.rule)
         if kind == "number":
             readings.check_numbers(evidence)
-            return readings.number(evidence, self.marks.of(evidence))
-        return Reading(name, kind, evidence.counts["missing"], missing_keys=tuple(evidence.missing))
+            return readings.number(evidence, self.rule, self.marks.of(evidence))
+        return readings.as_written(evidence, self.rule, kind)
+
+    def reading_as(self, name: str, fitted: str, levels: Sequence[str] | None) -> Reading:
+        """Read a column as a model's column `fitted` was read. What is no number is infinite."""
+        if levels is not None:
+            return Reading(fitted, "category", self.rule, level_of=self.rule.level_finder(levels))
+        evidence = self.evidence[name]
+        marks = self.marks.of(evidence)
+        return Reading(fitted, "number", self.rule, pl.Float64(), marks=marks, dress=evidence.dress)
+
+    def rule_for(self, features: Sequence[Reading]) -> ReadingRule:
+        """What a model that is fitted on these columns must keep."""
+        return ReadingRule(
+            missing=self.rule.missing,
+            decimal=self.options.decimal or self.marks.usual,
+            separator=self.separators[0],
+            width=None if self.options.header else len(self.header),
+            units={name: unit for r in features for name, unit in r.rule.units.items()},
+            ranges={reading.name: reading.span for reading in features if reading.span},
+        )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -45,18 +45,6 @@ class Listing:
         return [f"{label}: {name}" for label in classes for name in names]
 
 
-class Habits(NamedTuple):
-    """How a command read the table that a model was fitted on, so that it reads new rows alike.
-
-    Attributes:
-        missing: The table's own spellings of a missing value.
-        width: Its number of columns, if it had no header.
-    """
-
-    missing: list[str] | None = None
-    width: int | None = None
-
-
 @dataclass(frozen=True)
 class Fit:
     """A fitted model.
@@ -78,7 +66,6 @@ class Fit:
     passes: int
     target: str | None
     stream: Stream | None = None
-    habits: Habits | None = None
     covariance: Covariance | None = None
 
     @property

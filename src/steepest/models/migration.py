@@ -1,6 +1,7 @@
 """Bring what an earlier release stored, as a model file or as a pickle, up to today's version."""
 
 import math
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import numpy as np
 
 from ..base.arrays import EPSILON
 from ..base.checks import whole_number
+from ..data.rule import ReadingRule
 
 #: Of model files and pickles alike.
 VERSION = 2
@@ -40,10 +42,23 @@ def refuse_newer(what: str, version: Any) -> None:
 def upgraded(document: dict[str, Any]) -> dict[str, Any]:
     """A model's data, as `model_file.describe` gives it today."""
     if whole_number("version", document["version"]) == 1:
-        added = {"version": 2, "column_count": len(document["columns"])}
-        absent = {"table": None, "numbered_columns": False, "filling": None}
+        added = {
+            "version": 2,
+            "table": _table_of_version_1(document),
+            "column_count": len(document["columns"]),
+        }
+        absent = {"numbered_columns": False, "filling": None}
         document = absent | document | added
     return document
+
+
+def _table_of_version_1(document: dict[str, Any]) -> dict[str, Any] | None:
+    """Version 1 read 45% as 45 in a column whose name spoke of percent."""
+    names = (column["name"] for column in document["columns"] if "levels" not in column)
+    percent = [name for name in names if re.search("%|percent|pct", name, re.IGNORECASE)]
+    if not (percent or "table" in document):
+        return None
+    return asdict(ReadingRule(whole_percent=percent)) | dict(document.get("table", {}))
 
 
 def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:

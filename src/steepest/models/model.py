@@ -9,12 +9,13 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..data.atomic import replacing
+from ..data.pieces import Pieces
 from ..descent import rules
 from ..descent.result import warn_if_failed
 from ..descent.schedules import Rate
 from . import model_file, pickling, prediction
 from .fit import fit_chunk, fit_model
-from .fitted import Fit, Habits
+from .fitted import Fit
 from .inference.summarise import Data, Question, summarise
 from .inference.summary import Summary
 from .prediction import Predictor
@@ -81,7 +82,9 @@ class Model:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² for the regressor, and accuracy for the classifier."""
-        return prediction.score(self._predictor(), X, y, sample_weight, self.n_jobs)
+        return prediction.score(
+            self._predictor(), self._as_fitted(X), y, sample_weight, self.n_jobs
+        )
 
     def summary(
         self,
@@ -103,7 +106,7 @@ class Model:
             positive: Of two classes, the one whose odds are modelled. By default, the second.
         """
         predictor = self._predictor()
-        data = None if X is None else Data(X, y, sample_weight)
+        data = None if X is None else Data(self._as_fitted(X), y, sample_weight)
         question = Question(errors, cluster, weight_type, positive)
         return summarise(self._fit, predictor, data, question, self.n_jobs)
 
@@ -139,9 +142,6 @@ class Model:
         if fit is not None:
             self._adopt(fit)
 
-    def _note_habits(self, missing: list[str] | None = None, width: int | None = None) -> None:
-        self._fit = replace(self._fit, habits=Habits(missing, width))
-
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _parameter_names(type(self))}
 
@@ -171,8 +171,12 @@ class Model:
         theta, fit = self._theta(), self._fit
         return Predictor(type(self).__name__, fit.schema, fit.loss, theta, fit.shares, fit.classes)
 
+    def _as_fitted(self, X: Any) -> Any:
+        """Files are read as those of the fit were."""
+        return X.read_by(self._fit.schema.inputs.rule) if isinstance(X, Pieces) else X
+
     def _apply(self, kind: str, X: Any) -> Any:
-        return prediction.predict(self._predictor(), kind, X, self.n_jobs)
+        return prediction.predict(self._predictor(), kind, self._as_fitted(X), self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)

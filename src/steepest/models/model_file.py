@@ -14,13 +14,14 @@ from ..base.arrays import Array
 from ..base.checks import number, one_of, whole_number
 from ..data.filling import Filling
 from ..data.recipe import Recipe
+from ..data.rule import ReadingRule
 from ..data.schema import Schema
 from ..descent import schedules
 from ..descent.result import GradientDescentResult, Status, without_path
 from ..descent.rules import METHODS
 from ..objective.losses import LOSSES, for_classes, regression_losses
 from ..objective.problem import Terms
-from .fitted import Fit, Habits, Listing
+from .fitted import Fit, Listing
 from .inference.covariance import MOST_SAVED, Covariance
 from .migration import VERSION, refuse_newer, upgraded
 
@@ -66,7 +67,7 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
             "passes": fit.passes,
             "learning_rate": result.learning_rate,
         },
-        "table": fit.habits and fit.habits._asdict(),
+        "table": (rule := fit.schema.inputs.rule) and asdict(rule),
     }
 
 
@@ -224,14 +225,13 @@ def fit_from(document: dict[str, Any]) -> Fit:
         result=_result_from(document["result"], theta, listing.theta_names(classes)),
         passes=whole_number("passes", document["result"]["passes"]),
         target=None if document["target"] is None else str(document["target"]),
-        habits=_habits_from(document["table"]),
         covariance=_covariance_from(document.get("covariance"), (loss.outputs, 1 + schema.width)),
     )
 
 
 def _schema_from(document: dict[str, Any]) -> tuple[Schema, Array]:
     """Also each level's share of the rows, by matrix column."""
-    schema = inputs = _inputs_from(document)
+    schema = inputs = replace(_inputs_from(document), rule=_rule_from(document["table"]))
     if (filling := document["filling"]) is not None:
         offset = document["objective"]["offset_column"]
         schema = Recipe(inputs, _filling_from(filling, inputs), offset).schema
@@ -297,12 +297,20 @@ def _result_from(ending: dict[str, Any], theta: Array, names: list[str]) -> Grad
     )
 
 
-def _habits_from(table: Any) -> Habits | None:
-    match table:
-        case None:
-            return None
-        case {"missing": list() | None as missing, "width": int() | None as width} if all(
-            isinstance(spelling, str) for spelling in missing or ()
-        ):
-            return Habits(missing, width)
-    raise ValueError("its key 'table' cannot be read")
+def _rule_from(table: dict[str, Any] | None) -> ReadingRule | None:
+    if table is None:
+        return None
+    missing, decimal, width = table["missing"], table["decimal"], table["width"]
+    if not all(isinstance(text, str) for text in [*(missing or ()), *table["units"].values()]):
+        raise ValueError("missing and units must be text")
+    ranges = {name: _numbers(ends, (2,), "ranges") for name, ends in table["ranges"].items()}
+    return ReadingRule(
+        missing=None if missing is None else tuple(missing),
+        decimal=decimal and one_of("decimal", decimal, (".", ",")),
+        separator=table["separator"] and str(table["separator"]),
+        width=width and whole_number("width", width),
+        libsvm=bool(table["libsvm"]),
+        units=table["units"],
+        whole_percent=tuple(table["whole_percent"]),
+        ranges={name: tuple(ends.tolist()) for name, ends in ranges.items()},
+    )

@@ -131,8 +131,8 @@ def test_it_says_what_it_did_with_the_data(tmp_path, command):
     grid = [[*row, other[-1]] for row, other in zip(grid, saved_forms.EXTRAS["names"], strict=True)]
     (path := tmp_path / "a.csv").write_bytes(saved_forms.text(grid))
     assert command("fit", path, "--target", "price")[2].splitlines() == [
-        "Read 40 rows and used 37.",
-        "Left out 3 rows with missing values: 2 in 'change', 1 in 'region'.",
+        "Read 40 rows and used 40.",
+        "Filled 3 missing cells: 2 in 'change', 1 in 'region'.",
         "Categories: 'region' (3 levels).",
         "Read as 1 for true and 0 for false: 'member'.",
         "Left out as dates: 'day'.",
@@ -228,7 +228,7 @@ def test_a_scheduler_gets_the_scan(table, fit, monkeypatch):
         ("t.csv --target w --loss logistic --offset z", "not of classes"),
         ("t.csv --target y --alpha much", "--alpha takes a number"),
         ("t.csv --target y --l1-ratio 1", "--l1-ratio needs a penalty"),
-        ("t.csv --target y --batch-size 5", "batch_size"),
+        ("t.csv --target y --batch-size 5", "--batch-size"),
         ("t.csv --target y --holdout 20", "between 0 and 1"),
         ("t.csv --target y --holdout 1e-9", "leaves none to test on"),
         ("t.csv --target y --variant stochastic --memory 60kB", "partial_fit"),

@@ -24,9 +24,28 @@ def fit(command, reference):
     return run
 
 
-def design(table, target):
+def filled(table, target):
+    """The rows with a target. A gap becomes a level, or its column's mean with an indicator."""
+    table = table.dropna(subset=target).copy()
+    for name in table.columns[table.isna().any()]:
+        column = table[name]
+        if pd.api.types.is_numeric_dtype(column):
+            table[name], table[f"{name}[missing]"] = (
+                column.fillna(column.mean()),
+                1.0 * column.isna(),
+            )
+        else:
+            levels = [*sorted(column.dropna().unique()), "(missing)"]
+            table[name] = pd.Categorical(column.fillna("(missing)"), levels)
+    return table
+
+
+both_ways = pytest.mark.parametrize("way", ["fill", "drop"])
+
+
+def design(table, target, way="drop"):
     """Complete rows, with an indicator for each level but the first."""
-    table = table.dropna()
+    table = filled(table, target) if way == "fill" else table.dropna()
     X = pd.get_dummies(table.drop(columns=target), prefix_sep="[", drop_first=True, dtype=float)
     X.columns = [name if name in table else f"{name}]" for name in X]
     return table[target], X.assign(intercept=1.0)
@@ -45,11 +64,12 @@ def test_wine(fit, reference):
     check(fit("tables/winequality-red.csv", "quality"), sm.OLS(*design(table, "quality")).fit())
 
 
-def test_cars(fit, reference):
+@both_ways
+def test_cars(fit, reference, way):
     names = [f"column_{number}" for number in range(1, 10)]
     table = pd.read_csv(reference / "tables/auto-mpg.data", sep=r"\s+", names=names, na_values="?")
-    found = fit("tables/auto-mpg.data", 1, "--no-header")
-    check(found, sm.OLS(*design(table.iloc[:, :8], "column_1")).fit())
+    found = fit("tables/auto-mpg.data", 1, "--no-header", "--on-missing", way)
+    check(found, sm.OLS(*design(table.iloc[:, :8], "column_1", way)).fit())
     assert (found["missing"], found["left_out"]) == ({"column_4": 6}, {"column_9": "identifiers"})
 
 
@@ -78,35 +98,41 @@ def test_bikes_in_seoul(fit, command, reference):
 
 
 def test_concrete(fit, reference):
-    from fastexcel import read_excel
-
-    table = read_excel(reference / "tables/Concrete_Data.xls").load_sheet(0).to_pandas()
+    table = pd.read_excel(reference / "tables/Concrete_Data.xls", engine="calamine")
     table.columns = [" ".join(name.split()) for name in table]
     check(fit("tables/Concrete_Data.xls", 9), sm.OLS(*design(table, table.columns[-1])).fit())
 
 
-def test_penguins(fit, reference):
+@both_ways
+def test_penguins(fit, reference, way):
     name, table = "tables/penguins.csv", pd.read_csv(reference / "tables/penguins.csv")
-    check(fit(name, "body_mass_g"), sm.OLS(*design(table, "body_mass_g")).fit())
+    expected = sm.OLS(*design(table, "body_mass_g", way)).fit()
+    check(fit(name, "body_mass_g", "--on-missing", way), expected)
+
+
+def test_species_of_penguins(fit, reference):
+    name, table = "tables/penguins.csv", pd.read_csv(reference / "tables/penguins.csv")
     assert fit(name, "species")["quality"]["accuracy"] > 0.99
-    found = fit(name, "species", "--features", "bill_length_mm,body_mass_g", "--alpha", 0)
+    features = ["--features", "bill_length_mm,body_mass_g", "--on-missing", "drop"]
+    found = fit(name, "species", *features, "--alpha", 0)
     y, X = design(table[["species", "bill_length_mm", "body_mass_g"]], "species")
     expected = sm.MNLogit(y, X[["intercept", *X.columns[:2]]]).fit(disp=False)
     np.testing.assert_allclose(found["summary"]["coef"], expected.params.T.stack(), rtol=1e-3)
 
 
-def test_covid_updates(fit, command, reference):
+@both_ways
+def test_covid_updates(fit, command, reference, way):
     name, target, options = (
         "tables/covid-updates-gb18030.csv",
         "新增确诊",
-        ["--encoding", "gb18030"],
+        ["--encoding", "gb18030", "--on-missing", way],
     )
     table = pd.read_csv(reference / name, encoding="gb18030")
     table = table[["省份", "城市", target, "新增出院", "新增死亡", "消息来源"]]
     for column in ("省份", "城市", "消息来源"):
         table[column] = table[column].str.strip().replace("", None)
     # Cities lie within provinces, so the coefficients are not unique. The residuals are.
-    y, X = design(table, target)
+    y, X = design(table, target, way)
     triangle, order = qr(X.T @ X, mode="r", pivoting=True)
     independent = X.iloc[:, order[np.abs(np.diag(triangle)) > 1e-6]]
     found, expected = fit(name, target, *options), sm.OLS(y, independent).fit(method="qr")
@@ -116,14 +142,17 @@ def test_covid_updates(fit, command, reference):
         "fit", reference / name, "--target", target, *options, "--loss", "poisson"
     )
     assert status == 2
-    assert f"line {table.dropna().query('新增确诊 < 0').index[0] + 2}: -" in err
+    assert f"line {table.loc[y.index].query('新增确诊 < 0').index[0] + 2}: -" in err
 
 
 def test_mushrooms(fit, command, reference, tmp_path):
     X, y = load_svmlight_file(reference / "libsvm/agaricus.txt.train", zero_based=True)
     fit("libsvm/agaricus.txt.train", "label", "--alpha", 1e-3, "--save", model := tmp_path / "m")
     expected = LogisticRegression(C=1e3 / len(y), solver="newton-cg", tol=1e-10).fit(X, y)
-    np.testing.assert_allclose(st.load(model).coef_, expected.coef_, atol=1e-3)
+    used = np.unique(X.indices)
+    assert st.load(model).coef_names_ == [f"x{number}" for number in used]
+    np.testing.assert_allclose(st.load(model).coef_, expected.coef_[:, used], atol=1e-3)
+    np.testing.assert_array_equal(st.load(model).predict(X), expected.predict(X))
     test = reference / "libsvm/agaricus.txt.test"
     found = json.loads(command("predict", model, test, "--json")[1])["predictions"]
     assert found == expected.predict(load_svmlight_file(test, zero_based=True)[0]).tolist()

@@ -23,7 +23,9 @@ def test_form(form, expected, command, tmp_path):
     (saved := tmp_path / "saved").write_bytes(FORMS[form])
     (clean := tmp_path / "clean").write_bytes(text(CLEAN))
     model = tmp_path / "model.json"
-    status, out, err = command("fit", saved, "--target", "price", "--json", "--save", model)
+    status, out, err = command(
+        "fit", saved, "--target", "price", "--on-missing", "drop", "--json", "--save", model
+    )
     assert status == 0, err
     found = json.loads(out)
     assert (found["rows_read"], found["rows_used"]) == (40, 37)

@@ -81,11 +81,21 @@ def test_a_model_of_an_array_takes_columns_in_order(predict):
     assert "by position" in err
 
 
-def test_the_habits_of_the_fitted_table_carry_over(predict, command):
+def test_the_rule_of_the_fitted_table_carries_over(predict, command):
     Path("old").write_text("".join(f"{y},{x},{town},{y % 3}\n" for x, town, y in ROWS))
-    options = ["--no-header", "--target", 1, "--drop", 4, "--missing", "-99"]
+    options = [
+        "--no-header",
+        "--target",
+        1,
+        "--drop",
+        4,
+        "--missing",
+        "-99",
+        "--on-missing",
+        "drop",
+    ]
     assert command("fit", "old", *options, "--save", "m.json")[0] == 0
-    for content in ("0,1,Ely,5\n0,-99,Ely,5\n", "1,Ely,5\n-99,Ely,5\n"):
+    for content in ("0,1,Ely,5\n0,-99.0,Ely,5\n", "1,Ely,5\n-99,Ely,5\n"):
         assert split(predict(content, "--no-header")[1])[1] == [13, None]
     assert "needs the 4 of the fit" in predict("1,Ely\n", "--no-header")[2]
 

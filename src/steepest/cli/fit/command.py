@@ -19,7 +19,9 @@ def register(app: typer.Typer) -> None:
 def fit(
     files: Annotated[
         list[str] | None,
-        typer.Argument(help="Text, Parquet, Excel or LIBSVM files, a glob, or - for a pipe."),
+        typer.Argument(
+            help="Text, Parquet, Excel or LIBSVM files, a folder, a glob, or - for a pipe."
+        ),
     ] = None,
     target: Annotated[str | None, _in("Columns", "The column to predict.")] = None,
     features: Annotated[
@@ -31,6 +33,9 @@ def fit(
     offset: Annotated[
         str | None, _in("Columns", "A column added to the predictor as it is, like log exposure.")
     ] = None,
+    on_missing: Annotated[
+        str, _in("Columns", "fill a feature's gaps, or drop the rows that have any.")
+    ] = "fill",
     example: Annotated[
         str | None, typer.Option(help="diabetes or breast-cancer, in place of a file.")
     ] = None,
@@ -81,9 +86,10 @@ def fit(
     sheet: reading.Sheet = None,
     encoding: reading.Encoding = "utf-8",
     separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
+    decimal: reading.DecimalMark = None,
     missing: reading.Missing = None,
-    memory: reading.Memory = None,
+    keep_totals: reading.KeepTotals = False,
+    memory: reading.Budget = None,
 ) -> None:
     """Fit a model to a table. Columns go by name, or by number from 1."""
     from ...files.options import Options
@@ -101,6 +107,7 @@ def fit(
         separator=separator,
         decimal=decimal,
         missing=missing,
+        keep_totals=keep_totals,
     )
     settings = {
         "l1_ratio": l1_ratio,
@@ -127,6 +134,7 @@ def fit(
         loss=loss,
         holdout=holdout or 0,
         seed=seed,
+        on_missing=on_missing,
     )
     run.run(
         files or [run.example(example)],

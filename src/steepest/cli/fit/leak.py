@@ -32,6 +32,8 @@ def find_leak(scan: Scan, sample: pl.DataFrame, target: str, features: list[str]
     schema = sample.schema
     names = sorted(features, key=lambda name: _width(schema[name]))
     widths = np.array([_width(schema[name]) for name in names])
+    numeric = [name for name in names[:_WIDEST] if schema[name] != pl.Enum]
+    sample = sample.drop_nulls(numeric)  # A missing level merely has no indicator.
     # With about as many columns as rows, any target is reproduced.
     names = names[: np.searchsorted(widths.cumsum(), min(_WIDEST, sample.height // 2), "right")]
     if not names or _width(schema[target]) > _WIDEST:
@@ -50,7 +52,9 @@ def find_leak(scan: Scan, sample: pl.DataFrame, target: str, features: list[str]
         return bool((np.abs(fitted - _design(frame, [target])) <= _EXACT * spread).all())
 
     frames = scan.map(lambda _, frame: frame)
-    parts = (part for frame in frames for part in frame.iter_slices(SAMPLE_ROWS))
+    parts = (
+        part for frame in frames for part in frame.drop_nulls(numeric).iter_slices(SAMPLE_ROWS)
+    )
     if not (is_exact(sample) and all(map(is_exact, parts))):
         return []
     needed = np.abs(slopes).max(1) > _EXACT * spread

@@ -1,7 +1,7 @@
 """From files to the rows that a command fits, with an account of what was done to them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 from ...base.checks import one_of
 from ...base.messages import count, listed, quote
 from ...base.sampling import even_draws
+from ...data.rule import ReadingRule
+from ...files.columns.evidence import EXACT_WHOLE
 from ...files.columns.readings import Reading
 from ...files.formats.blocks import CellBlock
 from ...files.formats.libsvm import SparseTable
-from ...files.formats.totals import find_subtotal
 from ...files.scan import Scan
 from ...files.survey import Survey
+from .gaps import selection_note
 from .leak import SAMPLE_ROWS, find_leak
 
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
@@ -40,8 +42,10 @@ class Request:
     loss: str | None = None
     holdout: float = 0
     seed: int = 0
+    on_missing: str = "fill"
 
     def __post_init__(self) -> None:
+        one_of("--on-missing", self.on_missing, ("fill", "drop"))
         if self.loss is not None:
             _classifies(self.loss)
 
@@ -49,6 +53,11 @@ class Request:
     def columns(self) -> tuple[str, ...]:
         """The columns to read, whatever the features are."""
         return tuple(name for name in (self.target, self.weights, self.offset) if name)
+
+    @property
+    def fills(self) -> bool:
+        """Whether a row is fitted that lacks some features."""
+        return self.on_missing == "fill"
 
     @property
     def classify(self) -> bool | None:
@@ -68,7 +77,6 @@ class RowBatch(NamedTuple):
     X: Any
     y: NDArray[Any]
     weights: NDArray[Any]
-    offset: NDArray[Any]
 
 
 @dataclass
@@ -90,10 +98,11 @@ class Training:
     offset: str | None = None
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
-    habits: dict[str, Any] = field(default_factory=dict)
 
-    def account(self, read: int, used: int, held: int, missing: dict[str, int]) -> None:
-        """Open the notes with what became of the rows."""
+    def account(
+        self, read: int, used: int, held: int, missing: dict[str, int], needed: Container[str]
+    ) -> None:
+        """Open the notes with what became of the rows. They could not lack what is `needed`."""
         lacking = read - used - held
         self.facts |= {"rows_read": read, "rows_used": used, "rows_held_out": held}
         self.facts |= {"rows_missing": lacking, "missing": missing}
@@ -101,7 +110,8 @@ class Training:
         if held:
             lines[0] += f" Held out {held:,}."
         if lacking:
-            lines.append(f"Left out {count(lacking, 'row')} with missing values: {_by(missing)}.")
+            causes = {name: cells for name, cells in missing.items() if name in needed}
+            lines.append(f"Left out {count(lacking, 'row')} with missing values: {_by(causes)}.")
         self.notes[:0] = lines
 
 
@@ -116,7 +126,7 @@ def _is_held(request: Request, start: int, rows: int) -> NDArray[np.bool_]:
 
 
 def _side(request: Request, held: bool, block: CellBlock) -> CellBlock:
-    return block.filter(pl.Series(_is_held(request, block.start, len(block.lines)) == held))
+    return block.filter(pl.Series(_is_held(request, block.start, len(block)) == held))
 
 
 def _check_split(request: Request, used: int, held: int) -> None:
@@ -150,27 +160,42 @@ def from_sparse(table: SparseTable, request: Request) -> Training:
             "A LIBSVM file has no columns for --target, --weights or --offset to name. Its first"
             " field is the target."
         )
+    # These are slow to import, and a mistake in a table is reported without them.
+    from ...data.features import read_array
+    from ...data.rereading import only_features
+
     X, y = table
-    y = y.astype(np.int64) if (np.abs(y) < 2**53).all() and not (y % 1).any() else y
+    complete = ~np.isnan(y) if request.fills else ~np.isnan(y + abs(X).sum(axis=1))
     held = _is_held(request, 0, len(y))
-    _check_split(request, int((~held).sum()), int(held.sum()))
+    rows = {side: np.flatnonzero(complete & (held == side)) for side in (False, True)}
+    _check_split(request, len(rows[False]), len(rows[True]))
+    numbers = np.unique(X.indices)
+    X = only_features(X, numbers)
 
     def batches(side: bool) -> Iterator[RowBatch]:
-        rows = np.flatnonzero(held == side)
-        part = X if len(rows) == len(y) else X[rows]
-        yield RowBatch(part, y[rows], np.ones(len(rows)), np.zeros(len(rows)))
+        size = len(rows[side])
+        part, labels = X if size == len(y) else X[rows[side]], y[rows[side]]
+        if (np.abs(labels) < EXACT_WHOLE).all() and not (labels % 1).any():
+            labels = labels.astype(np.int64)
+        yield RowBatch(part, labels, np.ones(size))
 
-    fitted, rows, notes = next(batches(False)), np.flatnonzero(~held), list[str]()
+    def place(row: int) -> str:
+        return f"row {rows[False][row] + 1}"
+
+    fitted, notes = next(batches(False)), list[str]()
     classify = _are_classes(request, "label", Counter(fitted.y.tolist()), notes)
-    arguments = (fitted.X, fitted.y, None)
-    training = Training("label", classify, arguments, batches, lambda row: f"row {rows[row] + 1}")
-    training.notes += notes
-    training.account(len(y), len(rows), int(held.sum()), {})
+    names = tuple(f"x{number}" for number in numbers.tolist())
+    features = replace(read_array(fitted.X), names=names, rule=ReadingRule(libsvm=True))
+    training = Training("label", classify, (features, fitted.y, None), batches, place, notes=notes)
+    gaps = Counter(names[column] for column in X.indices[np.isnan(X.data)])
+    missing = dict(gaps + Counter(label=int(np.isnan(y).sum())))
+    needed = ["label"] if request.fills else missing
+    training.account(len(y), len(rows[False]), len(rows[True]), missing, needed)
     return training
 
 
 def from_survey(survey: Survey, request: Request, load: bool = True) -> Training:
-    """The complete rows of the usable columns: a frame if `load` and they fit, or else a scan."""
+    """The rows to fit, in the usable columns: a frame if `load` and they fit, or else a scan."""
     if request.target is None:
         raise ValueError(
             f"Name the column to predict with --target. {survey.names.file} has"
@@ -182,14 +207,15 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     if len(set(roles)) < len(roles):
         raise ValueError("--target, --weights and --offset must name different columns.")
     label = _target(survey, target, request.classify)
-    features, left_out = _features(survey, roles)
+    features, left_out = _features(survey, roles, request.fills)
     readings = [*features, *(_quantity(survey, name) for name in roles[1:]), label]
     missing = {reading.name: reading.missing for reading in readings if reading.missing}
+    needed = roles if request.fills else [*roles, *missing]
+    everything = Scan(survey, readings)
 
     def side(held: bool) -> Scan:
-        scan = Scan(survey, readings)
-        scan = scan.then(partial(_side, request, held)) if request.holdout else scan
-        return scan.drop_missing()
+        scan = everything.then(partial(_side, request, held)) if request.holdout else everything
+        return scan.drop_missing(*needed)
 
     def batches(held: bool) -> Iterator[RowBatch]:
         for frame in side(held).map(lambda _, frame: frame):
@@ -198,24 +224,34 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
                     frame.drop(target, *([weights] if weights else [])),
                     frame[target].to_numpy(),
                     frame[weights].to_numpy() if weights else np.ones(rows),
-                    frame[offset].to_numpy() if offset else np.zeros(rows),
                 )
 
     scan = side(False)
-    used, values, sample = _census(scan, target)
+    loaded = scan.collect().rechunk() if load and survey.in_memory else None
+    census = _census(
+        scan.map(lambda _, frame: frame) if loaded is None else [loaded], target, survey.rows
+    )
     held = sum(side(True).map(lambda _, frame: frame.height)) if request.holdout else 0
-    if not used + held:
-        raise ValueError(f"No row is complete. Values are missing: {_by(missing)}. Use --drop.")
-    _check_split(request, used, held)
-    notes = [*survey.notes, *_column_notes(features, left_out)]
+    if not census.rows + held:
+        remedy = "" if request.fills else " Use --on-missing fill, or --drop."
+        raise ValueError(f"No row is complete. Values are missing: {_by(missing)}.{remedy}")
+    _check_split(request, census.rows, held)
+
+    notes = []
+    if census.gaps:
+        notes.append(f"Filled {count(census.gaps.total(), 'missing cell')}: {_by(census.gaps)}.")
+    elif missing and not request.fills:
+        notes += filter(
+            None, [selection_note(everything.drop_missing(target), target, label.levels)]
+        )
+    notes += [*survey.notes, *survey.losses, *_column_notes(features, left_out)]
     notes += [reading.remark for reading in readings if reading.remark]
-    classify = bool(label.levels) or _are_classes(request, target, values, notes)
-    if leak := find_leak(scan, sample, target, [feature.name for feature in features]):
+    classify = bool(label.levels) or _are_classes(request, target, census.values, notes)
+    if leak := find_leak(scan, census.sample, target, [feature.name for feature in features]):
         notes.append(
             f"The target {quote(target)} is reproduced exactly by {listed(leak)}. If a new row"
             " will not have those, leave them out with --drop."
         )
-    X = scan.collect().rechunk() if load and survey.in_memory else scan
     if load and not survey.in_memory:
         notes.append("The rows were not loaded: each pass reads them from disk.")
     facts = {
@@ -223,15 +259,17 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
         "left_out": left_out,
         "reproduced_by": leak,
     }
-    arguments = (X, target, weights)
+    arguments = (scan if loaded is None else _with_rule(loaded, scan.rule), target, weights)
     training = Training(target, classify, arguments, batches, scan.place, offset, notes, facts)
-    spellings, width = survey.options.missing, len(survey.header)
-    training.habits = {
-        "missing": list(spellings or ()) or None,
-        "width": None if survey.options.header else width,
-    }
-    training.account(survey.rows, used, held, missing)
+    training.account(survey.rows, census.rows, held, missing, set(needed))
     return training
+
+
+def _with_rule(frame: pl.DataFrame, rule: ReadingRule | None) -> Any:
+    """The frame, in the form from which a model learns how its file was read."""
+    from ...data.frames import Frame
+
+    return replace(Frame.of(frame.columns, frame.get_column, frame.height), rule=rule)
 
 
 def _target(survey: Survey, name: str, classify: bool | None) -> Reading:
@@ -244,7 +282,8 @@ def _target(survey: Survey, name: str, classify: bool | None) -> Reading:
     if reading.kind == "flag":
         # Classes are sorted, and the second must be the true one.
         ordered = reading.levels[0] < reading.levels[1]
-        return replace(reading, levels=reading.levels if ordered else ("false", "true"), spelt=True)
+        levels = reading.levels if ordered else ("false", "true")
+        return replace(reading, levels=levels, dtype=pl.Enum(levels))
     return reading
 
 
@@ -258,7 +297,9 @@ def _quantity(survey: Survey, name: str) -> Reading:
     return replace(reading, levels=())
 
 
-def _features(survey: Survey, roles: list[str]) -> tuple[list[Reading], dict[str, str]]:
+def _features(
+    survey: Survey, roles: list[str], fills: bool
+) -> tuple[list[Reading], dict[str, str]]:
     """The columns to fit on, and for each of the others, why not."""
     data, index = survey.data_columns()
     features, left_out = [], dict.fromkeys(index, "a saved index")
@@ -274,9 +315,9 @@ def _features(survey: Survey, roles: list[str]) -> tuple[list[Reading], dict[str
                     " into numbers, such as days since the first, or use --categorical."
                 )
         elif not reason and 2 * reading.missing > survey.rows:
-            reason = "mostly empty"  # Its gaps would cost most of the rows.
+            reason = "mostly empty"
         elif reading.kind == "category" and len(reading.levels) == 1:
-            reason = "the same text in every row"
+            reason = None if fills and reading.missing else "the same text in every row"
         if reason:
             left_out[name] = reason
         else:
@@ -291,9 +332,6 @@ def _column_notes(features: list[Reading], left_out: dict[str, str]) -> Iterator
     if found := [f for f in features if f.kind == "category"]:
         sizes = (f"{quote(f.name)} ({count(len(f.levels), 'level')})" for f in found)
         yield f"Categories: {', '.join(sizes)}."
-    for feature in found:
-        if level := find_subtotal(feature.levels):
-            yield f"Rows with {quote(level)} were fitted too. Remove them if they are sums."
     if found := [f for f in features if f.kind == "flag"]:
         yield f"Read as 1 for true and 0 for false: {listed((f.name for f in found), 30)}."
     for reason in dict.fromkeys(left_out.values()):
@@ -301,14 +339,29 @@ def _column_notes(features: list[Reading], left_out: dict[str, str]) -> Iterator
         yield f"Left out as {reason}: {listed(names, 30)}."
 
 
-def _census(scan: Scan, target: str) -> tuple[int, Counter[Any], pl.DataFrame]:
-    """The number of rows, the target's first few values with their counts, and an even sample."""
-    rows, values, sample = 0, Counter[Any](), []
-    for frame in scan.map(lambda _, frame: frame):
-        rows += frame.height
+class _Census(NamedTuple):
+    """The rows to fit.
+
+    Attributes:
+        values: The target's first few values, with their counts.
+        gaps: The missing cells, by column.
+        sample: Some rows, spread evenly.
+    """
+
+    rows: int
+    values: Counter[Any]
+    gaps: Counter[str]
+    sample: pl.DataFrame
+
+
+def _census(frames: Iterable[pl.DataFrame], target: str, most: int) -> _Census:
+    rows, values, gaps, sample = 0, Counter[Any](), Counter[str](), []
+    for frame in frames:
         if len(values) <= _FEW_VALUES:
             counts = frame[target].alias("value").value_counts()
             values.update(dict(counts.head(_FEW_VALUES + 1).iter_rows()))
-        size = min(frame.height, -(-frame.height * SAMPLE_ROWS // max(scan.survey.rows, 1)))
-        sample.append(frame[np.linspace(0, frame.height, size, endpoint=False, dtype=int)])
-    return rows, values, pl.concat(sample)
+        gaps.update({column.name: column.null_count() for column in frame if column.has_nulls()})
+        drawn = even_draws(rows, frame.height) < SAMPLE_ROWS / most
+        sample.append(frame if drawn.all() else frame[np.flatnonzero(drawn)])
+        rows += frame.height
+    return _Census(rows, values, gaps, pl.concat(sample) if len(sample) > 1 else sample[0])

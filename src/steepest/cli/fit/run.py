@@ -84,7 +84,6 @@ def run(
             X = stack.enter_context(_cluster(scheduler, X))
         with _in_terms_of_files(training, outputs.json):
             model.fit(X, y, sample_weight=weights)
-            model._note_habits(**training.habits)
             summary = model.summary(X, y, weights, **question)
         from . import holdout
 
@@ -140,7 +139,8 @@ def _cluster(address: str, scan: Any) -> Any:
 def _estimator(training: Training, request: Request, settings: dict[str, Any]) -> Any:
     from ...models.model import Classifier, Regressor
 
-    settings = {**settings, "verbose": sys.stderr.isatty()}
+    on_missing = "fill" if request.fills else "error"
+    settings = {**settings, "on_missing": on_missing, "verbose": sys.stderr.isatty()}
     if settings["l1_ratio"] and settings.get("alpha", training.classify) == 0:
         raise ValueError("--l1-ratio needs a penalty. Give --alpha a number above 0.")
     if not training.classify:

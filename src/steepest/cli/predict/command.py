@@ -25,9 +25,10 @@ def predict(
     sheet: reading.Sheet = None,
     encoding: reading.Encoding = "utf-8",
     separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
+    decimal: reading.DecimalMark = None,
     missing: reading.Missing = None,
-    memory: reading.Memory = None,
+    keep_totals: reading.KeepTotals = False,
+    memory: reading.Budget = None,
 ) -> None:
     """Add a model's predictions to every row of a table."""
     from ...files.options import Options
@@ -43,5 +44,6 @@ def predict(
         separator=separator,
         decimal=decimal,
         missing=missing,
+        keep_totals=keep_totals,
     )
     run.run(model, files, options, memory, out, json)

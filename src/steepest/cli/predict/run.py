@@ -13,17 +13,14 @@ import polars as pl
 from ...base.messages import count, quote
 from ...data.memory import budget
 from ...files.formats.libsvm import is_libsvm, libsvm_lines, read_libsvm
-from ...files.formats.output import Dialect, check_table_path, write_table, write_text
+from ...files.formats.output import check_table_path, write_table, write_text
 from ...files.formats.sources import Files
 from ...files.options import Options
 from ...files.survey import Survey, SurveyPlan
-from ...models.fitted import Habits
 from ...models.model import load
 from ..console import note, plain, say_json
 from ..reading import check_outputs, progress
 from . import rows
-
-_MOST_GAPS = 5
 
 
 def run(
@@ -36,41 +33,41 @@ def run(
 ) -> None:
     """Read, predict and write a block at a time."""
     model = load(path)
-    habits = model._fit.habits or Habits()
-    options = replace(options, missing=options.missing or habits.missing)
     if out:
         check_table_path(out)
     with closing(Files(sources)) as files:
         check_outputs([out], [path, *(file.path for file in files.files)])
-        table = _read(model, habits, files, options, budget(memory))
+        table = _read(model, files, options, budget(memory))
         predictions = _Predictions(model, table)
         if json:
             say_json(predictions.document())
         else:
             # A file that was not UTF-8 came from a program that needs the mark to read it as such.
-            mark = bool(out) and (table.has_mark or options.encoding != Options.encoding)
-            dialect = Dialect(table.separator, table.decimal, mark)
+            mark = bool(out) and (table.dialect.mark or options.encoding != Options.encoding)
+            dialect = replace(table.dialect, mark=mark)
             header = [*table.header, *predictions.names]
             if out:
                 with progress("Predicting") as predictions.progress:
                     write_table(out, header, predictions, dialect)
             else:
                 write_text(_print, header, predictions, dialect)
-    for line in (*table.notes, *predictions.account()):
+    for line in (*table.notes, *table.warnings(), *predictions.account()):
         note(line)
 
 
-def _read(model: Any, habits: Habits, files: Files, options: Options, memory: int) -> rows.Scoring:
-    schema = model.schema_
-    if not is_libsvm(files.files[0]):
-        with progress("Reading") as advance:
-            survey = Survey(files, options, SurveyPlan(memory, verbatim=True, progress=advance))
-        needs = rows.Needs(schema.columns, bool(schema.names), model.target_name_, habits.width)
-        return rows.from_survey(survey, needs)
-    if schema.names is not None:
-        raise ValueError(f"{files.files[0].name} is LIBSVM, but the model needs named columns.")
-    table = read_libsvm(files.files, options)
-    return rows.from_sparse(table, libsvm_lines(files.files), schema.count)
+def _read(model: Any, files: Files, options: Options, memory: int) -> rows.Scoring:
+    needs = rows.Needs.of(model)
+    if is_libsvm(files.files[0]):
+        if needs.named and not needs.rule.libsvm:
+            raise ValueError(f"{files.files[0].name} is LIBSVM, but the model needs named columns.")
+        return rows.from_sparse(read_libsvm(files.files, options), libsvm_lines(files.files), needs)
+    with progress("Reading") as advance:
+        expected = needs.names if needs.named else ()
+        plan = SurveyPlan(
+            memory, verbatim=True, expected=expected, rule=needs.rule, progress=advance
+        )
+        survey = Survey(files, options, plan)
+    return rows.from_survey(survey, needs)
 
 
 def _print(text: str) -> None:
@@ -125,5 +122,5 @@ class _Predictions:
         yield f"Predicted {self.predicted:,} of {count(self.rows, 'row')}."
         if lacking := self.rows - self.predicted:
             yield f"Left {count(lacking, 'row')} empty, for a missing or unreadable value."
-        for name, (place, cell) in list(self.table.gaps.items())[:_MOST_GAPS]:
+        for name, (place, cell) in list(self.table.gaps.items())[: rows.MOST_COLUMNS_NAMED]:
             yield f"The first in {quote(name)}: {quote(cell) if cell else 'no value'} ({place})."

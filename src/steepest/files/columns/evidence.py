@@ -1,80 +1,139 @@
 """What the blocks read so far show about one column."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from ...base.arrays import Array
+from ...base.arrays import Array, Mask
 from ...base.messages import quote
+from ...data.cells import SECONDS, Cell, Missing, key, parse
 from ..formats.blocks import CellBlock
-from .cells import FALSE, TRUE, as_text, describe, in_hundredths
 from .names import is_named_like_id
+from .series import (
+    Dress,
+    as_text,
+    dress,
+    first_row,
+    is_gap,
+    is_unusable,
+    matches,
+    quick_numbers,
+    stored_numbers,
+    tally,
+    unread,
+)
 
 MAX_LEVELS = 100_000  # Keeps the levels of an identifier in a huge file from filling the memory.
-_EXACT_WHOLE = 2**53
-_NO_LEVELS = pl.DataFrame(schema={"cell": str, "count": int})
-_CODE = re.compile(r"[+-]?([0-9]+\.?[0-9]*(e[+-]?[0-9]+)?|inf(inity)?)")  # Like --missing -999.
+EXACT_WHOLE = 2**53  # Above it, a double cannot tell neighbouring whole numbers apart.
+WORDS = ("word", "date", "link", "flag")
+
+_HASHES = 10_000  # The smallest ones kept, which count the distinct cells to 1%.
+_SAMPLE = 200  # Cells that show the sort of a column with too many different ones to read all.
 # A point that cannot be between thousands: not 1.234, but 1.5, 0.234 or 1234.567.
 _DECIMAL_POINT = re.compile(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^[+-]?(?:0?|[0-9]{4,})\.|\..*[eE]")
+_ANY_POINT = re.compile(r"\.")
+_SEVERAL_DIGITS = re.compile(r"^[+-]?[1-9][0-9]+$")
+_LONG_DIGITS = re.compile(r"^-?[0-9]{16,}$")
 
 
 @dataclass(frozen=True)
 class Example:
     """A cell to show in a message."""
 
-    place: str
+    where: str
+    line: int
     cell: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.where} {self.line}"
 
     def __str__(self) -> str:
         return f"{quote(self.cell)} ({self.place})"
+
+
+@dataclass
+class Extent:
+    """The least and the greatest of some numbers, and whether all are whole."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    whole: bool = True
+
+    def add(self, low: float, high: float, whole: bool, unit: str) -> None:
+        scale = SECONDS.get(unit, 1)
+        self.low, self.high = min(self.low, low * scale), max(self.high, high * scale)
+        self.whole &= whole
 
 
 class Evidence:
     """Counts and examples, from which the column's kind is settled when all is read.
 
     Attributes:
-        counts: Cells of each sort that `describe` knows, and "other" for unusable types.
-        examples: The first cell of each sort, the first "infinite" one, and the first number
-            that is "not flag", "not ." or "not ,".
+        counts: Cells of each sort that `parse` knows, "missing" ones, and "other" types.
+        examples: The first cell of each sort, and the first number that is "infinite", too "long"
+            for a double, "not flag", "not ." or "not ,".
         units: The first number with each unit; "" is a bare number.
         marks: By file, the first cell that proves "." or "," the decimal mark, and the first that
             depends on it, under "?." or "?," for the sign that it holds; and the first "whole"
             number of several digits.
-        levels: Each distinct "cell" and its "count"; None past the limit.
+        extents: Those of its numbers under each decimal mark. Times count in seconds.
+        levels: How often each text occurs, once the column is kept as text; None past the limit.
         lost_text: Whether some cells were kept only as numbers, and so are not among `levels`.
         declared: The levels that the file's own type lists, if it makes the column a category.
+        dress: How most of its numbers are written, unless they are bare.
+        dtypes: The types in which the files store it.
     """
 
-    def __init__(self, name: str, missing: list[str], decimal: str | None, keep: bool) -> None:
+    def __init__(self, name: str, missing: Missing, decimal: str | None, keep: bool) -> None:
         """With `keep`, every cell is kept as it is written and counted as a level."""
         self.name, self.missing, self.decimal = name, missing, decimal
-        self._keep = keep or is_named_like_id(name)
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, Example] = {}
         self.units: dict[str, Example] = {}
         self.marks: dict[int, dict[str, Example]] = {}
-        self.levels: pl.DataFrame | None = _NO_LEVELS
+        self.extents = {".": Extent(), ",": Extent()}
+        self.levels: Counter[str] | None = Counter()
         self.lost_text = False
         self.declared: list[str] | None = None
-        self.whole = {".": True, ",": True}
-        self.dtype: pl.DataType = pl.String()
-        self._plain = True
-        self.missing_codes = [float(key) for key in missing if _CODE.fullmatch(key)]
+        self.dtypes: set[pl.DataType] = set()
+        self.dress: Dress | None = None
+        self._keep = keep or is_named_like_id(name)
+        self._plain = True  # Whether the CSV parser could have read every cell as a number.
+        self._hashes = np.empty(0, np.uint64)
 
     @property
-    def keep(self) -> bool:
-        """Whether every cell still counts as a level."""
-        return self._keep and self.levels is not None
+    def present(self) -> int:
+        """How many cells hold something."""
+        return self.counts.total() - self.counts["missing"]
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether at least half of the values are numbers."""
+        numbers = self.counts["number"]
+        return numbers > 0 and 2 * numbers >= self.present - self.counts["nothing"]
+
+    @property
+    def many_distinct(self) -> float:
+        """About how many different cells there are, once `levels` is None."""
+        return (len(self._hashes) - 1) * 2.0**64 / float(self._hashes[-1])
 
     def hint(self, file: int) -> type[pl.DataType] | None:
         """The type that the next block can be parsed as with nothing lost, if one is likely."""
-        if self.keep or not self._plain or not self.counts["number"]:
+        if self._keep or not self._plain or not self.counts["number"]:
             return None
-        return pl.Float64 if self._proven(file) == "." else pl.Int64 if self.whole["."] else None
+        return (
+            pl.Float64
+            if self._proven(file) == "."
+            else pl.Int64
+            if self.extents["."].whole
+            else None
+        )
 
     def _proven(self, file: int) -> str | None:
         proofs = [mark for mark in ".," if mark in self.marks.get(file, ())]
@@ -82,145 +141,185 @@ class Evidence:
 
     def add(self, column: pl.Series, block: CellBlock, file: int) -> pl.Series:
         """Take in a block's column. Return it as numbers if no later cell can change them."""
-        if self.keep and column.dtype in (pl.Date, pl.Datetime, pl.Time):
-            column = as_text(column)
         dtype = column.dtype
-        if dtype.is_temporal() or dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Null):
-            self.dtype = dtype
-            self.counts["missing"] += column.null_count()
-            self.counts["date" if dtype.is_temporal() else "other"] += column.count()
+        self.counts["missing"] += column.null_count()
+        if column.null_count() == len(column):
+            return column
+        self.dtypes.add(dtype)
+        is_date = isinstance(dtype, pl.Date | pl.Datetime)
+        if is_unusable(dtype) or (is_date and not self._keep):
+            self.counts["date" if is_date else "other"] += column.count()
             return column
         if isinstance(dtype, pl.Enum | pl.Categorical):
             listed = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
             self.declared = list(dict.fromkeys([*(self.declared or []), *listed]))
             self._keep = True
-        if dtype.is_numeric() and not self.keep:
-            return self._add_numbers(column, block)
-        if self.levels is None and self.counts["number"] < MAX_LEVELS / 2:
-            # So many different texts are identifiers or times, whatever the rest are.
-            self.counts[max(("word", "date", "link"), key=self.counts.__getitem__)] += (
-                column.count()
-            )
-            self.counts["missing"] += column.null_count()
-            return column
-        text = as_text(column)
-        if not self.keep and (numbers := self._plain_numbers(text, block, file)) is not None:
-            return self._add_numbers(numbers, block)
-        self._plain = False
-        numbers = self._add_text(text, block, file, typed=dtype.is_numeric())
-        return column if numbers is None else numbers
+        if self._keep:
+            self._add_levels(as_text(column), block, file, dtype.is_numeric())
+        elif dtype.is_numeric() or dtype == pl.Duration:
+            unit = "s" if dtype == pl.Duration else ""
+            self._add_numbers(stored_numbers(column), column, block, unit, ".,")
+        else:
+            numbers = self._add_text(as_text(column), block, file)
+            if numbers is not None:
+                return pl.Series(column.name, numbers)
+        return column
 
-    def _plain_numbers(self, text: pl.Series, block: CellBlock, file: int) -> pl.Series | None:
-        """The quick way for a column that holds nothing but bare numbers and gaps."""
-        if self.counts["word"] or self.counts["date"]:
-            return None
-        mark, text = self._proven(file), text.str.strip_chars()
-        written = text.str.replace(",", ".", literal=True) if mark == "," else text
-        numbers = written.cast(pl.Float64, strict=False)
-        if numbers.null_count() > text.null_count():
-            self._plain = False  # The parser would refuse these cells.
-            others = text.filter(numbers.is_null()).drop_nulls().unique()
-            if not all(cell.lower() in self.missing for cell in others):
-                return None
-            text = text.filter(numbers.is_not_null()) if mark == "," else text
-        if mark == "," and text.str.contains(".", literal=True).any():
-            return None
-        if mark is not None or "." not in text.str.join().item():
-            return numbers
-        for row, cell in enumerate(text):
-            if cell and cell.lower() not in self.missing and _DECIMAL_POINT.search(cell):
-                self.marks.setdefault(file, {}).setdefault(".", Example(block.place(row), cell))
-                return numbers
-        return None
+    def _add_numbers(
+        self, x: Array, column: pl.Series, block: CellBlock, unit: str, marks: str
+    ) -> None:
+        """Take in the values `x` of a column. `marks` are those under which they hold."""
 
-    def _add_numbers(self, column: pl.Series, block: CellBlock) -> pl.Series:
-        values = column.cast(pl.Float64)
-        if self.missing_codes:
-            values = values.replace(self.missing_codes, [None])
-        # NumPy, because a wide table makes many small calls, and its calls cost the least.
-        x = values.to_numpy()
-        finite = np.isfinite(x)
-
-        def note(what: str, found: NDArray[np.bool_]) -> None:
-            if what not in self.examples and found.any():
+        def note(into: dict[str, Example], what: str, found: Mask) -> None:
+            if what not in into and found.any():
                 row = int(found.argmax())
-                self.examples[what] = Example(block.place(row), str(x[row]).removesuffix(".0"))
+                cell = str(column[row]).removesuffix(".0")
+                into[what] = Example(block.where, block.lines[row], cell)
 
-        if not finite.all():
-            values = values.fill_nan(None)
-            note("infinite", np.isinf(x))
-        self.counts["missing"] += values.null_count()
-        self.counts["number"] += values.count()
-        if finite.any():
-            self.lost_text = True
-            note("number", finite)
-            self.units.setdefault("", self.examples["number"])
-            if "not flag" not in self.examples:
-                note("not flag", finite & (x != 0) & (x != 1))
-            if any(self.whole.values()) and not _is_whole(x):
-                self.whole = dict.fromkeys(self.whole, False)
-        return values
-
-    def _add_text(
-        self, text: pl.Series, block: CellBlock, file: int, typed: bool
-    ) -> pl.Series | None:
-        distinct = (
-            text.to_frame("cell")
-            .with_row_index("row")
-            .group_by("cell", maintain_order=True)
-            .agg(row=pl.first("row"), count=pl.len().cast(pl.Int64))
-        )
-        cells = describe(distinct, self.missing, in_hundredths(self.name))
-        if typed:
-            cells = cells.with_columns(pl.col(".").alias(","))
-        counts = Counter(dict(cells.group_by("sort").agg(pl.sum("count")).iter_rows()))
-        self.counts += counts
-
-        def first(found: pl.DataFrame, into: dict[str, Example], what: str) -> None:
-            if found.height:
-                into.setdefault(what, Example(block.place(found["row"][0]), found["cell"][0]))
-
-        for sort in counts.keys() - {"missing"}:
-            first(cells.filter(sort=sort), self.examples, sort)
-        numbers = cells.filter(sort="number")
-        point, comma = pl.col("."), pl.col(",")
-        if numbers.height:
-            marks = self.marks.setdefault(file, {})
-            for mark, other in (".,", ",."):
-                first(numbers.filter(pl.col(other).is_null()), marks, mark)
-                first(numbers.filter(pl.col(mark).is_null()), self.examples, f"not {mark}")
-                holds = pl.col("key").str.replace(r"kr\.", "").str.contains(mark, literal=True)
-                first(numbers.filter(point != comma, holds), marks, f"?{mark}")
-                self.whole[mark] &= _is_whole(numbers[mark].to_numpy())
-            first(numbers.filter(point == comma, point.abs() >= 10), marks, "whole")
-            first(numbers.filter(point.is_infinite()), self.examples, "infinite")
-            first(numbers.filter(~pl.col("key").is_in(["0", "1"])), self.examples, "not flag")
-            for unit in numbers["unit"].unique(maintain_order=True):
-                first(numbers.filter(unit=unit), self.units, unit)
-
-        words = counts.total() - counts["number"] - counts["missing"] - counts["nothing"]
-        if self.keep or words or not counts["number"]:
-            self._count_levels(cells)
-            return None
+        gaps = is_gap(x, self.missing, column.dtype)
+        missing = int(np.count_nonzero(gaps))
+        self.counts["missing"] += missing - column.null_count()
+        if missing == len(x):
+            return
+        self.counts["number"] += len(x) - missing
         self.lost_text = True
-        proven = self._proven(file)
-        if proven is None and numbers.select(point.ne_missing(comma).any()).item():
+        x = np.where(gaps, x[gaps.argmin()], x) if missing else x
+        note(self.examples, "number", ~gaps)
+        if unit not in self.units:
+            note(self.units, unit, ~gaps & (x != 0))
+        if "not flag" not in self.examples:
+            note(self.examples, "not flag", ~gaps & (x != 0) & (x != 1))
+        low, high = float(x.min()), float(x.max())
+        largest = max(high, -low)
+        if largest == np.inf:
+            note(self.examples, "infinite", ~gaps & np.isinf(x))
+        elif largest >= EXACT_WHOLE and matches(as_text(column), _LONG_DIGITS).any():
+            note(self.examples, "long", np.abs(x) >= EXACT_WHOLE)
+        extents = [self.extents[mark] for mark in marks]
+        whole = any(extent.whole for extent in extents) and bool((x == np.floor(x)).all())
+        for extent in extents:
+            extent.add(low, high, whole, unit)
+
+    def _add_text(self, text: pl.Series, block: CellBlock, file: int) -> Array | None:
+        """Take in what may be numbers. Return their values, if those are beyond doubt."""
+        known = self._proven(file)
+        worn = self.dress if known else None
+        numbers = quick_numbers(text, known or ".", worn)
+        rows = unread(text, numbers)
+        rest = text.gather(rows) if len(rows) else None
+        others = Counter[str]() if rest is None else tally(rest)
+        cells = {cell: parse(cell) for cell in others if cell not in self.missing}
+        if not self._keep and any(cell.sort in WORDS for cell in cells.values()):
+            self._keep = True
+            self._add_levels(text, block, file)
             return None
-        values = numbers[proven or "."]
-        return text.replace_strict(numbers["cell"], values, default=None, return_dtype=pl.Float64)
 
-    def _count_levels(self, cells: pl.DataFrame) -> None:
+        quick = text if rest is None else text.clone().scatter(rows, None)
+        if not known:
+            self._find_mark(quick, ~is_gap(numbers, self.missing, text.dtype), block, file)
+        unit = worn.one.unit if worn else ""
+        # 1.234 has another value under a decimal comma, which a later cell may yet prove.
+        ambiguous = not self._proven(file) and "?." in self.marks.get(file, ())
+        self._add_numbers(numbers, quick, block, unit, "." if ambiguous else ".,")
+        self._add_cells(others, text, block, file)
+        written = [cell for cell in cells if cells[cell].sort == "number"]
+        self._plain &= not others
+        self.lost_text |= bool(written)
+        if self.levels is not None:  # "none" is a level, if words follow.
+            self.levels.update({cell: others[cell] for cell in others.keys() - set(written)})
+        if written and 2 * len(rows) > len(text):
+            self.dress = dress(written[len(written) // 2])
+
+        mark = self._proven(file)
+        doubtful = not known and mark != "." and self.marks.get(file, {}).keys() & {"?.", "?,"}
+        # A column's unit of time is settled only at the end.
+        if doubtful or self._keep or not self.lost_text or self.units.keys() & SECONDS:
+            return None
+        if rest is not None:
+            values = {cell: parsed.value(mark or ".") for cell, parsed in cells.items()}
+            numbers = numbers.copy()
+            numbers[rows] = np.array(list(map(values.get, rest.to_list())), dtype=np.float64)
+        return numbers
+
+    def _find_mark(self, bare: pl.Series, counted: Mask, block: CellBlock, file: int) -> None:
+        """Look closely at the few bare numbers that say something about the decimal mark."""
+        for pattern in (_DECIMAL_POINT, _ANY_POINT, _SEVERAL_DIGITS):
+            if (found := matches(bare, pattern) & counted).any():
+                cell = bare[int(found.argmax())]
+                self._note_marks(cell, parse(cell), self._noter(cell, bare, block), file)
+            if self._proven(file):
+                return
+
+    def _add_levels(
+        self, text: pl.Series, block: CellBlock, file: int, typed: bool = False
+    ) -> None:
         if self.levels is not None:
-            both = pl.concat([self.levels, cells.select("cell", "count").drop_nulls()])
-            levels = both.group_by("cell", maintain_order=True).sum()
-            self.levels = levels if levels.height <= MAX_LEVELS else None
+            cells = tally(text)
+            self.levels.update(cells)
+            if len(self.levels) <= MAX_LEVELS:
+                self._add_cells(cells, text, block, file, typed)
+                return
+            self._add_hashes(pl.Series(list(self.levels)))
+            self.levels = None
+        self._add_hashes(text.drop_nulls())
+        sample = Counter(parse(cell).sort for cell in text.drop_nulls().head(_SAMPLE))
+        if 2 * sample["number"] >= sample.total():
+            self._add_text(text, block, file)
+        else:
+            self.counts[sample.most_common(1)[0][0]] += text.count()
 
+    def _add_hashes(self, text: pl.Series) -> None:
+        hashes = text.hash().unique().bottom_k(_HASHES).to_numpy()
+        self._hashes = np.union1d(self._hashes, hashes)[:_HASHES]
 
-def _is_whole(x: Array) -> bool:
-    """NaN stands for a missing cell, and passes."""
-    return not ((x > np.floor(x)) | (np.abs(x) > _EXACT_WHOLE)).any()
+    def _noter(
+        self, cell: str, text: pl.Series, block: CellBlock
+    ) -> Callable[[dict[str, Example], str], None]:
+        """A function that makes a cell the example of something, unless there is one."""
 
+        def note(into: dict[str, Example], what: str) -> None:
+            if what not in into:
+                into[what] = Example(block.where, block.lines[first_row(text, cell)], cell)
 
-def truth(keys: pl.Expr) -> pl.Expr:
-    """True, false or null for the key of a cell."""
-    return pl.when(keys.is_in([*TRUE, "1"])).then(True).when(keys.is_in([*FALSE, "0"])).then(False)
+        return note
+
+    def _add_cells(
+        self, cells: Counter[str], text: pl.Series, block: CellBlock, file: int, typed: bool = False
+    ) -> None:
+        for written, times in cells.items():
+            if written in self.missing:
+                self.counts["missing"] += times
+                continue
+            cell, note = parse(written), self._noter(written, text, block)
+            self.counts[cell.sort] += times
+            note(self.examples, cell.sort)
+            if cell.sort != "number":
+                continue
+            if typed:
+                cell = cell._replace(comma=cell.point)
+            self._note_marks(written, cell, note, file)
+            value = cell.value(".") or 0.0
+            if value:
+                note(self.units, cell.unit)
+            if value not in (0, 1):
+                note(self.examples, "not flag")
+            if math.isinf(value):
+                note(self.examples, "infinite")
+            elif abs(value) >= EXACT_WHOLE and _LONG_DIGITS.search(written):
+                note(self.examples, "long")
+            for mark, extent in self.extents.items():
+                size = cell.value(mark) or 0.0
+                extent.add(size, size, size.is_integer(), cell.unit)
+
+    def _note_marks(
+        self, written: str, cell: Cell, note: Callable[[dict[str, Example], str], None], file: int
+    ) -> None:
+        marks = self.marks.setdefault(file, {})
+        if cell.point is None or cell.comma is None:
+            proven, wrong = ",." if cell.point is None else ".,"
+            note(marks, proven)
+            note(self.examples, f"not {wrong}")
+        elif cell.point != cell.comma:
+            note(marks, "?," if "," in key(written) else "?.")
+        elif abs(cell.point) >= 10:
+            note(marks, "whole")

@@ -4,9 +4,11 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from ...base.messages import INVISIBLE, listed, quote
+from ...base.messages import listed, quote
+from ...data.cells import tidy
 from ..options import ColumnChoice
 
 MAX_COLUMNS = 20_000  # Above a workbook's 16,384. Wider data belongs in a sparse matrix.
@@ -15,10 +17,8 @@ _ID_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$|日期")
 
-
-def tidy(name: str) -> str:
-    """Drop stray spaces, and store accents in one way."""
-    return " ".join(unicodedata.normalize("NFC", name.translate(INVISIBLE)).split())
+# A way to spell names, and the names that have each spelling.
+_Index = tuple[Callable[[str], str], dict[str, list[str]]]
 
 
 def placeholder(position: int) -> str:
@@ -74,15 +74,21 @@ class Names:
     def __init__(self, names: Sequence[str], file: str) -> None:
         self.names, self.file = list(names), file
         self.positions = {name: position for position, name in enumerate(names)}
-        self._indexes = []
+
+    @cached_property
+    def _indexes(self) -> list[_Index]:
+        indexes: list[_Index] = []
         for spell in (tidy, _folded, _squeezed):
             index: dict[str, list[str]] = {}
-            for name in names:
+            for name in self.names:
                 index.setdefault(spell(name), []).append(name)
-            self._indexes.append((spell, index))
+            indexes.append((spell, index))
+        return indexes
 
     def match(self, name: str) -> str | None:
         """The column of that name, but for letter case and spacing."""
+        if name in self.positions:
+            return name
         for spell, index in self._indexes:
             if len(found := index.get(spell(name), [])) == 1:
                 return found[0]

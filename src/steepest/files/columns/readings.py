@@ -1,25 +1,34 @@
 """Settling what each column is, and turning its cells into values."""
 
+import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
+from ...base.arrays import Array
 from ...base.messages import listed, quote
-from .cells import as_text, describe, in_hundredths, is_currency, key, level_key, tidy
-from .evidence import MAX_LEVELS, Evidence, truth
+from ...base.options import option
+from ...data.cells import SECONDS, STORED, is_currency, key, level_key, parse, tidy, without_point
+from ...data.rule import ReadingRule
+from .evidence import EXACT_WHOLE, MAX_LEVELS, WORDS, Evidence
 from .names import is_named_like_date, is_named_like_id
+from .series import Dress, as_text, by_cell, is_gap, quick_numbers, stored_numbers, unread
 
 Kind = Literal["number", "flag", "category", "date", "identifier", "empty", "other"]
 
 # Up to this many different texts are a category, unless no two rows share one.
 _FEW_LEVELS = 20
 _ALMOST_ALL = 0.9
+_FEWEST_CODES = 3  # Fewer among numbers may be slips of the finger.
 # A spreadsheet's count of days (45301, for the years 1954 to 2064), or 20240110.
 _NUMBERED_DATE = re.compile(r"([2-5][0-9]{4}|(19|20)[0-9]{2}[01][0-9][0-3][0-9])\b")
+# 3A1, A/5 21171 and 12-345 are codes. "12.5a", "about 5" and "<5" are numbers gone wrong.
+_CODE = re.compile(r"(?!\d+[.,]\d|[a-z]+\.? )(.*[^\W\d_].*\d|\d+[^\W\d_]|\d+[-/:]\d)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,100 +36,101 @@ class Reading:
     """How one column is read.
 
     Attributes:
+        dtype: The type of its values.
         missing: How many of its cells are missing.
         levels: A category's levels in order; for a flag, its spellings of false and true.
-        spellings: The level that each distinct "cell" of a category stands for.
+        level_of: The level that a cell of a category stands for.
         marks: The decimal mark in each file.
-        spelt: Whether a flag's values are its levels, and not True and False.
-        whole: Whether all of its numbers are whole.
+        dress: How most of its numbers are written.
+        span: The least and the greatest of them.
+        scale: Turns them into the unit that a model knows them in.
         remark: Something done to its cells that the user should hear of.
     """
 
     name: str
     kind: Kind
+    rule: ReadingRule
+    dtype: pl.DataType = field(default_factory=pl.String)
     missing: int = 0
     levels: tuple[str, ...] = ()
-    spellings: pl.DataFrame | None = None
-    marks: dict[int, str] = field(default_factory=dict)
-    spelt: bool = False
-    whole: bool = False
+    level_of: Callable[[str], str | None] | None = None
+    marks: Mapping[int, str] = field(default_factory=dict)
+    dress: Dress | None = None
+    span: tuple[float, float] | None = None
+    scale: float = 1
     remark: str = ""
-    missing_keys: tuple[str, ...] = ()
-    missing_codes: tuple[float, ...] = ()
-
-    @cached_property
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.levels)
 
     def convert(self, column: pl.Series, file: int) -> pl.Series:
-        """The values of a block's cells. What cannot be read is null."""
-        if self.kind == "number":
-            numbers = self._numbers(column, file)
-            return numbers.cast(pl.Int64) if self.whole else numbers
-        if self.kind == "flag":
-            meaning = truth(level_key(pl.col("cell")))
-            if self.spelt:
-                meaning = meaning.replace_strict(
-                    [False, True], self.levels, return_dtype=self._enum
-                )
-            return by_cell(as_text(column), lambda cells: cells.select(meaning))
-        if self.spellings is not None:
-            cells, levels = self.spellings["cell"], self.spellings["level"]
-            return as_text(column).replace_strict(
-                cells, levels, default=None, return_dtype=self._enum
+        """The values of a block's cells. A missing one is null."""
+        if self.kind in ("number", "flag"):
+            x = self.numbers(column, file)
+            values = pl.Series(
+                self.name, x if self.scale == 1 else x * self.scale, nan_to_null=True
             )
-        if column.dtype.is_temporal() or self.kind == "other":
-            return column
-        cell = pl.col("cell")
-        written = pl.when(~key(cell).is_in(self.missing_keys)).then(tidy(cell))
-        return by_cell(as_text(column), lambda cells: cells.select(written))
+            if isinstance(self.dtype, pl.Enum):
+                return values.replace_strict([0, 1], self.levels, return_dtype=self.dtype)
+            return values.cast(self.dtype)
+        if self.dtype != pl.String and self.level_of is None:
+            return column.cast(self.dtype, strict=False)
+        return by_cell(as_text(column), self.level_of or self._written, self.dtype)
 
-    def _numbers(self, column: pl.Series, file: int) -> pl.Series:
-        if column.dtype.is_numeric():
-            numbers = column.cast(pl.Float64)
-            if self.missing_codes:
-                numbers = numbers.replace(self.missing_codes, [None])
-            return numbers.fill_nan(None) if self.missing else numbers
+    def in_units_of(self, rule: ReadingRule) -> "Reading":
+        """The same, for a model whose table may have given this column in another unit."""
+        unit = self.rule.units.get(self.name, "")
+        scale = rule.factor(self.name, unit)
+        if scale is None:
+            raise ValueError(
+                f"Column {quote(self.name)} is in {quote(unit)}, but was in"
+                f" {quote(rule.units[self.name])} in the fit."
+            )
+        return self if scale == 1 else replace(self, dtype=pl.Float64(), scale=scale)
+
+    def _written(self, cell: str) -> str | None:
+        return None if cell in self.rule.gaps else _trimmed(cell)
+
+    def numbers(self, column: pl.Series, file: int) -> Array:
+        """NaN for a missing cell, and infinity for one that is no number."""
+        if column.dtype.is_numeric() or column.dtype == pl.Duration:
+            unit = "s" if column.dtype == pl.Duration else ""
+            return self._in_own_unit(stored_numbers(column), column.dtype, unit)
         mark, text = self.marks.get(file, "."), as_text(column)
-        if mark == "." and not self.missing_codes:
-            numbers = text.cast(pl.Float64, strict=False)
-            if numbers.null_count() == text.null_count():
-                return numbers.fill_nan(None)
+        quick = quick_numbers(text, mark, self.dress)
+        x = self._in_own_unit(quick, text.dtype, self.dress.one.unit if self.dress else "")
+        if not len(rows := unread(text, quick)):
+            return x
 
-        def values(cells: pl.DataFrame) -> pl.DataFrame:
-            cells = describe(cells, list(self.missing_keys), in_hundredths(self.name))
-            return cells.select(pl.when(pl.col("sort") == "number").then(pl.col(mark)))
+        def read(cell: str) -> float:
+            value = self.rule.number(self.name, cell, mark)
+            return math.inf if value is None else value
 
-        return by_cell(text, values)
+        x = x.copy()
+        x[rows] = by_cell(text.gather(rows), read, pl.Float64()).to_numpy()
+        return x
 
-
-def by_cell(text: pl.Series, read: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.Series:
-    """Read each distinct cell once."""
-    cells = text.unique().drop_nulls()
-    values = read(cells.to_frame("cell")).to_series()
-    return text.replace_strict(cells, values, default=None, return_dtype=values.dtype)
-
-
-def present(evidence: Evidence) -> int:
-    """How many of a column's cells hold something."""
-    return evidence.counts.total() - evidence.counts["missing"]
+    def _in_own_unit(self, x: Array, dtype: pl.DataType, unit: str) -> Array:
+        if self.rule.gaps.codes:
+            x = np.where(is_gap(x, self.rule.gaps, dtype), np.nan, x)
+        factor = self.rule.factor(self.name, unit)
+        if factor is None:
+            return np.where(np.isnan(x), x, np.inf)
+        return x if factor == 1 else x * factor
 
 
-def is_numeric(evidence: Evidence) -> bool:
-    """Whether at least half of a column's values are numbers."""
-    counts = evidence.counts
-    return bool(counts["number"]) and 2 * counts["number"] >= present(evidence) - counts["nothing"]
+def _trimmed(cell: str) -> str:
+    """A text as `read_table` gives it: tidy, but with its line breaks."""
+    return "\n".join(map(tidy, cell.split("\n"))).strip()
 
 
 def needs_text(evidence: Evidence) -> bool:
-    """Whether cells that were kept only as numbers turned out to be among words."""
+    """Whether cells that were kept only as numbers may be something else."""
     counts = evidence.counts
-    return evidence.lost_text and not is_numeric(evidence) and counts["word"] + counts["link"] > 0
+    doubts = any(counts[sort] for sort in WORDS) or "long" in evidence.examples
+    return evidence.lost_text and (doubts or len(_units(evidence)) > 1)
 
 
 def kind_of(evidence: Evidence) -> Kind:
     """What a column is when nobody says."""
-    counts, values = evidence.counts, present(evidence)
+    counts, values = evidence.counts, evidence.present
     if counts["other"]:
         return "other"
     if not values:
@@ -131,131 +141,226 @@ def kind_of(evidence: Evidence) -> Kind:
         return "category"
     if 2 * counts["date"] > values or _is_numbered_date(evidence):
         return "date"
-    if is_numeric(evidence) and not (is_named_like_id(evidence.name) and evidence.whole["."]):
-        return "number"
-    levels = None if evidence.levels is None else _described_levels(evidence)
-    distinct = values if levels is None else levels["level_key"].n_unique()
-    if is_numeric(evidence):
-        return "identifier" if distinct > max(2, _ALMOST_ALL * values) else "number"
-    if levels is None or 2 * counts["link"] > values:
+    if 2 * counts["link"] > values:
         return "identifier"
-    numbers = levels.filter(sort="number").height
-    if numbers > 2 * (levels.height - numbers) + 1:
-        return "number"  # Many different numbers, and a few words that stand for none.
-    many = distinct > _FEW_LEVELS or distinct == values > 2
+    named = is_named_like_id(evidence.name) and evidence.extents["."].whole
+    is_number = _holds_numbers(evidence)
+    if is_number and not named:
+        return "number"
+    if evidence.levels is None:
+        distinct = evidence.many_distinct
+    else:
+        distinct = len(set(map(level_key, _cells(evidence))))
+    if is_number:
+        return "identifier" if distinct > max(2, _ALMOST_ALL * values) else "number"
+    many = distinct > _FEW_LEVELS or distinct == values > 2 or "long" in evidence.examples
     return "identifier" if many and 2 * distinct > values else "category"
+
+
+def may_label_rows(evidence: Evidence) -> bool:
+    """Whether a column could be an index: it holds neither fractions nor levels."""
+    whole = any(extent.whole for extent in evidence.extents.values())
+    return whole and kind_of(evidence) != "category"
+
+
+def is_exact(evidence: Evidence) -> bool:
+    """Whether numbers would keep all of a column's cells apart: no word, no 007, none too long."""
+    padded = any(re.match("0[0-9]", cell) for cell in evidence.levels or ())
+    return not (padded or evidence.examples.keys() & {"long", *WORDS})
+
+
+def _holds_numbers(evidence: Evidence) -> bool:
+    """Whether a column is numbers, perhaps with stray words, and not codes or levels."""
+    counts = evidence.counts
+    if "long" in evidence.examples and evidence.extents["."].whole:
+        return False
+    strays = sum(counts[sort] for sort in WORDS)
+    if not (counts["number"] and (strays or len(_units(evidence)) > 1)):
+        return bool(counts["number"])
+    if evidence.levels is None:  # Too many different cells to look at: the first word must tell.
+        word = evidence.examples.get("word")
+        coded = word is not None and strays >= _FEWEST_CODES and _CODE.match(word.cell)
+        return evidence.is_numeric and not coded
+    cells = _cells(evidence)
+    words = [cell for cell in cells if parse(cell).sort in WORDS]
+    codes = [cell for cell in cells if _CODE.match(cell.strip())]
+    if words and not set(words) & set(codes):
+        codes = []
+    if len(codes) >= _FEWEST_CODES or 2 * len(codes) > len(cells):
+        # 5kg beside 3lb mixes units, but 5G beside 3L are codes.
+        return not words and any(cell != cell.upper() for cell in codes)
+    numbers = len(cells) - len(words)
+    # Like "2, 3, 4, more": a few whole numbers, and words that are as much levels as they.
+    is_scale = 2 * numbers <= _FEW_LEVELS and evidence.extents["."].whole
+    if words and is_scale and all(cells[word] > 1 for word in words):
+        return False
+    return evidence.is_numeric or numbers > 2 * len(words) + 1
 
 
 def _is_numbered_date(evidence: Evidence) -> bool:
     first = evidence.examples.get("number")
-    named = is_numeric(evidence) and is_named_like_date(evidence.name)
+    named = evidence.is_numeric and is_named_like_date(evidence.name)
     return bool(named and first and _NUMBERED_DATE.match(first.cell))
 
 
 def _is_flag(evidence: Evidence) -> bool:
     if "not flag" in evidence.examples or evidence.levels is None:
         return False
-    keys = set(_described_levels(evidence).filter(sort="flag")["key"])
+    keys = {key(cell) for cell in _cells(evidence) if parse(cell).sort == "flag"}
     letters = {spelt for spelt in keys if len(spelt) == 1}
     # A lone F is more often a sex, and T beside N a code.
     return letters != keys or letters in ({"y", "n"}, {"t", "f"})
 
 
-def _described_levels(evidence: Evidence) -> pl.DataFrame:
-    assert evidence.levels is not None
-    missing = evidence.missing
-    if "+" in evidence.levels["cell"]:
-        missing = [spelt for spelt in missing if spelt != "-"]
-    levels = describe(evidence.levels, missing, hundredths=False).filter(
-        pl.col("sort") != "missing"
-    )
-    return levels.with_columns(level_key=level_key(pl.col("cell")), spelt=tidy(pl.col("cell")))
+def _cells(evidence: Evidence) -> Counter[str]:
+    """How often each text occurs that is not missing. Beside +, the cell - is a level."""
+    levels = evidence.levels or Counter()
+    signs = {"-"} if "+" in levels else set()
+    return Counter({c: n for c, n in levels.items() if c not in evidence.missing or c in signs})
 
 
-def _commonest(levels: pl.DataFrame, group: str) -> pl.DataFrame:
-    """Name each group by its commonest spelling, in the column "level"."""
-    times = pl.sum("count").over("spelt")
-    levels = levels.sort(times, "spelt", descending=[True, False])
-    level = pl.first("spelt").over(group).str.replace(r"^(-?[0-9]+)\.0$", "$1")
-    return levels.with_columns(level=level)
+def _commonest(cells: Counter[str], group: Callable[[str], Hashable]) -> dict[Hashable, str]:
+    """The commonest spelling in each group of cells."""
+    spellings = Counter[str]()
+    for cell, times in cells.items():
+        spellings[without_point(_trimmed(cell))] += times
+    ranked = sorted(spellings, key=lambda spelling: (-spellings[spelling], spelling))
+    return {group(spelling): spelling for spelling in reversed(ranked)}
 
 
-def category(evidence: Evidence) -> Reading:
+def category(evidence: Evidence, rule: ReadingRule) -> Reading:
     """Read a column as a category, with its levels in declared, numerical or alphabetical order."""
     name = evidence.name
     if evidence.counts["other"]:
-        raise ValueError(f"Column {quote(name)} is of type {evidence.dtype}, which cannot be used.")
+        raise ValueError(f"Column {quote(name)} holds neither numbers nor text.")
     if evidence.levels is None:
         raise ValueError(
-            f"Column {quote(name)} has more than {MAX_LEVELS:,} different values, the limit for a"
-            " category."
+            f"Column {quote(name)} has more than {MAX_LEVELS:,} levels, the limit for a category."
+            f" Merge its rare levels, or leave it out with {option('drop', name)}."
         )
-    cells = _commonest(_described_levels(evidence), "level_key")
-    declared = evidence.declared or []
-    rank = pl.col("cell").replace_strict(declared, range(len(declared)), default=len(declared))
-    size = pl.coalesce(".", ",").filter(pl.col("unit") == "").min().over("level_key")
-    ordered = cells.sort(rank, size, "level_key", nulls_last=True)
-    merged = cells.filter(pl.col("spelt").str.strip_suffix(".0") != pl.col("level"))
-    remark = ""
-    if merged.height:
-        remark = f"In {quote(name)}, {listed(merged['spelt'].unique(maintain_order=True), 3)}"
-        remark += f" counted as {listed(merged['level'].unique(maintain_order=True), 3)}."
+    cells = _cells(evidence)
+    spelling = _commonest(cells, level_key)
+    level_of = {cell: spelling[level_key(cell)] for cell in cells}
+    declared = {level_key(level): rank for rank, level in enumerate(evidence.declared or [])}
+
+    def order(level: str) -> tuple[float, float, str]:
+        cell = parse(level)
+        size = cell.value(".") if cell.sort == "number" and not cell.unit else None
+        rank = declared.get(level_key(level), math.inf)
+        return rank, math.inf if size is None else size, level_key(level)
+
+    levels = tuple(sorted(spelling.values(), key=order))
+    merged = {
+        _trimmed(cell): level
+        for cell, level in level_of.items()
+        if without_point(_trimmed(cell)) != level
+    }
+    remarks = []
+    if merged:
+        remarks.append(
+            f"In {quote(name)}, {listed(merged, 3)} counted as"
+            f" {listed(dict.fromkeys(merged.values()), 3)}."
+        )
+    if "NA" in evidence.levels.keys() - cells.keys() and all(map(str.isupper, levels)):
+        remarks.append(
+            f"In {quote(name)}, 'NA' counted as missing. {option('missing', '')} makes it a level."
+        )
     return Reading(
         name,
         "category",
-        missing=evidence.counts.total() - int(cells["count"].sum()),
-        levels=tuple(ordered["level"].unique(maintain_order=True)),
-        spellings=cells.select("cell", "level"),
-        remark=remark,
+        rule,
+        pl.Enum(levels),
+        missing=evidence.counts.total() - cells.total(),
+        levels=levels,
+        level_of=level_of.get,
+        remark=" ".join(remarks),
     )
 
 
-def flag(evidence: Evidence) -> Reading:
+def flag(evidence: Evidence, rule: ReadingRule) -> Reading:
     """Read a column as true and false."""
-    cells = _described_levels(evidence).with_columns(truth=truth(pl.col("key")))
-    spelt = dict(_commonest(cells, "truth").select("truth", "level").iter_rows())
-    levels = (spelt.get(False, "0"), spelt.get(True, "1"))
-    return Reading(evidence.name, "flag", evidence.counts["missing"], levels)
+    spelling = _commonest(_cells(evidence), lambda cell: parse(cell).point)
+    levels = (spelling.get(0, "0"), spelling.get(1, "1"))
+    return Reading(evidence.name, "flag", rule, pl.Boolean(), evidence.counts["missing"], levels)
+
+
+def as_written(evidence: Evidence, rule: ReadingRule, kind: Kind) -> Reading:
+    """Read a column that no model uses: in the type that the files give it, or else as text."""
+    dtype, *others = evidence.dtypes or [pl.String()]
+    is_text = others or isinstance(dtype, pl.Enum | pl.Categorical)
+    return Reading(
+        evidence.name, kind, rule, pl.String() if is_text else dtype, evidence.counts["missing"]
+    )
 
 
 def check_numbers(evidence: Evidence) -> None:
     """Refuse a column of numbers that holds anything else."""
-    for sort in ("word", "date", "link", "flag"):
-        if stray := evidence.examples.get(sort):
-            strays = present(evidence) - evidence.counts["number"] - evidence.counts["nothing"]
-            others = f", the first of {strays:,} such cells" if strays > 1 else ""
-            raise ValueError(
-                f"{stray.place}: column {quote(evidence.name)} holds numbers, but this cell is"
-                f" {quote(stray.cell)}{others}. Correct it, or use --missing if it means no value,"
-                " --categorical if the column holds codes, --drop to leave the column out, or"
-                " --header-row if the names stand lower."
-            )
+    name = evidence.name
+    stray = next(filter(None, map(evidence.examples.get, WORDS)), None)
+    if stray:
+        strays = sum(evidence.counts[sort] for sort in WORDS)
+        others = f", the first of {strays:,} such cells" if strays > 1 else ""
+        raise ValueError(
+            f"{stray.place}: column {quote(name)} holds numbers, but this cell is"
+            f" {quote(stray.cell)}{others}. Correct it, or use {_as_missing(evidence, stray.cell)}"
+            f" if it means no value, {option('categorical', name)} if the column holds codes, or"
+            f" {option('drop', name)} to leave the column out."
+        )
     if infinite := evidence.examples.get("infinite"):
         raise ValueError(
-            f"{infinite.place}: column {quote(evidence.name)} holds {quote(infinite.cell)}, which"
-            " is not a finite number. Correct it, or use --missing if it means no value."
+            f"{infinite.place}: column {quote(name)} holds {quote(infinite.cell)}, which is not a"
+            f" finite number. Correct it, or use {_as_missing(evidence, infinite.cell)} if it"
+            " means no value."
         )
 
 
-def number(evidence: Evidence, marks: dict[int, str], whole: bool = True) -> Reading:
+def _as_missing(evidence: Evidence, cell: str) -> str:
+    return option("missing", cell.removesuffix(STORED).strip())
+
+
+def _units(evidence: Evidence) -> list[str]:
+    """A column's units that differ in meaning. Several units of time are all seconds."""
+    units = list(evidence.units)
+    if len(units) > 1 and set(units) <= SECONDS.keys():
+        return ["s"]
+    return [unit for unit in units if unit] if any(map(is_currency, units)) else units
+
+
+def number(evidence: Evidence, rule: ReadingRule, marks: Mapping[int, str]) -> Reading:
     """Read a column as numbers, given the decimal mark in each file."""
-    name, units = evidence.name, dict(evidence.units)
-    if any(map(is_currency, units)) or ("%" in units and not in_hundredths(name)):
-        units.pop("", None)
+    name, units = evidence.name, _units(evidence)
     if len(units) > 1:
-        one, other, *_ = units.values()
-        raise ValueError(f"Column {quote(name)} mixes units: {one} and {other}. Use one.")
-    remark = ""
-    if unit := next(iter(units), ""):
-        scale = "as hundredths" if unit == "%" and in_hundredths(name) else "without their unit"
-        remark = f"In {quote(name)}, cells like {quote(units[unit].cell)} were read {scale}."
+        one, other, *_ = map(evidence.units.get, units)
+        raise ValueError(
+            f"Column {quote(name)} mixes units: {one} and {other}. Use one, or leave the column"
+            f" out with {option('drop', name)}."
+        )
+    unit, remark = "".join(units), ""
+    if unit:
+        example = next(cell for found, cell in evidence.units.items() if found).cell
+        how = {"%": "as hundredths", "s": "as seconds"}.get(unit, "without their unit")
+        remark = f"In {quote(name)}, cells like {quote(example)} were read {how}."
+    extents = [evidence.extents[mark] for mark in set(marks.values()) or "."]
+    low = min(extent.low for extent in extents) / SECONDS.get(unit, 1)
+    high = max(extent.high for extent in extents) / SECONDS.get(unit, 1)
+    whole = all(extent.whole for extent in extents) and not (unit == "s" and "ms" in evidence.units)
+    # Cells like 1.234 were measured before a decimal comma made thousands of them.
+    measured = not any(
+        marks.get(file) == "," and "?." in seen for file, seen in evidence.marks.items()
+    )
+    dtype: pl.DataType = pl.Float64()
+    if evidence.dtypes and evidence.dtypes <= {pl.Float32(), pl.Float16()}:
+        dtype = pl.Float32()  # The fit judges collinearity at the precision of its input.
+    elif whole and max(high, -low) < EXACT_WHOLE:
+        dtype = pl.Int64()
     return Reading(
         name,
         "number",
+        replace(rule, units={name: unit}) if unit else rule,
+        dtype,
         missing=evidence.counts["missing"] + evidence.counts["nothing"],
         marks=marks,
-        whole=whole and all(evidence.whole[mark] for mark in marks.values() or "."),
+        dress=evidence.dress,
+        span=(low, high) if measured and low <= high else None,
         remark=remark,
-        missing_keys=tuple(evidence.missing),
-        missing_codes=tuple(evidence.missing_codes),
     )

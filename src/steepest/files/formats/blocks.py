@@ -1,9 +1,10 @@
 """A run of a file's rows, and what every format's reader offers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from ..columns.names import column_names
@@ -11,10 +12,11 @@ from ..columns.names import column_names
 
 @dataclass(frozen=True)
 class File:
-    """A file on disk, and what messages call it."""
+    """A file on disk, what messages call it, and the values in folder names like `year=2024`."""
 
     path: Path
     name: str
+    partition: tuple[tuple[str, str | None], ...] = ()
 
     def starts_with(self, *magic: bytes) -> bool:
         """A format shows in a file's first bytes, whatever its name."""
@@ -30,16 +32,22 @@ class CellBlock:
         lines: Each row's line or row number, from 1.
         where: The start of a place in a message, like "sales.csv, line".
         start: The number of rows before this block, over all files.
-        is_total: True for a closing row of totals, which is not data.
         again: Reads any of its columns once more, if that needs no parsing.
+        misfits: By line, the cells of each row that has too few or too many for the frame.
     """
 
     frame: pl.DataFrame
     lines: pl.Series
     where: str
     start: int = 0
-    is_total: bool = False
     again: "Load | None" = None
+    misfits: Mapping[int, list[str]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice) -> "CellBlock":
+        return replace(self, frame=self.frame[rows], lines=self.lines[rows])
 
     def place(self, row: int) -> str:
         """Where a row stands, for a message."""
@@ -51,13 +59,17 @@ class CellBlock:
             return self
         return replace(self, frame=self.frame.filter(keep), lines=self.lines.filter(keep))
 
+    def without(self, lines: Collection[int]) -> "CellBlock":
+        """The rows that stand on other lines than these."""
+        return self.filter(~self.lines.is_in(list(lines))) if lines else self
+
 
 Load = Callable[[list[str]], CellBlock]
 Hints = Mapping[str, type[pl.DataType]]
 
 
 @dataclass
-class Reader:
+class TableReader:
     """An open file whose header has been read.
 
     Attributes:
@@ -66,6 +78,8 @@ class Reader:
         separator: Between the cells of a text file.
         has_mark: Whether a text file starts with a byte-order mark.
         notes: What the user should know about how the table was found.
+        index: The columns that the file calls its index.
+        totals: The lines of the rows so far that are labelled as totals.
         done: The share of the file that has been read.
     """
 
@@ -75,6 +89,8 @@ class Reader:
     separator: str | None = None
     has_mark: bool = False
     notes: list[str] = field(default_factory=list)
+    index: list[str] = field(default_factory=list)
+    totals: set[int] = field(default_factory=set)
     done: float = 0.0
 
     def name_columns(self, header: list[str]) -> None:
@@ -92,4 +108,4 @@ class Reader:
 
 def numbered(first: int, rows: int) -> pl.Series:
     """Consecutive line numbers."""
-    return pl.int_range(first, first + rows, dtype=pl.Int64, eager=True)
+    return pl.Series(np.arange(first, first + rows))

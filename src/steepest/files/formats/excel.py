@@ -1,147 +1,196 @@
-"""Workbooks, through fastexcel."""
+"""Workbooks, read as they look."""
 
-import re
+import io
 import zipfile
 import zlib
-from collections.abc import Iterator
-from itertools import chain, starmap
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from itertools import chain, islice
+from types import NoneType
+from typing import Any
+from xml.etree.ElementTree import ParseError
 
-import fastexcel
 import polars as pl
+import python_calamine as calamine
 
-from ...base.messages import listed, quote
-from ..columns.cells import STORED, as_text, looks_like_number
+from ...base.messages import count, listed, quote
+from ...base.options import option
+from ...data.cells import STORED, parse
 from ..columns.names import Names
+from ..columns.series import clock
 from ..options import Options
-from .blocks import CellBlock, File, Hints, Reader, numbered
-from .header import HEAD_ROWS, find_start
-from .totals import split_off_totals
+from .blocks import CellBlock, File, Hints, TableReader
+from .body import Body
+from .layout import HEAD_ROWS, Row, find_layout
+from .sheet_xml import SheetFacts, sheet_facts
 
 # A full sheet of a million rows and 40 columns unpacks to about 1.5 GB.
 MAX_UNPACKED = 2_000_000_000
 # The parser allots every cell between a sheet's corners, so two far cells can ask for 500 GB.
 MAX_CELLS = 100_000_000
-_SCAN_SIZE = 1 << 22
-_REFERENCE = r"""\sr=["'][A-Z]{1,3}[0-9]{1,7}["']"""
+_CELL_SIZE = 64  # Bytes, while a cell is a Python object.
+_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, EOFError, zlib.error, ParseError, KeyError)
 
 
-def _check_size(file: File) -> None:
-    with zipfile.ZipFile(file.path) as archive:
-        members = archive.infolist()
-        if not any(member.filename.startswith(("xl/", "content.xml")) for member in members):
-            raise ValueError(f"{file.name} is a ZIP archive, not a workbook. Unpack it first.")
-        if (size := sum(member.file_size for member in members)) > MAX_UNPACKED:
-            raise ValueError(
-                f"{file.name} unpacks to {size / 1e9:.1f} GB. The limit for a workbook is"
-                f" {MAX_UNPACKED / 1e9:.0f} GB. Save the table as CSV or Parquet."
-            )
-        for member in members:
-            if re.search(r"worksheets/[^/]*\.xml$", member.filename):
-                rows, columns = _extent(archive, member)
-                if rows * columns > MAX_CELLS:
-                    raise ValueError(
-                        f"{file.name} has a sheet that spans {rows:,} rows and {columns:,} columns."
-                        f" The limit is {MAX_CELLS:,} cells. Clear the stray cells, or save the"
-                        " table as CSV."
-                    )
+class ExcelReader(TableReader):
+    """Reads one sheet."""
 
-
-def _extent(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> tuple[int, int]:
-    """The last row and column that a sheet mentions. Its declared size cannot be relied on."""
-    rows = columns = 0
-    with archive.open(sheet) as stream:
-        while chunk := stream.read(_SCAN_SIZE):
-            cells = pl.Series([chunk.decode("latin-1")]).str.extract_all(_REFERENCE)[0]
-            numbers = cells.str.extract("([0-9]+)").cast(pl.Int64).to_list()
-            letters = cells.str.extract("([A-Z]+)").unique().to_list()
-            rows = max(rows, *numbers, 0)
-            for name in letters:
-                number = sum((ord(c) - 64) * 26**i for i, c in enumerate(reversed(name)))
-                columns = max(columns, number)
-    return rows, columns
-
-
-def _load(book: fastexcel.ExcelReader, sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-
-
-class ExcelReader(Reader):
-    """Reads one sheet, whole."""
-
-    def __init__(self, file: File, options: Options) -> None:
+    def __init__(self, file: File, options: Options, wanted: Collection[str]) -> None:
         super().__init__(file)
+        self._is_ods = False  # Calamine does not know which of its cells are merged.
         try:
-            if file.starts_with(b"PK"):
-                _check_size(file)
-            book = fastexcel.read_excel(file.path.read_bytes())
-            sheet, texts = self._choose_sheet(book, options.sheet)
-            # Read as text, a number keeps nine decimals. Read as a number, the text 1.234 loses
-            # its doubt. Read as a truth value, exactly the cells that are not text have one.
-            numbers, truths = _load(book, sheet, "float"), _load(book, sheet, "boolean")
-        except (fastexcel.FastExcelError, zipfile.BadZipFile, EOFError, zlib.error) as error:
+            self._check_archive()
+            content = io.BytesIO(file.path.read_bytes())  # A path would be judged by its suffix.
+            with calamine.load_workbook(content) as book:
+                self._sheet, self._facts = self._choose_sheet(book, options.sheet)
+        except _DAMAGE as error:
             cause = str(error).partition("\n")[0]
             raise ValueError(
                 f"{file.name} is truncated, damaged, locked by a password or no workbook: {cause}"
             ) from None
-        filled = _filled(texts)
-        head = filled.arg_true().head(HEAD_ROWS + (options.header_row or 0))
-        rows = [(i + 1, [cell or "" for cell in texts.row(i)]) for i in head]
-        line, header = find_start(rows, options, file.name, "row")
-        if line != rows[0][0]:
-            self.notes.append(f"The table in {file.name} starts at row {line}.")
-        self.name_columns(header if options.header else [""] * len(header))
-        skipped = line if options.header else line - 1
-        columns = zip(texts[skipped:], numbers[skipped:], truths[skipped:], strict=True)
-        frame = pl.DataFrame(dict(zip(self.names, starmap(_cells, columns), strict=True)))
-        where = f"{file.name}, sheet {quote(sheet)}, row"
-        block = CellBlock(frame, numbered(skipped + 1, frame.height), where)
-        self._block = block.filter(filled[skipped:])
+        head = islice(_rows(self._sheet), HEAD_ROWS + (options.header_row or 0))
+        rows = [Row(line, line, [_text(cell) or "" for cell in cells]) for line, cells in head]
+        place = f"{file.name}, sheet {quote(self._sheet.name)}"
+        self._layout = find_layout(rows, options, wanted, place, "row")
+        self.notes += self._layout.notes
+        self.name_columns([name.removesuffix(STORED) for name in self._layout.header])
+
+    def _check_archive(self) -> None:
+        if not self.file.starts_with(b"PK"):
+            return
+        with zipfile.ZipFile(self.file.path) as archive:
+            members = archive.infolist()
+        self._is_ods = any(member.filename == "content.xml" for member in members)
+        if not (self._is_ods or any(member.filename.startswith("xl/") for member in members)):
+            raise ValueError(f"{self.file.name} is a ZIP archive, not a workbook. Unpack it first.")
+        if (size := sum(member.file_size for member in members)) > MAX_UNPACKED:
+            raise ValueError(
+                f"{self.file.name} unpacks to {size / 1e9:.1f} GB. The limit for a workbook is"
+                f" {MAX_UNPACKED / 1e9:.0f} GB. Save the table as CSV or Parquet."
+            )
 
     def _choose_sheet(
-        self, book: fastexcel.ExcelReader, wanted: str | int | None
-    ) -> tuple[str, pl.DataFrame]:
+        self, book: calamine.CalamineWorkbook, wanted: str | int | None
+    ) -> tuple[calamine.CalamineSheet, SheetFacts]:
+        """The first visible sheet with a number on it: sheets of notes have none."""
         names = book.sheet_names
+        visible = calamine.SheetVisibleEnum.Visible
+        choices = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
         if wanted is not None:
             try:
-                names = [Names(names, "").find(wanted)]
+                choices = [Names(names, "").find(wanted)]
             except ValueError:
                 raise ValueError(
                     f"{self.file.name} has no sheet {wanted!r}. It has {listed(names)}."
                 ) from None
-        # The first sheet with a number on it: sheets of notes have none.
         chosen = None
-        for name in names:
-            texts = _load(book, name, "string")
-            if texts.width and _filled(texts).any():
-                head = texts.filter(_filled(texts)).head(HEAD_ROWS).fill_null("")
-                if any(map(looks_like_number, chain.from_iterable(head.iter_rows()))):
-                    chosen = name, texts
-                    break
-                chosen = chosen or (name, texts)
+        for name in choices:
+            facts = self._search(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=not self._is_ods)
+            head = [cell for _, cells in islice(_rows(sheet), HEAD_ROWS) for cell in cells]
+            if any(parse(text).sort == "number" for text in map(_text, head) if text):
+                chosen = sheet, facts
+                break
+            chosen = chosen or ((sheet, facts) if head else None)
+        others = f" {option('sheet')} chooses another of {listed(names)}."
+        others = others if len(names) > 1 else ""
         if chosen is None:
-            raise ValueError(f"{self.file.name} is empty: nothing is on {listed(names)}.")
-        if len(names) > 1:
-            self.notes.append(
-                f"Read sheet {quote(chosen[0])} of {listed(names)}. --sheet chooses another."
-            )
+            raise ValueError(f"{self.file.name} is empty: nothing is on {listed(choices)}.{others}")
+        if others and wanted is None:
+            self.notes.append(f"Read sheet {quote(chosen[0].name)}.{others}")
         return chosen
 
+    def _search(self, name: str) -> SheetFacts:
+        if not self.file.starts_with(b"PK"):
+            return SheetFacts()
+        with zipfile.ZipFile(self.file.path) as archive:
+            facts = sheet_facts(archive, name)
+        if facts.rows * facts.columns > MAX_CELLS:
+            raise ValueError(
+                f"{self.file.name} has a sheet that spans {facts.rows:,} rows and"
+                f" {facts.columns:,} columns. The limit is {MAX_CELLS:,} cells. Clear the stray"
+                " cells, or save the table as CSV."
+            )
+        return facts
+
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[CellBlock]:
-        self.done = 1.0
-        return split_off_totals(iter([self._block]))
+        hidden: list[int] = []
+        for block in Body(self, self._layout).of(self._blocks(size)):
+            self._refuse_formulas(block, columns)
+            hidden += block.lines.filter(block.lines.is_in(self._facts.hidden)).to_list()
+            yield block
+        if hidden:
+            self.notes.append(
+                f"Read {count(len(hidden), 'hidden row')} too, the first at {self._layout.where}"
+                f" {hidden[0]}. To leave them out, copy the visible rows to a new sheet."
+            )
+
+    def _blocks(self, size: int) -> Iterator[CellBlock]:
+        rows = (row for row in _rows(self._sheet) if row[0] > self._layout.skipped)
+        step = max(size // (_CELL_SIZE * len(self.names)), HEAD_ROWS)
+        while chunk := list(islice(rows, step)):
+            lines, grid = zip(*chunk, strict=True)
+            columns = map(_column, self.names, zip(*grid, strict=True))
+            self.done = lines[-1] / (self._sheet.total_height + 1)
+            yield CellBlock(pl.DataFrame(list(columns)), pl.Series(lines), self._layout.where)
+
+    def _refuse_formulas(self, block: CellBlock, columns: list[str]) -> None:
+        if not self._facts.uncalculated:
+            return
+        first = 1 + (self._sheet.start or (0, 0))[1]
+        used = {first + self.names.index(name): name for name in columns}
+        lines = set(block.lines) - self.totals
+        for line, column in self._facts.uncalculated:
+            if line in lines and column in used:
+                raise ValueError(
+                    f"{block.where} {line}: the formula in column {quote(used[column])} was never"
+                    " calculated, so it has no value. Open the workbook in a spreadsheet program,"
+                    " recalculate it and save it."
+                )
 
 
-def _filled(texts: pl.DataFrame) -> pl.Series:
-    return texts.select(
-        pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-    ).to_series()
+def _rows(sheet: calamine.CalamineSheet) -> Iterator[tuple[int, list[Any]]]:
+    """The rows that hold something, with their numbers. A merged cell fills its rows."""
+    if sheet.start is None:
+        return
+    left = sheet.start[1]
+    merges: dict[int, list[tuple[int, int]]] = {}
+    with suppress(calamine.MergedCellsNotLoaded, calamine.MergedCellsNotSupported):
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            merges.setdefault(top, []).append((column - left, bottom))
+    spanning: list[tuple[int, int, Any]] = []
+    for number, cells in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
+        if all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells):
+            continue
+        starting = (
+            (column, bottom, cells[column])
+            for column, bottom in merges.get(number, ())
+            if 0 <= column < len(cells)
+        )
+        spanning = [span for span in chain(spanning, starting) if span[1] >= number]
+        for column, _, value in spanning:
+            cells[column] = value
+        yield number + 1, list(cells)
 
 
-def _cells(text: pl.Series, number: pl.Series, truth: pl.Series) -> pl.Series:
-    """One column, with the exact value of each cell that is stored as a number."""
-    stored = truth.is_not_null() & text.cast(pl.Float64, strict=False).is_not_null()
-    if (stored | text.is_null()).all():
-        return number.zip_with(stored, pl.Series([None], dtype=pl.Float64))
-    # The parser adds a time to each date, and a date to each time.
-    text = text.str.replace(r"^([0-9-]{10}) 00:00:00$|^1899-12-31 ([0-9:]{8})$", "${1}${2}")
-    return (as_text(number) + STORED).zip_with(stored, text)
+def _column(name: str, cells: tuple[Any, ...]) -> pl.Series:
+    if set(map(type, cells)) <= {float, int, NoneType}:
+        return pl.Series(name, cells, pl.Float64)
+    return pl.Series(name, list(map(_text, cells)), pl.String)
+
+
+def _text(cell: Any) -> str | None:
+    """A cell as text, which is marked if the sheet stores it as something else."""
+    match cell:
+        case None | str():
+            return cell or None
+        case calamine.CellError():
+            return cell.value
+        case bool():
+            return str(cell).upper() + STORED
+        case timedelta():
+            return clock(cell) + STORED
+        case float():
+            return str(cell).removesuffix(".0") + STORED
+    return str(cell) + STORED

@@ -1,60 +1,143 @@
 """Parquet, which is read again in each pass and so needs no copy."""
 
+import base64
+import json
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
+from threading import Lock
 
 import polars as pl
 
-from .blocks import CellBlock, File, Hints, Reader, numbered
+from .blocks import CellBlock, File, Hints, TableReader, numbered
 
 _TEXT_CELL = 32  # Bytes that a short text takes in memory. A number takes 8.
 _ROW_GROUP = 2**20  # Arrow's default, the largest in common use.
+_ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_ANY_ZONE_LOCK = Lock()
+# pandas stores a period as its number since 1970. These are the lengths of one, in Polars' terms.
+_PERIODS = {"Y": "12mo", "A": "12mo", "Q": "3mo", "M": "1mo", "D": "1d", "h": "1h", "min": "1m"}
+
+
+def is_parquet(file: File) -> bool:
+    """A damaged one is still known by its name."""
+    return file.starts_with(b"PAR1\x15", b"PAR1PAR1") or file.path.suffix.lower() == ".parquet"
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[pl.LazyFrame]:
+def _readable(file: File) -> Iterator[None]:
     try:
-        yield pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
-        raise ValueError(f"{file.name} is truncated or damaged: {cause}") from None
+        raise ValueError(
+            f"{file.name} is truncated or damaged, or has a type that Polars cannot read: {cause}"
+        ) from None
 
 
-def _read(
-    file: File, stored: dict[str, int], together: int, first: int, rows: int, columns: list[str]
-) -> CellBlock:
-    wanted = [pl.nth(stored[name]).alias(name) for name in columns]
-    with _opened(file) as table:
-        groups = (wanted[start : start + together] for start in range(0, len(wanted), together))
-        frames = [table.slice(first, rows).select(group).collect() for group in groups]
-    frame = pl.DataFrame([column for frame in frames for column in frame])
-    return CellBlock(frame, numbered(first + 1, rows), f"{file.name}, row")
+@contextmanager
+def _any_time_zone() -> Iterator[None]:
+    """Polars panics at a zone like +05:30, unless the environment tells it not to."""
+    with _ANY_ZONE_LOCK:
+        ours = _ANY_ZONE not in os.environ
+        os.environ.setdefault(_ANY_ZONE, "1")
+        try:
+            yield
+        finally:
+            if ours:
+                del os.environ[_ANY_ZONE]
 
 
-class ParquetReader(Reader):
+@dataclass(frozen=True)
+class _Stored:
+    """A file, and how to fetch its columns.
+
+    Attributes:
+        offset_zone: Whether a time zone in it is given as an offset.
+        together: How many columns to fetch at once.
+    """
+
+    file: File
+    offset_zone: bool
+    positions: dict[str, int]
+    partition: dict[str, str | None]
+    together: int
+
+    def read(self, first: int, rows: int, columns: list[str]) -> CellBlock:
+        names = [name for name in columns if name in self.positions]
+        found: dict[str, pl.Series] = {}
+        with _opened(self.file, self.offset_zone) as table:
+            for start in range(0, len(names), self.together):
+                group = names[start : start + self.together]
+                chosen = pl.nth([self.positions[name] for name in group])
+                frame = table.slice(first, rows).select(chosen).collect()
+                found |= dict(zip(group, map(self._plain, frame), strict=True))
+        for name in self.partition.keys() & set(columns):
+            found[name] = pl.repeat(self.partition[name], rows, dtype=pl.String, eager=True)
+        frame = pl.DataFrame({name: found[name] for name in columns})
+        return CellBlock(frame, numbered(first + 1, rows), f"{self.file.name}, row")
+
+    def _plain(self, column: pl.Series) -> pl.Series:
+        """A column in a type that the rest of Polars can work with."""
+        dtype = column.dtype
+        if isinstance(dtype, pl.Datetime) and dtype.time_zone and self.offset_zone:
+            return column.dt.convert_time_zone("UTC")
+        if not isinstance(dtype, pl.BaseExtension):
+            return column
+        stored = column.ext.storage()
+        if dtype.ext_name() != "pandas.period":
+            return stored
+        frequency = json.loads(dtype.ext_metadata() or "{}").get("freq", "").partition("-")[0]
+        if not (length := re.fullmatch(r"(\d+)(\w+)", _PERIODS.get(frequency, ""))):
+            return column
+        since = (stored * int(length[1])).cast(pl.String) + length[2]
+        return pl.select(pl.datetime(1970, 1, 1).dt.offset_by(pl.lit(since))).to_series()
+
+
+@contextmanager
+def _opened(file: File, offset_zone: bool) -> Iterator[pl.LazyFrame]:
+    with _readable(file), _any_time_zone() if offset_zone else nullcontext():
+        yield pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+
+
+class ParquetReader(TableReader):
     """Reads any run of rows."""
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        with _opened(file) as table:
-            schema = table.collect_schema()
+        with _readable(file), file.path.open("rb") as stream:
+            metadata = pl.read_parquet_metadata(stream)
+        arrow_schema = base64.b64decode(metadata.get("ARROW:schema", ""))
+        self._offset_zone = re.search(rb"[+-]\d\d:\d\d", arrow_schema) is not None
+        with _opened(file, self._offset_zone) as table:
+            self._schema = table.collect_schema()
             self._rows = int(table.select(pl.len()).collect().item())
-        self.name_columns(schema.names())
-        self._stored = {name: position for position, name in enumerate(self.names)}
-        self._sizes = {
-            name: 8 if dtype.is_numeric() else _TEXT_CELL
-            for name, dtype in zip(self.names, schema.dtypes(), strict=True)
-        }
+        self._partition = {k: value for k, value in file.partition if k not in self._schema}
+        self.name_columns([*self._schema, *self._partition])
+        index = json.loads(metadata.get("pandas", "{}")).get("index_columns", [])
+        self.index = [new for old, new in zip(self.header, self.names, strict=True) if old in index]
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[CellBlock]:
-        step = max(size // sum(self._sizes[name] for name in columns), 1)
-        # Polars fetches a column's whole row group for any slice of it, so a few columns at a
-        # time is what bounds the memory.
-        together = max(size // (8 * min(self._rows + 1, _ROW_GROUP)), 1)
+        own, added = self.names[: len(self._schema)], self.names[len(self._schema) :]
+        dtypes = dict(zip(own, self._schema.dtypes(), strict=True))
+        sizes = (
+            8 if dtypes.get(name, pl.String()).is_numeric() else _TEXT_CELL for name in columns
+        )
+        step = max(size // sum(sizes), 1)
+        stored = _Stored(
+            self.file,
+            self._offset_zone,
+            positions={name: position for position, name in enumerate(own)},
+            partition=dict(zip(added, self._partition.values(), strict=True)),
+            # Polars fetches a column's whole row group for any slice of it, so a few columns at a
+            # time is what bounds the memory.
+            together=max(size // (8 * min(self._rows + 1, _ROW_GROUP)), 1),
+        )
         for first in range(0, self._rows, step):
             rows = min(step, self._rows - first)
             self.done = (first + rows) / self._rows
-            load = partial(_read, self.file, self._stored, together, first, rows)
+            load = partial(stored.read, first, rows)
             yield replace(load(columns), again=load)

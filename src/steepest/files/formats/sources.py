@@ -2,18 +2,23 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from io import BufferedIOBase, IOBase
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import IO, Any, cast
+from urllib.parse import unquote
 
+from ...base.forks import refuse_forked_polars
+from ...base.options import option
 from ..options import Options
-from .blocks import File, Reader
-from .parquet import ParquetReader
+from .blocks import File, TableReader
+from .parquet import ParquetReader, is_parquet
 from .text import TextReader
 
 Location = str | os.PathLike[str] | IO[bytes]
@@ -27,6 +32,7 @@ class Files:
     """
 
     def __init__(self, sources: Locations) -> None:
+        refuse_forked_polars()
         self._folder: TemporaryDirectory[str] | None = None
         self._copies = 0
         self.closed = False
@@ -36,6 +42,7 @@ class Files:
             raise ValueError("No file was given.")
         try:
             self.files = [file for source in listed for file in self._expand(source)]
+            self.files = _with_partitions(self.files, listed)
             self._stamps = [_stamp(file) for file in self.files]
             seen: set[Path] = set()
             for file in self.files:
@@ -57,16 +64,17 @@ class Files:
             raise ValueError(f"Expected a path, a glob or a binary stream, not {type(source)}.")
         names = [os.path.expanduser(source)]
         if not os.path.lexists(names[0]) and set("*?[") & set(names[0]):
-            names = sorted(filter(os.path.isfile, glob.glob(names[0], recursive=True)))
+            found = glob.glob(names[0], recursive=True)
+            names = sorted(name for name in found if _is_data(Path(name)))
             if not names:
                 raise ValueError(f"No file matches {source}.")
         for name in names:
             path = Path(name)
             if path.is_dir():
-                raise ValueError(f"{name} is a folder. Name its files, as in {path / '*.csv'}.")
-            if not path.exists():
+                yield from _dataset(path)
+            elif not path.exists():
                 raise ValueError(f"{name} does not exist.")
-            if path.is_file():
+            elif path.is_file():
                 yield File(path.resolve(), name)
             else:  # A pipe can be read only once.
                 with path.open("rb") as stream:
@@ -92,6 +100,7 @@ class Files:
 
     def check_unchanged(self, only: int | None = None) -> None:
         """Refuse to mix what was read before with what the files, or one of them, hold now."""
+        refuse_forked_polars()
         if self.closed:
             raise ValueError("This scan has been closed. Call scan again.")
         for number in range(len(self.files)) if only is None else [only]:
@@ -105,6 +114,51 @@ class Files:
             self._folder.cleanup()
 
 
+def _is_data(path: Path) -> bool:
+    """Spark and others leave marks like _SUCCESS, which are empty, beside their files."""
+    return path.is_file() and not (path.name.startswith("_") and path.stat().st_size == 0)
+
+
+def _dataset(folder: Path) -> list[File]:
+    """The Parquet files in a folder and below it. Names that start with _ or . are not data."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    files = [
+        File(path.resolve(), str(path))
+        for path in paths
+        if not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
+    ]
+    if other := next((file for file in files if not is_parquet(file)), None):
+        raise ValueError(
+            f"{folder} is a folder, and not all of it is Parquet. Name its files, as in"
+            f" {Path(other.name).with_name('*' + Path(other.name).suffix)}."
+        )
+    if not files:
+        raise ValueError(f"{folder} is a folder with no files in it.")
+    return files
+
+
+def _with_partitions(files: list[File], sources: list[Any]) -> list[File]:
+    """Folders named like `year=2024` count from where the sources part, or from a folder given."""
+    if not any("=" in file.name for file in files):
+        return files
+    folders = [Path(os.path.abspath(file.name)).parent for file in files]
+    given = (
+        re.split(r"[*?[]", os.fspath(s))[0] for s in sources if isinstance(s, str | os.PathLike)
+    )
+    root = os.path.commonpath([*folders, *filter(os.path.isdir, map(os.path.abspath, given))])
+
+    def partition(folder: Path) -> Iterator[tuple[str, str | None]]:
+        for part in folder.relative_to(root).parts:
+            name, equals, value = map(unquote, part.partition("="))
+            if name and equals:
+                yield name, None if value == "__HIVE_DEFAULT_PARTITION__" else value
+
+    return [
+        replace(file, partition=tuple(partition(folder)))
+        for file, folder in zip(files, folders, strict=True)
+    ]
+
+
 def _stamp(file: File) -> tuple[int, int, int] | None:
     try:
         status = file.path.stat()
@@ -114,18 +168,18 @@ def _stamp(file: File) -> tuple[int, int, int] | None:
 
 
 @contextmanager
-def open_table(file: File, options: Options) -> Iterator[Reader]:
-    """The reader for whatever format a file is in."""
+def open_table(file: File, options: Options, wanted: Collection[str]) -> Iterator[TableReader]:
+    """The reader for a file's format. `wanted` are names that help to find a header."""
     with ExitStack() as stack:
         if file.starts_with(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             from .excel import ExcelReader
 
-            yield ExcelReader(file, options)
+            yield ExcelReader(file, options, wanted)
         elif options.sheet is not None:
-            raise ValueError(f"--sheet is for workbooks, and {file.name} is not one.")
-        elif file.starts_with(b"PAR1\x15", b"PAR1PAR1") or file.path.suffix.lower() == ".parquet":
+            raise ValueError(f"{option('sheet')} is for workbooks, and {file.name} is not one.")
+        elif is_parquet(file):
             if not options.header or options.header_row is not None:
                 raise ValueError(f"{file.name} is Parquet, whose names stand in no header row.")
             yield ParquetReader(file)
         else:
-            yield TextReader(file, options, stack)
+            yield TextReader(file, options, wanted, stack)

@@ -10,20 +10,21 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
-from ...base.messages import count, quote
-from ..columns.cells import looks_like_number
+from ...base.options import option
+from ...data.cells import parse
+from ..columns.series import matches
 from ..options import Options
-from .blocks import CellBlock, File, Hints, Reader, numbered
-from .header import HEAD_ROWS, Row, find_start, is_blank, is_remark
-from .totals import split_off_totals
+from .blocks import CellBlock, File, Hints, TableReader, numbered
+from .body import Body
+from .layout import HEAD_ROWS, TELLING_COLUMNS, Row, find_layout, is_blank, is_comment
 
 MAX_LINE = 16_000_000  # Characters. Stops a file with no line ends from filling the memory.
 _HEAD_SIZE = 1_000_000  # Characters in which to look for the layout, beyond the first few lines.
@@ -32,6 +33,7 @@ _PARSING_COPIES = 8  # Text takes several times its size while it is cut into ce
 _CHUNK = 1 << 16  # Characters decoded at once. They stay in the cache, which halves the cost.
 # In order of preference. The last two stand for any gap, and for any gap but a single space.
 _SEPARATORS = ("\t", ";", "|", ",", " ", "  ")
+_VISIBLE = re.compile(r"\S")
 _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
 
 
@@ -75,7 +77,7 @@ class _Lines:
         if self.count == 0 and "\0" in text.partition("\n")[0].rstrip("\0"):
             raise ValueError(
                 f"{self._name} is a binary file, not a table that can be read. If it is UTF-16"
-                " text, say so with --encoding utf-16."
+                f" text, say so with {option('encoding', 'utf-16')}."
             )
         try:
             data = text.encode()
@@ -89,7 +91,7 @@ class _Lines:
     def _undecodable(self, where: str) -> ValueError:
         return ValueError(
             f"{self._name} is not {self._encoding} text {where}. Name its encoding with"
-            " --encoding, such as cp1252, utf-16 or gb18030, unless it is a binary file."
+            f" {option('encoding')}, such as cp1252, utf-16 or gb18030, unless it is a binary file."
         )
 
 
@@ -97,30 +99,42 @@ def _occurrences(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
-def _close_gaps(data: bytes, separator: str) -> bytes:
-    """Turn the gaps of aligned text into single separators."""
+def _plain(data: bytes, separator: str) -> bytes:
+    """Double the quotes that a backslash escapes, and turn gaps into single separators."""
+    if b'\\"' in data:
+        data = _double_quotes(data, separator)
     if separator not in _GAPS:
         return data
     text = pl.Series([data.decode()]).str.replace_all(r"(?m)^[ \t]+|[ \t]+$", "")
     return str(text.str.replace_all(_GAPS[separator], _delimiter(separator)).item()).encode()
 
 
+def _double_quotes(data: bytes, separator: str) -> bytes:
+    """A cell that is sound as it stands is left alone: its backslash may end a path."""
+    edge = re.escape(_delimiter(separator)).encode()
+    quoted = rb'(?<![^%s\n])"(?:(?:[^"]|"")*"|((?:[^"\\]|\\.)*)")(?![^%s\n])' % (edge, edge)
+
+    def repair(cell: re.Match[bytes]) -> bytes:
+        return cell[0] if cell[1] is None else b'"%s"' % cell[1].replace(b'\\"', b'""')
+
+    return re.sub(quoted, repair, data, flags=re.DOTALL)
+
+
 def _delimiter(separator: str) -> str:
     return "\t" if separator == "  " else separator
 
 
-def _head_rows(head: bytes, separator: str) -> list[tuple[int, int, list[str]]]:
-    """The first and last line, and the cells, of each row that holds something."""
-    lines = io.StringIO(_close_gaps(head, separator).decode())
+def _head_rows(head: bytes, separator: str) -> list[Row]:
+    """The rows that hold something."""
+    lines = io.StringIO(_plain(head, separator).decode())
     reader = csv.reader(lines, delimiter=_delimiter(separator), skipinitialspace=True)
     rows, before = [], 0
-    try:
+    # An error means the wrong separator, or a fault that reading the rows will report.
+    with suppress(csv.Error):
         for cells in reader:
             if not is_blank(cells):
-                rows.append((before + 1, reader.line_num, cells))
+                rows.append(Row(before + 1, reader.line_num, cells))
             before = reader.line_num
-    except csv.Error:  # The wrong separator, or a fault that reading the rows will report.
-        pass
     return rows
 
 
@@ -136,23 +150,26 @@ def _find_separator(head: bytes) -> str:
     """The separator that gives the most rows of one width and then the most numbers."""
 
     def merit(separator: str) -> tuple[int, float]:
-        rows = [cells for *_, cells in _head_rows(head, separator)]
-        rows = [cells for cells in rows if not is_remark(cells)] or rows
+        rows = [row.cells for row in _head_rows(head, separator)]
+        rows = [cells for cells in rows if not is_comment(cells)] or rows
         width, agreeing = _usual_width(rows)
         if width < 2 or max(map(len, rows[: len(rows) // 2 + 1])) < 2:
             return 0, 0.0
-        sample = list(chain.from_iterable(rows[-_FEWEST_HEAD_LINES:]))
-        return agreeing, sum(map(looks_like_number, sample)) / len(sample)
+        usual = [cells for cells in rows if len(cells) == width]
+        sample = [cell for cells in usual[-_FEWEST_HEAD_LINES:] for cell in cells[:TELLING_COLUMNS]]
+        return agreeing, sum(parse(cell).sort == "number" for cell in sample) / len(sample)
 
     present = [separator for separator in _SEPARATORS if separator.encode() in head]
     # Where nothing separates, the table has one column, and a tab leaves its cells whole.
     return max(["\t", *present], key=merit)
 
 
-class TextReader(Reader):
+class TextReader(TableReader):
     """Reads a text file from its start to its end, once."""
 
-    def __init__(self, file: File, options: Options, stack: ExitStack) -> None:
+    def __init__(
+        self, file: File, options: Options, wanted: Collection[str], stack: ExitStack
+    ) -> None:
         super().__init__(file)
         stream, self._share = stack.enter_context(unpacked(file))
         self._lines = _Lines(stream, file.name, options.encoding)
@@ -160,25 +177,13 @@ class TextReader(Reader):
         head = b"".join(lines)
         self._separator = options.separator or _find_separator(head)
         self.separator = _delimiter(self._separator)
-        found = _head_rows(head, self._separator)
-        if not found:
+        rows = _head_rows(head, self._separator)
+        if not rows:
             raise ValueError(f"{file.name} is empty, or has no row that can be read.")
-        rows: list[Row] = [(first, cells) for first, _, cells in found]
-        line, header = start = find_start(rows, options, file.name, "line")
-        above = rows.index(start)
-        if above:
-            self.notes.append(f"The table in {file.name} starts at line {line}.")
-        self._skipped = found[above][1] if options.header else line - 1
-        self._head = b"".join(lines[self._skipped :])
-        body = [cells for first, cells in rows if first > self._skipped]
-        if options.header:
-            header = self._complete(header, body)
-        else:
-            header = [""] * max(_usual_width(body)[0], 1)
-        # Separators at the end of the header that the rows lack open no columns.
-        while len(header) > max(_usual_width(body)[0], 1) and not header[-1].strip():
-            header = header[:-1]
-        self.name_columns(header)
+        self._layout = layout = find_layout(rows, options, wanted, file.name, "line")
+        self.notes += layout.notes
+        self._head = b"".join(lines[layout.skipped :])
+        self.name_columns(self._complete(layout.header, layout.sample))
 
     def _read_head(self, skip: int) -> list[bytes]:
         lines: list[bytes] = []
@@ -191,39 +196,39 @@ class TextReader(Reader):
             lines.append(line)
             if len(lines) > skip:
                 size += len(line)
-                filled += bool(line.strip()) or size > _HEAD_SIZE
+                filled += bool(line.strip() and not line.startswith(b"# ")) or size > _HEAD_SIZE
         return lines
 
-    def _complete(self, header: list[str], body: list[list[str]]) -> list[str]:
-        """Repair the headers that NumPy and R write."""
-        width = _usual_width(body)[0]
-        if re.match("# (?!of )", header[0]) or (header[0] == "#" and len(header) > width):
-            header = [name for name in [header[0][1:].strip()] if name] + header[1:]
-        if len(header) == width - 1 and any(cells[-1].strip() for cells in body):
+    def _complete(self, header: list[str], sample: list[list[str]]) -> list[str]:
+        """Make the header as wide as the rows, where their difference is a known habit."""
+        width = len(sample[0]) if sample else 1
+        # Separators at the end of the header that the rows lack open no columns.
+        while len(header) > width and not header[-1].strip():
+            header = header[:-1]
+        if len(header) == width - 1 and any(cells[-1].strip() for cells in sample):
             # R gives its row names no heading. A cell split at a comma or a space looks the same.
-            labels = [cells[0] for cells in body]
+            labels = [cells[0] for cells in sample]
             counted = self.separator != "," and all(map(str.isdecimal, labels))
-            if len(set(labels)) == len(body) and (counted or self._head.startswith(b'"')):
+            if len(set(labels)) == len(sample) and (counted or self._head.startswith(b'"')):
                 return ["", *header]
         return header
 
     def blocks(self, size: int, columns: list[str], hints: Hints) -> Iterator[CellBlock]:
-        return split_off_totals(self._blocks(size // _PARSING_COPIES, hints))
+        return Body(self, self._layout).of(self._blocks(size // _PARSING_COPIES, hints))
 
     def _blocks(self, size: int, hints: Hints) -> Iterator[CellBlock]:
-        before, data = self._skipped, self._head or self._lines.take(size)
+        before, data = self._layout.skipped, self._head or self._lines.take(size)
         while data:
-            data = _close_gaps(data, self._separator)
+            data = _plain(data, self._separator)
             rows = self._lines.count - before
             frame = self._parse_regular(data, rows, hints)
             if frame is None and hints:
                 frame = self._parse_regular(data, rows, {})
-            if frame is None:
-                frame, lines = self._parse_irregular(data, rows, before)
-            else:
-                lines = numbered(before + 1, rows)
             self.done = self._share()
-            yield CellBlock(frame, lines, f"{self.file.name}, line")
+            if frame is None:
+                yield self._parse_irregular(data, rows, before)
+            else:
+                yield CellBlock(frame, numbered(before + 1, rows), self._layout.where)
             before, data = self._lines.count, self._lines.take(size)
 
     def _parse_regular(self, data: bytes, rows: int, hints: Hints) -> pl.DataFrame | None:
@@ -239,9 +244,7 @@ class TextReader(Reader):
             return None
         frame = frame.rechunk()  # Now, while it is in the cache, and not in every pass.
         last = frame.to_series(-1)
-        if not last.has_nulls() and (
-            last.dtype != pl.String or last.str.strip_chars().ne("").all()
-        ):
+        if not last.has_nulls() and (last.dtype != pl.String or matches(last, _VISIBLE).all()):
             return frame
         texts = [column for column in frame if column.dtype == pl.String]
         quoted = sum(
@@ -261,19 +264,17 @@ class TextReader(Reader):
             re.search(rf'(?m)(^|{re.escape(self.separator or "")}) +"'.encode(), data) is not None
         )
 
-    def _parse_irregular(
-        self, data: bytes, size: int, before: int
-    ) -> tuple[pl.DataFrame, pl.Series]:
+    def _parse_irregular(self, data: bytes, size: int, before: int) -> CellBlock:
         separator, width = _delimiter(self._separator), len(self.names)
         # A quoted cell may run on past the end of the block.
-        further = (_close_gaps(line, self._separator) for line in iter(self._lines.take, b""))
+        further = (_plain(line, self._separator) for line in iter(self._lines.take, b""))
         lines: Iterator[str] = map(bytes.decode, chain(io.BytesIO(data), further))
         if separator != " " and b'" ' in data:
             padding = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|$)')
             lines = (padding.sub("", line) for line in lines)
         padded = self._pads_quotes(data)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
-        rows, numbers = [], []
+        rows, numbers, misfits = [], [], {}
         while reader.line_num < size:
             line = before + reader.line_num + 1
             try:
@@ -286,15 +287,10 @@ class TextReader(Reader):
             if is_blank(cells) and not width == len(cells) == 1:
                 continue
             if len(cells) < width or not is_blank(cells[width:]):
-                if is_remark(cells):
-                    continue
-                raise ValueError(
-                    f"{self.file.name}, line {line} has {count(len(cells), 'cell')} where the"
-                    f" table has {width} columns: {quote(separator.join(cells))}. The file is"
-                    " ragged or truncated. If its layout was mistaken, give --separator or"
-                    " --header-row."
-                )
-            rows.append(cells[:width])
+                misfits[line] = cells
+                cells = cells + [""] * (width - len(cells))
+            rows.append([cell or None for cell in cells[:width]])
             numbers.append(line)
         frame = pl.DataFrame(rows, dict.fromkeys(self.names, pl.String), orient="row")
-        return frame.select(pl.all().replace("", None)), pl.Series(numbers, dtype=pl.Int64)
+        places = pl.Series(numbers, dtype=pl.Int64)
+        return CellBlock(frame, places, self._layout.where, misfits=misfits)

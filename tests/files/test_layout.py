@@ -1,0 +1,148 @@
+"""Where a table starts and ends, among whatever people put around it."""
+
+import numpy as np
+import pytest
+from reading import read, values
+from saved_forms import text, workbook
+
+import steepest as st
+
+pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+both_formats = pytest.mark.parametrize("save", [text, workbook])
+
+_random = np.random.default_rng(0)
+TABLE = {
+    "site": _random.choice(["Ayr", "Ely", "Port Ellen"], 12).tolist(),
+    "depth": _random.uniform(1, 9, 12).round(2).tolist(),
+    "mass": _random.integers(100, 900, 12).tolist(),
+}
+NAMES, ROWS = list(TABLE), list(map(list, zip(*TABLE.values(), strict=True)))
+ABOVE = {
+    "a title as broad as the table": [["Survey", "in kg", "draft"], []],
+    "keys and values": [["Station", "Ayr"], ["Year", 2023], ["Height", 38.5], []],
+    "a small table about the table": [["lat", "lon", "height"], [52.5, 13.4, 38], []],
+    "many comments": [[f"# step {i}"] for i in range(150)],
+}
+UNDER_THE_NAMES = {
+    "units": [[None, "m", "kg"]],
+    "one unit": [[None, None, "[kg]"]],
+    "questions and types": [["Where?", "How deep?", "How heavy?"], ["chr", "dbl", "int"]],
+    "a rule": [["---", "---", "---"]],
+}
+BELOW = {
+    "notes": [["Note: at current prices."], ["Source: the office"]],
+    "a note with commas": [["Source: the office", " table 7", " 2020"]],
+    "a footnote": [["* provisional"]],
+    "prose": [["All figures were checked twice"]],
+    "a legend": [[], ["depth", "below the surface"], ["mass", "when dry"]],
+    "a total and a note": [["Total", 1, 2], [], ["Exported", "3 May 2024"]],
+}
+
+
+@both_formats
+@pytest.mark.parametrize("name", [*ABOVE, *UNDER_THE_NAMES, *BELOW])
+def test_what_stands_around_the_rows_is_left_out(save, name):
+    grid = [*ABOVE.get(name, []), NAMES, *UNDER_THE_NAMES.get(name, []), *ROWS]
+    assert values(save([*grid, *BELOW.get(name, [])])) == TABLE
+
+
+@pytest.mark.parametrize("rows", [196, 197, 198, 199, 200, 700])
+def test_footnotes_may_fall_on_the_edge_of_a_block(tmp_path, rows):
+    grid = [NAMES, *(ROWS * 60)[:rows], ["Notes follow below here"], [], ["ibid."], ["ditto"]]
+    (path := tmp_path / "t.csv").write_bytes(text(grid))
+    with pytest.warns(UserWarning, match=f"3 rows of notes from .*line {rows + 2} on"):
+        assert st.scan(path, memory="30kB").collect().height == rows
+
+
+@both_formats
+def test_a_last_row_that_only_lacks_values_is_data(save):
+    assert values(save([NAMES, *ROWS, ["Wick", None, None]]))["site"][-1] == "Wick"
+
+
+@both_formats
+@pytest.mark.parametrize("row", [0, 5, 12])
+def test_one_stray_word_stays_an_error(save, row):
+    grid = [
+        [name, mass] for name, _, mass in [NAMES, *ROWS[:row], ["Wick", 1, "heavy"], *ROWS[row:]]
+    ]
+    with pytest.raises(ValueError, match=f"{row + 2}: column 'mass' holds numbers.*'heavy'"):
+        read(save(grid))
+
+
+@both_formats
+def test_a_repeated_header_continues_the_table(save):
+    page = [["Survey of all the sites"], NAMES, [None, "m", "kg"]]
+    grid = [*page, *ROWS[:7], [], ["The same, continued on page two"], *page[1:], *ROWS[7:]]
+    with pytest.warns(UserWarning, match="3 rows of headings"):
+        assert values(save(grid)) == TABLE
+
+
+def test_files_that_were_joined_end_to_end():
+    part = b"\xef\xbb\xbf" + text([NAMES, *ROWS * 20])
+    assert read(part * 3).height == 3 * 240
+
+
+@both_formats
+@pytest.mark.parametrize("other", [["cost", "days"], ["site", "cost", "days", "crew"]])
+def test_another_table_is_named_with_how_to_choose(save, other):
+    rows = [["Ayr", 5.5, 3, 2][-len(other) :] for _ in range(20)]
+    content = save([NAMES, *ROWS, [], ["Costs of the survey"], other, *rows])
+    with pytest.raises(ValueError, match=r"16, with .*'cost'.*header_row=1,.*header_row=16"):
+        read(content)
+    with pytest.warns(UserWarning, match="Another table"):
+        assert values(content, header_row=1) == TABLE
+    assert read(content, header_row=16).columns == other
+
+
+@both_formats
+@pytest.mark.parametrize(
+    ("headings", "names"),
+    [
+        ([["site", 2019, 2020]], ["site", "2019", "2020"]),
+        ([["Yields"], [None, 2020, 2019]], ["column_1", "2020", "2019"]),
+        ([["site", "depth", 2020]], ["site", "depth", "2020"]),
+        ([["site", "1/22/20", "1/23/20"]], ["site", "1/22/20", "1/23/20"]),
+        ([[None, "May", "June"], ["site", "mean", "mean"]], ["site", "May", "June"]),
+        ([["site", "rain", None], [None, "min", "max"]], ["site", "min", "max"]),
+        ([[None, "depth", "mass"], ["site", None, None]], NAMES),
+    ],
+)
+def test_names(save, headings, names):
+    table = read(save([*headings, *ROWS]))
+    assert table.rows() == list(map(tuple, ROWS))
+    assert table.columns == names
+
+
+def test_names_that_repeat_take_the_name_of_their_group():
+    table = read("May,,June,\nmin,max,min,max\n1.5,2,3,4\n")
+    assert table.columns == ["May min", "May max", "June min", "June max"]
+    table = read("id,rain,,x,y\n,min,max,,\n" + "1,2,3,4,5\n" * 2)
+    assert table.columns == ["id", "rain min", "rain max", "x", "y"]
+
+
+def test_numbers_in_equal_steps_are_names():
+    assert read("400,402,404,406\n0.5,0.1,0.7,0.2\n").columns == ["400", "402", "404", "406"]
+
+
+WORDS = [[["north", "south"][i % 2], ["tea", "rice", "salt"][i % 3]] for i in range(30)]
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [ROWS, [["A title"], *ROWS], [["# made by", "a", "script"], ["#"], *ROWS], WORDS],
+    ids=["numbers", "a title", "comments", "words"],
+)
+def test_it_asks_where_nothing_shows_a_header(grid):
+    with pytest.raises(ValueError, match="Use header=False"):
+        read(text(grid))
+    assert read(text(grid), header=False).height == len(WORDS if grid is WORDS else ROWS)
+
+
+def test_a_header_over_words_shows_by_being_none_of_them():
+    grid = [["region", "product"], *WORDS]
+    assert read(text(grid)).shape == (30, 2)
+    titled = text([["Sales", "confidential"], *grid])
+    with pytest.raises(ValueError, match="header_row=1 or header_row=2"):
+        read(titled)
+    assert read(titled, header_row=2).shape == (30, 2)
+    assert read(titled, columns="region,product").shape == (30, 2)

@@ -1,4 +1,4 @@
-"""The whole `steepest fit` command: on a large CSV, and on Parquet that exceeds its budget."""
+"""The whole `steepest fit` command: on a large CSV, on awkward shapes, and on Parquet over budget."""
 
 import json
 import os
@@ -66,6 +66,38 @@ def csv_row(folder: Path, rows: int, repeats: int) -> dict:
     }
 
 
+def shape_rows(folder: Path, files: int, columns: int) -> list[dict]:
+    """Many small files, and one very wide table, against a tiny table."""
+    random = np.random.default_rng(0)
+
+    def write(name: str, width: int) -> str:
+        names = [f"x{j}" for j in range(width - 2)] + ["y"]
+        table = pl.DataFrame(random.normal(size=(30, width - 1)).round(4), names, orient="row")
+        table.with_columns(group=random.choice(["a", "b", "c"], 30)).write_csv(folder / name)
+        return str(folder / name)
+
+    def seconds(paths: list[str]) -> float:
+        return min(measure([*FIT, *paths, "--target", "y"])[0] for _ in range(2))
+
+    tiny = seconds([write("tiny.csv", 5)])
+    shapes = {
+        f"{files:,} CSV files of 30 x 5": [write(f"{number}.csv", 5) for number in range(files)],
+        f"a 30 x {columns:,} CSV": [write("wide.csv", columns)],
+    }
+    times = {work: seconds(paths) for work, paths in shapes.items()}
+    return [
+        {
+            "work": f"the command on {work}",
+            "ours": f"{ours:.1f} s",
+            "peer": f"one file of 30 x 5, {tiny:.1f} s",
+            "ratio": f"{ours / tiny:.1f}x",
+            "target": "at most 4x",
+            "met": ours <= 4 * tiny,
+        }
+        for work, ours in times.items()
+    ]
+
+
 def parquet_rows(folder: Path, rows: int) -> list[dict]:
     """Ten files of `rows` rows each, against the first alone."""
     paths = [str(folder / f"part{number}.parquet") for number in range(10)]
@@ -107,5 +139,6 @@ def parquet_rows(folder: Path, rows: int) -> list[dict]:
 def run(quick: bool = False) -> list[dict]:
     with TemporaryDirectory() as folder:
         first = csv_row(Path(folder), 50_000 if quick else 1_000_000, 1 if quick else 3)
-        rows = [first, *parquet_rows(Path(folder), 20_000 if quick else 1_040_000)]
+        shapes = shape_rows(Path(folder), *((20, 200) if quick else (1000, 20_000)))
+        rows = [first, *shapes, *parquet_rows(Path(folder), 20_000 if quick else 1_040_000)]
     return [{**row, "met": None} for row in rows] if quick else rows

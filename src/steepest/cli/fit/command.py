@@ -1,7 +1,7 @@
 """`steepest fit`: its options. The work is in `run`, which is slow to import."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -54,13 +54,20 @@ def fit(
     ] = None,
     intercept: Annotated[bool, _in("Model", "Fit an intercept.")] = True,
     errors: Annotated[
-        str, _in("Summary", "classical, robust, or auto for robust ones where they are needed.")
+        Literal["auto", "classical", "robust"],
+        _in("Summary", "The kind of standard error. auto is robust where the rows call for it."),
     ] = "auto",
+    cluster: Annotated[
+        str | None, _in("Summary", "A column that groups alike rows, for clustered errors.")
+    ] = None,
     weight_type: Annotated[
-        str, _in("Summary", "precision, or frequency if a weight counts rows.")
+        Literal["precision", "frequency"], _in("Summary", "frequency, if a weight counts rows.")
     ] = "precision",
     positive: Annotated[
         str | None, _in("Summary", "Of two classes, the one to model.", show_default="the second")
+    ] = None,
+    reference: Annotated[
+        list[str] | None, _in("Summary", "The level to compare others with, like region=West.")
     ] = None,
     variant: Annotated[str, _in("Descent", "batch, stochastic or mini_batch.")] = "batch",
     batch_size: Annotated[int | None, _in("Descent", "Rows in a mini-batch.")] = None,
@@ -134,6 +141,8 @@ def fit(
         loss=loss,
         holdout=holdout or 0,
         seed=seed,
+        cluster=cluster,
+        references=tuple(reference or ()),
         on_missing=on_missing,
     )
     run.run(

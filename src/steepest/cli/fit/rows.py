@@ -22,6 +22,7 @@ from ...files.scan import Scan
 from ...files.survey import Survey
 from .gaps import selection_note
 from .leak import SAMPLE_ROWS, find_leak
+from .reference import with_references
 
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
 _UNUSABLE = {
@@ -43,6 +44,8 @@ class Request:
     holdout: float = 0
     seed: int = 0
     on_missing: str = "fill"
+    cluster: str | None = None
+    references: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         one_of("--on-missing", self.on_missing, ("fill", "drop"))
@@ -52,7 +55,7 @@ class Request:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns to read, whatever the features are."""
-        return tuple(name for name in (self.target, self.weights, self.offset) if name)
+        return tuple(filter(None, (self.target, self.weights, self.offset, self.cluster)))
 
     @property
     def fills(self) -> bool:
@@ -88,6 +91,7 @@ class Training:
         batches: One pass over the held-out rows (True) or the fitted ones (False).
         place: Where a fitted row stands in its file.
         facts: The notes, for programs.
+        cluster: The column of clusters. If it is no feature, `clustered` is X with that column.
     """
 
     target: str
@@ -98,6 +102,8 @@ class Training:
     offset: str | None = None
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
+    cluster: str | None = None
+    clustered: Any = None
 
     def account(
         self, read: int, used: int, held: int, missing: dict[str, int], needed: Container[str]
@@ -129,6 +135,10 @@ def _side(request: Request, held: bool, block: CellBlock) -> CellBlock:
     return block.filter(pl.Series(_is_held(request, block.start, len(block)) == held))
 
 
+def _without(names: list[str], block: CellBlock) -> CellBlock:
+    return replace(block, frame=block.frame.drop(names))
+
+
 def _check_split(request: Request, used: int, held: int) -> None:
     if request.holdout and not (used and held):
         raise ValueError(
@@ -155,6 +165,8 @@ def _are_classes(request: Request, name: str, values: Counter[Any], notes: list[
 
 def from_sparse(table: SparseTable, request: Request) -> Training:
     """The rows of LIBSVM files."""
+    if request.cluster or request.references:
+        raise ValueError("A LIBSVM file has no columns for --cluster or --reference to name.")
     if request.target not in (None, "1", "label") or request.weights or request.offset:
         raise ValueError(
             "A LIBSVM file has no columns for --target, --weights or --offset to name. Its first"
@@ -207,10 +219,16 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     if len(set(roles)) < len(roles):
         raise ValueError("--target, --weights and --offset must name different columns.")
     label = _target(survey, target, request.classify)
-    features, left_out = _features(survey, roles, request.fills)
+    cluster = request.cluster and survey.names.find(request.cluster)
+    # The column of clusters is a feature only if --features names it.
+    chosen = survey.names.find_all(survey.options.columns or ())
+    apart = [cluster] if cluster and cluster not in (*chosen, *roles) else []
+    features, left_out = _features(survey, roles + apart, request.fills)
+    features = with_references(features, request.references, survey.names)
     readings = [*features, *(_quantity(survey, name) for name in roles[1:]), label]
+    readings += [survey.reading(name, for_model=False) for name in apart]
     missing = {reading.name: reading.missing for reading in readings if reading.missing}
-    needed = roles if request.fills else [*roles, *missing]
+    needed = [*roles, *([cluster] if cluster else []), *([] if request.fills else missing)]
     everything = Scan(survey, readings)
 
     def side(held: bool) -> Scan:
@@ -259,8 +277,14 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
         "left_out": left_out,
         "reproduced_by": leak,
     }
-    arguments = (scan if loaded is None else _with_rule(loaded, scan.rule), target, weights)
+    X = scan if loaded is None else _with_rule(loaded, scan.rule)
+    arguments = (X, target, weights)
     training = Training(target, classify, arguments, batches, scan.place, offset, notes, facts)
+    training.cluster = cluster
+    if apart:
+        training.clustered = X
+        X = scan.then(partial(_without, apart)) if isinstance(X, Scan) else X.without(apart)
+        training.arguments = (X, target, weights)
     training.account(survey.rows, census.rows, held, missing, set(needed))
     return training
 

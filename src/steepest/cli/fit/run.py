@@ -17,7 +17,6 @@ import typer
 
 from ...base.checks import one_of
 from ...base.tables import text_table
-from ...base.uncertainty import ERROR_CHOICES
 from ...data.atomic import replacing
 from ...data.memory import budget
 from ...files.formats.libsvm import is_libsvm, read_libsvm
@@ -65,7 +64,6 @@ def run(
     scheduler: str | None,
 ) -> None:
     """Read, fit, write and print. `question` holds the options of the summary."""
-    one_of("--errors", question["errors"], ERROR_CHOICES)
     if outputs.plot:
         from ...plots.saving import check_figure_path
 
@@ -84,7 +82,10 @@ def run(
             X = stack.enter_context(_cluster(scheduler, X))
         with _in_terms_of_files(training, outputs.json):
             model.fit(X, y, sample_weight=weights)
-            summary = model.summary(X, y, weights, **question)
+            if training.clustered is not None:
+                X = training.clustered
+                X = stack.enter_context(_cluster(scheduler, X)) if scheduler else X
+            summary = model.summary(X, y, weights, cluster=training.cluster, **question)
         from . import holdout
 
         found = None
@@ -192,7 +193,7 @@ def _write(
                     files=[file.name for file in files.files],
                     notes=training.notes,
                     weights=training.arguments[2],
-                    cluster=None,
+                    cluster=training.cluster,
                     leak=training.facts.get("reproduced_by") or [],
                 )
                 page.write_text(report.page(summary, found, origin), encoding="utf-8")

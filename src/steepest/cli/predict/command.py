@@ -19,6 +19,10 @@ def predict(
         Path | None,
         typer.Option(help="Write .csv, .tsv, .parquet or .xlsx.", rich_help_panel="Output"),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(help="Add intervals at this level, like 0.95.", rich_help_panel="Output"),
+    ] = None,
     json: reading.Json = False,
     no_header: reading.NoHeader = False,
     header_row: reading.HeaderRow = None,
@@ -36,6 +40,8 @@ def predict(
 
     if json and out:
         raise ValueError("--json prints the predictions and --out writes them. Choose one.")
+    if interval is not None and not 0 < interval < 1:
+        raise ValueError(f"--interval takes a level between 0 and 1, like 0.95, not {interval:g}.")
     options = Options(
         header=not no_header,
         header_row=header_row,
@@ -46,4 +52,4 @@ def predict(
         missing=missing,
         keep_totals=keep_totals,
     )
-    run.run(model, files, options, memory, out, json)
+    run.run(model, files, options, memory, out, json, interval)

@@ -17,6 +17,8 @@ from ...files.formats.output import check_table_path, write_table, write_text
 from ...files.formats.sources import Files
 from ...files.options import Options
 from ...files.survey import Survey, SurveyPlan
+from ...models.inference.covariance import MOST_SAVED
+from ...models.inference.intervals import Bands
 from ...models.model import load
 from ..console import note, plain, say_json
 from ..reading import check_outputs, progress
@@ -30,15 +32,17 @@ def run(
     memory: str | None,
     out: Path | None,
     json: bool,
+    interval: float | None,
 ) -> None:
     """Read, predict and write a block at a time."""
     model = load(path)
+    bands = None if interval is None else _bands(model, path, interval)
     if out:
         check_table_path(out)
     with closing(Files(sources)) as files:
         check_outputs([out], [path, *(file.path for file in files.files)])
         table = _read(model, files, options, budget(memory))
-        predictions = _Predictions(model, table)
+        predictions = _Predictions(model, table, bands)
         if json:
             say_json(predictions.document())
         else:
@@ -53,6 +57,18 @@ def run(
                 write_text(_print, header, predictions, dialect)
     for line in (*table.notes, *table.warnings(), *predictions.account()):
         note(line)
+
+
+def _bands(model: Any, path: Path, level: float) -> Bands:
+    summary = model.summary()
+    if not summary.errors:
+        raise ValueError(
+            f"--interval needs standard errors, and {path} holds none. steepest fit saves them if"
+            f" it prints them, for up to {MOST_SAVED} coefficients. A penalised fit has none: for"
+            " classes, fit with --alpha 0."
+        )
+    bands: Bands = summary.bands(level)
+    return bands
 
 
 def _read(model: Any, files: Files, options: Options, memory: int) -> rows.Scoring:
@@ -80,10 +96,12 @@ def _print(text: str) -> None:
 class _Predictions:
     """The input's blocks, each with the new columns on its right."""
 
-    def __init__(self, model: Any, table: rows.Scoring) -> None:
-        self.model, self.table = model, table
+    def __init__(self, model: Any, table: rows.Scoring, bands: Bands | None) -> None:
+        self.model, self.table, self.bands = model, table, bands
+        self.limits = bands.limits if bands else []
+        self.unbounded = 0
         self.classes = [str(label) for label in getattr(model, "classes_", ())]
-        names = ["prediction", *(f"probability[{label}]" for label in self.classes)]
+        names = ["prediction", *(f"probability[{label}]" for label in self.classes), *self.limits]
         while {*names} & {name.strip() for name in table.header}:
             names = [f"new_{name}" for name in names]
         self.names, self.rows, self.predicted = names, 0, 0
@@ -91,7 +109,8 @@ class _Predictions:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         for cells, X, usable in self.table.rows:
-            values = pl.DataFrame(dict(zip(self.names, self._values(X), strict=True)))
+            columns = [*self._values(X), *self._limits(X)]
+            values = pl.DataFrame(dict(zip(self.names, columns, strict=True)))
             place = pl.select(pl.when(usable).then(usable.cum_sum() - 1)).to_series()
             values = values.select(pl.all().gather(place))
             self.rows += cells.height
@@ -109,12 +128,23 @@ class _Predictions:
         labels = pl.select(pl.when(pl.Series(shares.sum(1)).is_finite()).then(labels)).to_series()
         return [labels, *(pl.Series(share, nan_to_null=True) for share in shares.T)]
 
+    def _limits(self, X: Any) -> list[pl.Series]:
+        if self.bands is None or not X.shape[0]:
+            return [pl.Series(dtype=pl.Float64) for _ in self.limits]
+        limits = self.bands(X).values[:, -len(self.limits) :]
+        limits[~np.isfinite(limits)] = np.nan
+        self.unbounded += int(np.isnan(limits).any(axis=1).sum())
+        return [pl.Series(limit, nan_to_null=True) for limit in limits.T]
+
     def document(self) -> dict[str, Any]:
         """The new columns alone, for programs."""
-        first, *shares = pl.concat(frame.select(self.names) for frame in self)
+        first, *others = pl.concat(frame.select(self.names) for frame in self)
+        shares, limits = others[: len(self.classes)], others[len(self.classes) :]
         document = {"rows": self.rows, "rows_predicted": self.predicted}
         probabilities = {c: s.to_list() for c, s in zip(self.classes, shares, strict=True)}
         extra = {"probabilities": probabilities} if shares else {}
+        if limits:
+            extra["intervals"] = {k: s.to_list() for k, s in zip(self.limits, limits, strict=True)}
         return {**document, "predictions": first.to_list(), **extra}
 
     def account(self) -> Iterator[str]:
@@ -122,5 +152,7 @@ class _Predictions:
         yield f"Predicted {self.predicted:,} of {count(self.rows, 'row')}."
         if lacking := self.rows - self.predicted:
             yield f"Left {count(lacking, 'row')} empty, for a missing or unreadable value."
+        if self.unbounded:
+            yield f"Gave no interval to {count(self.unbounded, 'row')} unlike any that was fitted."
         for name, (place, cell) in list(self.table.gaps.items())[: rows.MOST_COLUMNS_NAMED]:
             yield f"The first in {quote(name)}: {quote(cell) if cell else 'no value'} ({place})."

@@ -10,7 +10,6 @@ import numpy as np
 from ...base.arrays import Array, Index
 from ...base.checks import number
 from ...base.messages import count, printable, quote
-from ...base.options import setting
 from ...base.tables import html_table, text_table
 from ...base.uncertainty import number_text, p_text, two_sided_p
 from ...descent.result import Status
@@ -198,12 +197,13 @@ class Summary:
         return pl.DataFrame(values, bands.columns, orient="row")
 
     def bands(self, level: float = LEVEL, weight: float | None = None) -> Bands:
+        """`intervals` as a function of a block of rows."""
         basis = self.basis
-        level = number(setting("level"), level, below=1)
+        level = number("level", level, below=1)
         if basis.covariance is None:
             raise ValueError(f"Intervals need standard errors. {self.notes[-1]}")
         weight = basis.covariance.mean_weight if weight is None else number("weight", weight)
-        return Bands(basis.predictor, basis.covariance, level, weight, basis.contrasts.positive)
+        return Bands(basis.predictor, basis.covariance, level, weight)
 
     def cells(self, terms: Index) -> list[list[str]]:
         """Some terms as rows of text, under a heading."""

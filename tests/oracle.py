@@ -18,6 +18,11 @@ def model_for(loss, **settings):
     )
 
 
+def classes_for(loss, y):
+    """The further arguments of `partial_fit`."""
+    return {"classes": np.unique(y)} if loss in ("logistic", "softmax") else {}
+
+
 def loss_for(name):
     """The package's own loss, with the settings of `model_for`."""
     settings = {"huber": {"delta": DELTA}, "softmax": {"outputs": 3}}

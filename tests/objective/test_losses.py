@@ -33,7 +33,7 @@ def test_slope_and_curvature_match_differences(rows):
     slopes = value_and_slopes(loss, eta, y, w)[1]
     assert (above - below) / (2 * STEP) == pytest.approx(np.vdot(slopes, move), rel=1e-6)
     change = loss.curvature_times(loss.curvature(eta, y), move[:, None])[:, 0] * w[:, None]
-    assert_allclose(change, (later - earlier) / (2 * STEP), atol=0.03 if loss.robust else 1e-7)
+    assert_allclose(change, (later - earlier) / (2 * STEP), atol=1e-7)
 
 
 def test_the_best_constant_is_where_the_loss_is_level(rows):

@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from oracle import model_for, table, theta_of, true_gap
+from oracle import LOSSES, classes_for, model_for, table, theta_of, true_gap
 from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import steepest as st
 
@@ -26,7 +30,7 @@ def test_one_pass_over_a_million_raw_rows(loss, gap):
     )
     model = stream(model_for(loss), X[order], y[order], 1000, **classes)
     assert true_gap(loss, model, X, y) < gap
-    assert len(pickle.dumps(model)) < 10_000
+    assert len(pickle.dumps(model)) < (10_000 if loss == "squared" else X.nbytes / 25)
 
 
 def test_huber_finds_its_delta_on_the_way():
@@ -103,8 +107,55 @@ def test_the_first_chunk_needs_classes():
         st.GDClassifier().partial_fit(*table("logistic"))
 
 
-def test_a_stream_sorted_by_class_is_pointed_out():
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(("rows", "chunk", "gap"), [(600, 7, 1e-6), (60_000, 2000, 5e-3)])
+def test_rows_sorted_by_target(loss, rows, chunk, gap):
+    """The first table is kept whole, and the second as a sample."""
+    X, y = table(loss, rows)
+    order = np.argsort(y, kind="stable")
+    model = stream(model_for(loss), X[order], y[order], chunk, **classes_for(loss, y))
+    assert true_gap(loss, model, X, y) < gap
+
+
+def test_iris_in_its_own_order():
+    X, y = load_iris(return_X_y=True)
+    model = stream(st.GDClassifier(), X, y, 5, classes=[0, 1, 2])
+    peer = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10)).fit(X, y)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-3)
+
+
+def test_a_rare_class_that_comes_first_is_remembered():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200_000, 2)), np.arange(200_000) < 60
+    X[y] += 1.5
+    model = stream(st.GDClassifier(alpha=0), X, y, 10_000, classes=[False, True])
+    assert true_gap("logistic", model, X, y * 1) < 1e-3
+
+
+@pytest.mark.parametrize("width", [1030, 5000])
+def test_correlated_columns_among_more_than_a_matrix_holds(width):
+    rng = np.random.default_rng(0)
+    alike = rng.normal(3, 1, (4000, 1)) + 0.1 * rng.normal(size=(4000, 10))
+    others = sparse.random_array((4000, width - 10), density=3 / width, rng=rng)
+    X = sparse.hstack([others, alike], format="csr")
+    y = X @ rng.normal(size=width) + alike @ rng.normal(0, 5, 10) + rng.normal(0, 0.5, 4000)
+    model = stream(st.GDRegressor(alpha=1e-4), X, y, 500)
+    peer = Ridge(alpha=0.4, solver="lsqr", tol=1e-12).fit(X, y)
+    assert_allclose(model.predict(X), peer.predict(X), atol=1e-2)
+
+
+def test_kept_rows_are_a_copy_and_stay_out_of_the_model_file():
     X, y = table("logistic")
-    order = np.argsort(y)
-    with pytest.warns(UserWarning, match="sorted by class"):
-        stream(st.GDClassifier(), X[order], y[order], 50, classes=[0, 1])
+    given = X.copy()
+    model = st.GDClassifier().partial_fit(given, y, classes=[0, 1])
+    given[:] = 0
+    assert repr(float(X[0, 0])) not in model.to_json()
+    twice = st.GDClassifier().partial_fit(X, y, classes=[0, 1]).partial_fit(X, y)
+    assert np.array_equal(theta_of(model.partial_fit(X, y)), theta_of(twice))
+
+
+def test_dense_and_sparse_chunks_may_alternate():
+    X, y = table("poisson", raw=False)
+    model = st.GDRegressor(loss="poisson").partial_fit(X[:100], y[:100])
+    model.partial_fit(sparse.csr_array(X[100:200]), y[100:200]).partial_fit(X[200:], y[200:])
+    assert true_gap("poisson", model, X, y) < 1e-6

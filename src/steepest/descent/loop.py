@@ -12,8 +12,7 @@ from ..base.checks import number, one_of, whole_number
 from ..base.messages import count
 from ..base.options import option, setting
 from .history import History
-from .result import GradientDescentResult, Outlook, Status, Step
-from .result import Regime as Regime
+from .result import GradientDescentResult, Outlook, Regime, Status, Step
 from .trend import WINDOW, Trend
 
 # A loss this many times its own scale above the start is not coming back.

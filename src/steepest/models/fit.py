@@ -17,10 +17,10 @@ from ..descent.result import GradientDescentResult, Status, without_path
 from ..objective.losses import Loss
 from ..objective.problem import Problem, Terms
 from ..objective.statistics import measure
+from ..solver.chunks import learn
 from ..solver.method import Diverged
-from ..solver.refill import refilled
 from ..solver.solve import solve
-from ..solver.stream import Stream, learn
+from ..solver.stream import Stream
 from .fitted import Fit, Listing
 from .progress import progress
 from .settings import Settings
@@ -116,7 +116,7 @@ def _carried_over(stream: Stream, old: Schema, new: Schema) -> Stream:
     columns = np.array([new.matrix_column(position) for position in positions])
     indicators = new.matrix_column(new.inputs.count) + np.arange(len(positions))
     means = (schema.filling.means[positions] for schema in (old.recipe, new.recipe))
-    return refilled(stream, columns, indicators, *means)
+    return stream.refilled(columns, indicators, *means)
 
 
 def _chunk_encoder(settings: Settings, earlier: Fit | None, classes: Any) -> Encoder:

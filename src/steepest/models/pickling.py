@@ -7,12 +7,14 @@ this package is in it, so none can be missed later. A user's own objects stay as
 from dataclasses import asdict, replace
 from typing import Any
 
+from scipy.sparse import csr_array, issparse
+
 from ..base.arrays import Array
 from ..data.moments import Moments
 from ..descent.rules import Stepper
 from ..objective.problem import Past, Point
 from ..objective.statistics import Statistics
-from ..solver.running_scale import Noise
+from ..solver.reservoir import Reservoir
 from ..solver.stream import Stream
 from .fitted import Fit
 from .migration import VERSION, upgraded_state
@@ -53,36 +55,37 @@ def from_state(state: dict[str, Any]) -> tuple[dict[str, Any], Fit | None, dict[
 
 
 def _plain_stream(stream: Stream) -> dict[str, Any]:
-    stepper = stream.stepper
-    return {
+    stepper, reservoir = stream.stepper, stream.reservoir
+    plain = {name: value for name, value in vars(stream).items() if name != "loss"}
+    return plain | {
         "statistics": asdict(stream.statistics),
-        "centre": stream.centre,
-        "past": (*stream.past.point, stream.past.hessian),
-        "noise": stream.noise and {**vars(stream.noise), "weights": dict(stream.noise.weights)},
+        "past": _plain_past(stream.past),
+        "base": stream.base and _plain_past(stream.base),
+        "reservoir": reservoir and vars(reservoir) | {"X": _plain_rows(reservoir.X)},
         "stepper": stepper and (plain_object(stepper.rule), stepper.a, stepper.b, stepper.steps),
-        "rate": stream.rate,
-        "rng": stream.rng,
     }
 
 
-def _stream_from(plain: dict[str, Any], fit: Fit) -> Stream:
-    from collections import Counter
+def _plain_past(past: Past) -> tuple[Any, ...]:
+    return *past.point, past.hessian
 
+
+def _plain_rows(X: Any) -> Any:
+    return ((X.data, X.indices, X.indptr), X.shape) if issparse(X) else X
+
+
+def _stream_from(plain: dict[str, Any], fit: Fit) -> Stream:
+    fields: dict[str, Any] = plain | {"loss": fit.loss}
     moments = {name: Moments(**plain["statistics"][name]) for name in ("columns", "target")}
-    *point, hessian = plain["past"]
-    stepper = None
+    fields["statistics"] = Statistics(**plain["statistics"] | moments)
+    for name in ("past", "base"):
+        if past := plain.get(name):
+            fields[name] = Past(Point(*past[:-1]), past[-1])
+    if kept := plain.get("reservoir"):
+        X = csr_array(*kept["X"]) if isinstance(kept["X"], tuple) else kept["X"]
+        fields["reservoir"] = Reservoir(**kept | {"X": X})
     if plain["stepper"]:
         rule, a, b, steps = plain["stepper"]
-        stepper = Stepper(object_from(rule), a.shape)
+        fields["stepper"] = stepper = Stepper(object_from(rule), a.shape)
         stepper.a, stepper.b, stepper.steps = a, b, steps
-    noise = plain.get("noise")
-    return Stream(
-        statistics=Statistics(**plain["statistics"] | moments),
-        centre=plain["centre"],
-        past=Past(Point(*point), hessian),
-        loss=fit.loss,
-        noise=noise and Noise(**noise | {"weights": Counter(noise["weights"])}),
-        stepper=stepper,
-        rate=plain["rate"],
-        rng=plain["rng"],
-    )
+    return Stream(**fields)

@@ -20,8 +20,8 @@ from ..kernels.elementary import EXP_RANGE
 
 # Stands in for a share or a mean of zero, whose logarithm is no place to start from.
 _NEXT_TO_NOTHING = 1e-12
-# Past delta the Huber loss is straight. This share of a secant's curvature keeps steps finite.
-_OUTLIER_CURVATURE = 0.01
+# A slope may be changed by this share of the row's curvature. At 1, the row's loss is escaping.
+_MOST_CHANGE = 0.5
 
 
 def _log(mean: Array) -> Array:
@@ -104,6 +104,11 @@ class Loss(ABC):
     def variance(self, mean: Array) -> Array:
         """The variance of a target with this mean, at a dispersion of 1."""
 
+    @property
+    def extreme(self) -> str:
+        """What a row whose loss can fall for ever has, for a message."""
+        return "a target of 0" if self.targets.most == math.inf else "a target of 0 or 1"
+
     def escape_signs(self, y: Array) -> Array:
         """For each row, 1 or -1 if its loss falls for ever as eta goes that way, or else 0."""
         raise NotImplementedError
@@ -163,6 +168,28 @@ class Loss(ABC):
     def diagonal(self, curvature: Array) -> Array:
         """The second derivative in each output alone."""
         return curvature
+
+    def damped_curvature(self, damping: float, eta: Array, y: Array) -> Array:
+        """A curvature to step by where the loss is all but straight, and Newton would leap.
+
+        It is at least `damping` times that of a parabola with the row's slope and its minimum at y.
+        """
+        slopes = np.array(eta, order="C")
+        self.slopes(slopes, y, np.ones(len(y)))
+        distance = np.maximum(np.abs(eta - self.link.predictor(y[:, None])), self.reach)
+        return np.maximum(self.curvature(eta, y), damping * np.abs(slopes) / distance)
+
+    def dual_gaps(self, eta: Array, y: Array, change: Array) -> Array:
+        """A bound on how far each row's tangent at eta lies above that with `change` more slope.
+
+        That is Fenchel's gap, the integral of `(change - t) / curvature(slope + t)`. Under an
+        exponential tail `curvature(slope + t) >= h - |t|`, so with `r = |change| / h` below 1 the
+        gap is at most `(1 + r) * change² / 2h`. Infinity stands for no bound.
+        """
+        h = self.curvature(eta, y)
+        share = np.divide(np.abs(change), h, out=np.zeros(h.shape), where=change != 0)
+        gaps = (1 + share / self.reach) * share * np.abs(change) / 2
+        return np.where(share <= _MOST_CHANGE * self.reach, gaps, np.inf)
 
     def gains(self, change: Array, y: Array) -> Array:
         """Negative where repeating a change in eta raises a row's loss in the end."""
@@ -231,13 +258,14 @@ class Huber(Squared):
     robust = True
     saturated = Loss.saturated
 
-    def totals(self, y: Array, w: Array) -> Array:
-        """The second gives a size for y that no outlier can sway."""
-        return np.array([w @ y, w @ np.log(np.where(y == 0, 1, np.abs(y)))])
-
     def curvature(self, eta: Array, y: Array) -> Array:
-        size = np.abs(eta - y[:, None]) / self.delta
-        return np.where(size <= 1, 1.0, _OUTLIER_CURVATURE / np.maximum(size, 1))
+        return np.where(np.abs(eta - y[:, None]) <= self.delta, 1.0, 0.0)
+
+    def dual_gaps(self, eta: Array, y: Array, change: Array) -> Array:
+        """Only a row within delta may change its slope, which must stay within delta."""
+        residual = eta - y[:, None]
+        inside = np.maximum(np.abs(residual), np.abs(residual + change)) <= self.delta
+        return np.where(inside | (change == 0), change**2 / 2, np.inf)
 
 
 @register
@@ -340,6 +368,13 @@ class Softmax(Logistic):
         # Measured from the likeliest class, a probability near 1 cancels no digits.
         change = change - np.take_along_axis(change, curvature.argmax(axis=1)[:, None, None], 2)
         return np.asarray(curvature[:, None] * (change - change @ curvature[:, :, None]))
+
+    def damped_curvature(self, damping: float, eta: Array, y: Array) -> Array:
+        """The row's own class is given a little more probability."""
+        p, rows, own = self.mean(eta), np.arange(len(y)), y.astype(np.intp)
+        distance = np.maximum(eta.max(axis=1) - eta[rows, own], 2.0)
+        p[rows, own] = np.maximum(p[rows, own], damping / distance)
+        return np.asarray(p / p.sum(axis=1, keepdims=True))
 
     def diagonal(self, curvature: Array) -> Array:
         return curvature * (curvature @ (1 - np.eye(self.outputs)))

@@ -4,6 +4,8 @@ Solvers work on `theta`, with a row for each output, which acts on `(1, x - cent
 from the user's coefficients only in the intercept, and it keeps large offsets from cancelling.
 """
 
+import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -19,7 +21,7 @@ from ..data.source import Source
 from .losses import Loss
 from .penalty import Penalty
 from .statistics import Statistics
-from .sums import Curvature, RowCurvature, loss_gradient, of_predictors
+from .sums import Curvature, RowCurvature, loss_gradient, of_predictors, slope_moments
 
 T = TypeVar("T")
 
@@ -29,6 +31,10 @@ _RARE = 0.1
 _FULL = 0.25
 # or if a column's mean is this many spreads from zero: centring afterwards would cancel digits.
 _OFF_CENTRE = 30.0
+# Past this many columns, a product in extended precision would cost about as much as a step.
+_PRECISE_COLUMNS = 4096
+# A column that was computed in float64 has been rounded a few times.
+_ROUNDINGS = 8
 # A fit is allowed an error from rounding of at most this share of the predictor's variance.
 _MOST_ROUNDING = 1e-12
 
@@ -74,9 +80,14 @@ class Past(NamedTuple):
 
 @dataclass
 class Tally:
-    """Counts the passes of a problem and of those made from it."""
+    """Counts the passes of a problem and of those made from it, up to a limit."""
 
     passes: int = 0
+    limit: float = math.inf
+
+    @property
+    def left(self) -> int:
+        return int(min(self.limit - self.passes, sys.maxsize))
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +221,25 @@ class Problem:
         end = 1 + self.source.dense_width
         return np.concatenate([self.spread[:end], self.magnitude[end:]])
 
+    @cached_property
+    def resolution(self) -> Array:
+        """Two values of a column that differ by less than this share are the same to rounding.
+
+        A penalty keeps a coefficient from fitting the rounding of a coarse type, so its column's
+        values are taken as they are.
+        """
+        precision = np.append(0.0, self.statistics.precision) * ~self.penalty.held
+        return np.asarray(np.maximum(precision, _ROUNDINGS * EPSILON))
+
+    def gradient_sizes(self, theta: Array) -> tuple[Array, Array]:
+        """Bounds on the mean size of the terms that sum to the gradient: centred, and as given."""
+        moments = self.source.map_reduce(partial(slope_moments, self.loss, self.centre, theta))
+        deviation = np.sqrt(moments.variance)
+        centred = np.append(1.0, np.hypot(deviation, moments.mean - self.centre))
+        given = np.append(1.0, np.hypot(deviation, moments.mean))
+        mean_slope = moments.weight / self.weight
+        return mean_slope * centred, mean_slope * given
+
     def rounding(self, theta: Array) -> float:
         """The mean square of the rounding error in a predictor."""
         terms = theta * self._summed_size
@@ -218,6 +248,10 @@ class Problem:
         if self.loss.quadratic:
             size = self.statistics.target.variance[0]
         return (2 * EPSILON) ** 2 * float(np.vdot(terms, terms) + size * (1 + theta.shape[1] / 100))
+
+    def user_rounding(self, theta: Array) -> float:
+        """The same with the user's coefficients, whose intercept also holds the centre's part."""
+        return self.rounding(theta) + EPSILON**2 * float(np.sum((theta[:, 1:] * self.centre) ** 2))
 
     def allowed_rounding(self, theta: Array) -> float:
         """`rounding`, up to what ordinary coefficients cause. Huge ones that cancel get no more."""
@@ -231,7 +265,9 @@ class Problem:
 
     def to_user(self, theta: Array) -> Array:
         user = theta.copy()
-        user[:, 0] -= theta[:, 1:] @ self.centre
+        # Large coefficients may cancel, and the intercept would take on their rounding.
+        wide = np.longdouble if len(self.centre) <= _PRECISE_COLUMNS else np.float64
+        user[:, 0] = theta[:, 0] - theta[:, 1:] @ self.centre.astype(wide, copy=False)
         if (
             len(user) > 1 and self.penalty.sparsifies
         ):  # Only the intercepts' differences are determined.

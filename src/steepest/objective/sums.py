@@ -78,6 +78,17 @@ def of_predictors(
         return reduce(combine, map(of, block.chunks(scratch, _LONG_CHUNK // (1 + scratch // 64))))
 
 
+def slope_moments(loss: Loss, centre: Array, theta: Array, block: Block) -> Moments:
+    """The columns' statistics, with each row weighted by the size of its slope."""
+    total = Moments.empty(block.X.width)
+    for chunk in block.chunks(block.X.dense_width + loss.outputs, _PRODUCT_ROWS):
+        slopes = chunk.X.times(theta, centre)
+        loss.slopes(slopes, chunk.y, chunk.w)
+        if (weights := np.abs(slopes).sum(axis=1)).any():
+            total += chunk.X.moments(weights)
+    return total
+
+
 def predictors(centre: Array, theta: Array, block: Block) -> Array:
     """Every row's eta."""
     chunks = block.chunks(1 + block.X.dense_width)
@@ -93,6 +104,25 @@ def squared_lengths(transform: Callable[[Matrix], Any], scratch: int, block: Blo
         return np.asarray(squares)
 
     return np.concatenate([of(chunk) for chunk in block.chunks(scratch)])
+
+
+@dataclass(frozen=True, slots=True)
+class DualSums:
+    """What it does to some rows to change their slopes.
+
+    Attributes:
+        gap: The weighted sum of their `Loss.dual_gaps`.
+        blocking: The greatest curvature of a row for which that is infinite.
+        gradient: The change in the gradient, if it was asked for.
+    """
+
+    gap: float
+    blocking: float
+    gradient: Array
+
+    def __add__(self, other: "DualSums") -> "DualSums":
+        blocking = max(self.blocking, other.blocking)
+        return DualSums(self.gap + other.gap, blocking, self.gradient + other.gradient)
 
 
 @dataclass(frozen=True)
@@ -160,6 +190,33 @@ class Curvature:
             slopes = self.loss.curvature_times(h, change).reshape(len(h), -1) * chunk.w[:, None]
             total += X.transposed_times(slopes, self.centre, design)
         return total.reshape(vectors.shape)
+
+    def dual_point(
+        self, loss: Loss, theta: Array, step: Array, with_gradient: bool, block: Block
+    ) -> DualSums:
+        """Change each row's slope at `theta` by its curvature times its move along `step`."""
+        outputs = len(theta)
+        total = DualSums(0.0, 0.0, np.zeros(theta.shape if with_gradient else 0))
+        vectors = np.vstack([theta, step])
+        with np.errstate(all="ignore"):
+            for chunk, h in self._chunks(block, block.X.dense_width + 4 * outputs):
+                design = chunk.X.dense_design(self.centre) if with_gradient else None
+                if design is None:
+                    both = chunk.X.quick_times(vectors, self.centre)
+                else:
+                    both = chunk.X.times(vectors, self.centre, design)
+                change = self.loss.curvature_times(h, both[:, None, outputs:])[:, 0]
+                if chunk.weights is not None:
+                    change[chunk.weights == 0] = 0
+                gaps = loss.dual_gaps(both[:, :outputs], chunk.y, change)
+                gap = float(chunk.w @ gaps.sum(axis=1))
+                worst = 0.0 if gap < np.inf else float(h[~(gaps < np.inf)].max(initial=0))
+                gradient = total.gradient
+                if with_gradient:
+                    change *= chunk.w[:, None]
+                    gradient = chunk.X.transposed_times(change, self.centre, design)
+                total += DualSums(gap, worst, gradient)
+        return total
 
     def _pooled(self, chunk: Block, h: Array, output: int | None) -> Array:
         diagonal = self.loss.diagonal(h)

@@ -13,15 +13,16 @@ NORMAL_MEDIAN = 0.6744897501960817
 #: 1.345 deviations keep 95% of the efficiency of least squares.
 PER_MEDIAN = 1.345 / NORMAL_MEDIAN
 _BINS = 1024
-# Where most rows fit exactly, the median tends to zero. Delta stops at this share of y's size.
-_LEAST_SHARE = 1e-14
+# Where most rows fit exactly, the median tends to zero. Delta stops at this many times the
+# rounding of a predictor, which must not decide whether a row is an outlier.
+_ROUNDINGS = 300
+_TINY = 1e-140  # For a target of zeros. Its square is still a number.
 # After this many rounds it is the fits' own inexactness that moves delta, so less is asked of it.
 _PATIENT_ROUNDS = 60
 
 
-def least_delta(problem: Problem) -> float:
-    statistics = problem.statistics
-    return _LEAST_SHARE * math.exp(statistics.totals[1] / (statistics.target.nonzero[0] or 1))
+def least_delta(problem: Problem, theta: Array) -> float:
+    return max(_ROUNDINGS * math.sqrt(problem.rounding(theta)), _TINY)
 
 
 class Settling:
@@ -34,7 +35,7 @@ class Settling:
 
     def next_delta(self, problem: Problem, theta: Array) -> float | None:
         """The delta to try next, or None if the present one has settled."""
-        delta, least = problem.loss.delta, least_delta(problem)
+        delta, least = problem.loss.delta, least_delta(problem, theta)
         found = max(PER_MEDIAN * _median(problem, theta), least)
         if delta == math.inf:
             return found

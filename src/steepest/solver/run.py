@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import Index
-from ..descent.loop import Iterate, Loop, Regime
-from ..descent.result import GradientDescentResult, Status, Step
+from ..descent.loop import Iterate, Loop
+from ..descent.result import GradientDescentResult, Regime, Status, Step
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..objective.problem import Point, Problem
 from .continuation import Settling
 from .curvature.metrics import Metric
 from .curvature.preconditioner import Preconditioner
 from .method import Method, Move
-from .optimality.judge import Finding, Judge
+from .optimality.judge import Finding, Judge, Need
 from .steps import quasi_newton, svrg
 from .steps.rates import Rates
 from .steps.textbook import Epochs, batch_steps
@@ -25,6 +25,8 @@ from .steps.textbook import Epochs, batch_steps
 # A gap of 1e-10 promises five digits. In a small table, one more step for the rest costs nothing.
 _SMALL_VALUES = 100_000
 _ALL_DIGITS = 1e-26
+# Huber's delta moves on once the fit is this many times nearer its end than delta is to its own.
+_NEARER = 30
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,7 @@ class Run:
         if self._rows is not None and self._rows.loss != problem.loss:
             self._rows = replace(self._rows, loss=problem.loss)
         self.problem, self.preconditioner = problem, Preconditioner(problem, self._rows)
-        self._judge = Judge(
-            self.preconditioner, self.plan.loop.tol, self.plan.method.rule is not None
-        )
+        self._judge = Judge(problem, self.plan.loop.tol, self.plan.method.rule is not None)
 
     @property
     def passes(self) -> int:
@@ -108,12 +108,15 @@ class Run:
                 "The loss is not finite at the start. Its values are too large, or else an offset "
                 "is an exposure and not the logarithm of one."
             )
-        self._first_pass = self.problem.tally.passes
+        tally = self.problem.tally
+        self._first_pass = tally.passes
+        tally.limit = math.inf if self.plan.counts_steps else tally.passes + self.plan.loop.max_iter
         rule, target = self.plan.method.rule, self.problem.statistics.target
         loop = replace(
             self.plan.loop,
             examine=lambda _: self._iterate(self._find(last=True)),
             advise=self._advise if isinstance(rule, Rule) else None,
+            can_blow_up=not (isinstance(rule, Rule) and rule.normalised),
             loss_scale=self._factor * (float(target.variance[0]) or 1.0),
         )
         result = loop.run(self._iterates(start), self.plan.names)
@@ -122,20 +125,23 @@ class Run:
     def _iterates(self, start: Point) -> Iterator[Iterate]:
         moves: Iterator[Move] = chain([Move(start, 0)], self._moves(start))
         while move := next(moves, None):
-            self._steps, self._rate = self._steps + move.steps, move.rate or self._rate
+            self._steps += move.steps
+            self._rate = move.rate or self._rate
             if not math.isfinite(move.point.loss):
                 yield Iterate(Step(self._steps, move.point.theta, math.inf, move.point.gradient))
                 return
             self.point = move.point
             finding = self._find()
             if self._settling and self._resettled(self._settling, finding):
-                moves, finding = self._again(), Finding(finding.gap)
+                moves = self._again()
+                finding = Finding(finding.gap)
             if self._spare_step and finding.verdict and finding.verdict.status is Status.CONVERGED:
                 self._spare_step = False
-                if finding.gap > _ALL_DIGITS:
-                    self._passed, finding = (self.point, finding), finding._replace(verdict=None)
+                if (finding.gap or 0) > _ALL_DIGITS:
+                    self._passed = self.point, finding
+                    finding = finding._replace(verdict=None)
             yield self._iterate(finding)
-        if self.passes >= self._budget:  # The last search found nothing before the budget ran out.
+        if self.problem.tally.left <= 0:  # The budget ran out during the last search.
             yield self._iterate(self._find())
 
     def _again(self) -> Iterator[Move]:
@@ -147,20 +153,33 @@ class Run:
         if self._passed and self._passed[0] is self.point:
             return self._passed[1]
         with np.errstate(over="ignore", invalid="ignore"):
-            finding = (
-                self._judge.roughly(self.point)
-                if self.plan.rough
-                else self._judge(self.point, last)
-            )
-        if self.plan.watch:
+            finding = self._judged(last)
+        if self.plan.watch and finding.gap is not None:
             self.plan.watch(finding.gap)
         # A run that ends without a verdict has not shown that delta settled.
         return Finding(finding.gap) if last and self._settling else finding
 
+    def _judged(self, last: bool) -> Finding:
+        """Ask the judge, and again for as long as it needs a metric that can be had."""
+        point, preconditioner = self.point, self.preconditioner
+        if self.plan.rough:
+            return self._judge.roughly(
+                point, preconditioner.at(point), preconditioner.newton(point)
+            )
+        if last and preconditioner.is_stale(point):
+            preconditioner.refresh(point)
+        while True:
+            newton = preconditioner.newton(point)
+            finding = self._judge(point, preconditioner.at(point), newton, last)
+            if finding.need is Need.FRESH_METRIC:
+                preconditioner.refresh(point)
+            elif finding.need is None or not preconditioner.upgrade(point):
+                return finding
+
     def _resettled(self, settling: Settling, finding: Finding) -> bool:
-        """Move to the next delta, once the fit is closer than delta is to its own end."""
-        near = settling.change * self.problem.loss.delta / 30
-        if finding.verdict is None and not finding.gap * self.point.loss <= near * near:
+        """Move to the next delta, if the fit is near enough for its residuals to show it."""
+        near = settling.change * self.problem.loss.delta / _NEARER
+        if finding.verdict is None and not (finding.gap or 0) * self.point.loss <= near * near:
             return False
         delta = settling.next_delta(self.problem, self.point.theta)
         if delta is None:
@@ -178,13 +197,8 @@ class Run:
         passes = None if self.plan.counts_steps else self.passes
         return Iterate(step, finding.verdict, finding.gap, finding.is_bound, self._rate, passes)
 
-    @property
-    def _budget(self) -> float:
-        return math.inf if self.plan.counts_steps else self.plan.loop.max_iter
-
     def _moves(self, point: Point) -> Iterator[Move]:
         problem, plan, rule = self.problem, self.plan, self.plan.method.rule
-        budget = self._first_pass + self._budget
         most_steps = plan.loop.max_iter if plan.counts_steps else math.inf
         if isinstance(rule, Rule):
             newton = self.preconditioner.newton(point)
@@ -200,15 +214,17 @@ class Run:
             yield from epochs.run(point, plan.rng(), plan.every_step, most_steps)
             return
         if isinstance(rule, LBFGS):
-            yield from map(Move, quasi_newton.lbfgs(self._judge, point, budget, rule.memory))
+            yield from map(Move, quasi_newton.lbfgs(self.preconditioner, point, rule.memory))
             return
-        if plan.counts_steps and point is not (point := self.least_norm(point)):
-            yield Move(point)  # The lesson's start is shown as it was given.
+        if plan.counts_steps:  # The lesson's start was shown as it was given.
+            given, point = point, self.least_norm(point)
+            if point is not given:
+                yield Move(point)
         if self._whole:
-            yield from map(Move, quasi_newton.descend(self._judge, point, budget))
+            yield from map(Move, quasi_newton.descend(self.preconditioner, point))
         else:
             settings = (self._batch, plan.rng(), plan.every_step, most_steps)
-            yield from svrg.descend(self._judge, point, *settings)
+            yield from svrg.descend(self.preconditioner, point, *settings)
 
     def least_norm(self, point: Point) -> Point:
         """Clear the part of a start that no step would change, as it changes no prediction."""

@@ -12,22 +12,22 @@ from scipy.linalg import lapack
 
 from ...base.arrays import Array
 from ...objective.problem import Point, Problem
+from ...objective.sums import RowCurvature
 from .metrics import Metric
 
 #: A branch's curvature is taken from this many rows for each column, chosen by their curvature.
 ROWS_PER_COLUMN = 6
 _LEAST_ROWS = 2000
-# The real curvature is taken to be at least this share of the metric's. On images it is near 1.
-_DOUBT = 0.01
+# This share of a column's usual curvature keeps a branch's matrix positive definite.
 _JITTER = 1e-12
 
 
 class ClassTree(Metric):
-    exact = False
-
-    def __init__(self, problem: Problem, point: Point) -> None:
-        super().__init__(problem, point)
-        here, free = problem.curvature(self.theta), problem.free
+    def __init__(
+        self, problem: Problem, point: Point, override: RowCurvature | None = None
+    ) -> None:
+        super().__init__(problem, point, override)
+        here, free = self.curvature, problem.free
         coupling = problem.source.map_reduce(here.coupling)
         self.mean_curvature = float(np.trace(coupling)) / problem.weight
         members = _branches(coupling)
@@ -52,9 +52,6 @@ class ClassTree(Metric):
         pulls = zip(self._factors, self._moves @ gradient[:, free], strict=True)
         step[:, free] = self._moves.T @ [lapack.dpotrs(factor, pull)[0] for factor, pull in pulls]
         return step
-
-    def excess(self, gradient: Array, gain: float) -> float:
-        return gain / _DOUBT
 
 
 def _branches(coupling: Array) -> Array:

@@ -5,12 +5,15 @@ again on the rows themselves, which tells a nearly collinear column from an exac
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack
 
-from ...base.arrays import EPSILON, Array
+from ...base.arrays import Array
+from ...data.threads import interruptible
+
+T = TypeVar("T")
 
 # Eigenvalues this far below the largest still have about five digits.
 _TRUSTED = 1e-10
@@ -18,10 +21,12 @@ _TRUSTED = 1e-10
 _ROUNDS = 8
 # The largest eigenvalue is found quickly unless others are close, and then any of them will do.
 _LANCZOS_STEPS = 8
-# A direction is flat if it moves the rows by no more than a few roundings of their values,
-_OF_VALUES = (8 * EPSILON) ** 2
-# or by less than sums over the rows can resolve. A stored matrix resolves only half the digits.
-_OF_ROWS, _OF_MATRIX = 1e-13**2, 1e-13
+#: Sums over the rows resolve a direction that moves them by this share of its columns' spreads.
+RESOLVED = 4e-15
+# A stored matrix resolves only half the digits: this share of the squares.
+_STORED = 1e-13
+# Past this many columns, one call to LAPACK could keep Ctrl-C waiting.
+_LONG_CALL = 1000
 # A column without curvature is stretched no further, or it would drown the others in `flat`.
 _LEAST_SCALE = 1e-6
 
@@ -34,17 +39,18 @@ class Factor(NamedTuple):
 
 
 def factor(
-    hessian: Array, times: Callable[[Array], Array] | None, sizes: Array, usual: Array
+    hessian: Array, times: Callable[[Array], Array] | None, noise: Array, usual: Array
 ) -> Factor:
     """Split a Hessian into the directions in which it is curved and those in which it is flat.
 
     Args:
         times: Multiplies columns by the Hessian, from the rows, if they are at hand.
-        sizes: The diagonal that it would have without centring.
+        noise: For each column, the curvature that the rounding of its values alone would give.
         usual: The diagonal that it would have if all rows had the same curvature.
     """
     count = len(hessian)
-    floor = _OF_VALUES * sizes + (_OF_ROWS if times else _OF_MATRIX) * np.diag(hessian)
+    # Below this curvature a direction is flat.
+    floor = noise + (RESOLVED**2 if times else _STORED) * np.diag(hessian)
     diagonal = np.maximum(np.diag(hessian), _LEAST_SCALE * usual)
     scale = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
     level = hessian * scale * scale[:, None]
@@ -53,39 +59,47 @@ def factor(
     upper, failed = lapack.dpotrf(level.T, clean=True)
     if not failed:
         inverse, failed = lapack.dtrtri(upper, overwrite_c=True)
-        # The squares add up to the sum of 1 / eigenvalue.
-        if (
-            not failed
-            and np.einsum("ij,ij->i", inverse, inverse) @ (_TRUSTED + floor * scale**2) < 1
-        ):
+        # The squares add up to the sum of 1 / eigenvalue, so no eigenvalue is below the limits.
+        squares = np.einsum("ij,ij->i", inverse, inverse)
+        if not failed and squares @ (_TRUSTED + floor * scale**2) < 1:
             return Factor(inverse * scale[:, None], np.empty((count, 0)))
     whiten = flat = np.empty((count, 0))
-    rest, doubt = np.diag(scale), _TRUSTED
+    rest, least_trusted = np.diag(scale), _TRUSTED
     for _ in range(_ROUNDS):
-        values, vectors = eigh(level, check_finite=False, driver="evd")
-        rest = rest @ vectors
-        sure = values > np.maximum(max(doubt, _TRUSTED * values[-1]), floor @ rest**2)
-        whiten, rest = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])]), rest[:, ~sure]
+        values, vectors = patiently(np.linalg.eigh, level)
+        rest = patiently(np.matmul, rest, vectors)
+        sure = values > np.maximum(max(least_trusted, _TRUSTED * values[-1]), floor @ rest**2)
+        whiten = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])])
+        rest = rest[:, ~sure]
         if not rest.size:
             break
-        bent = times(rest) if times else hessian @ rest
-        sizes, noise = np.einsum("ij,ij->j", rest, bent), floor @ rest**2
-        real = sizes > noise
-        flat, rest, bent = np.hstack([flat, rest[:, ~real]]), rest[:, real], bent[:, real]
+        product = times(rest) if times else hessian @ rest
+        curvatures, floors = np.einsum("ij,ij->j", rest, product), floor @ rest**2
+        real = curvatures > floors
+        flat = np.hstack([flat, rest[:, ~real]])
+        rest, product = rest[:, real], product[:, real]
         if not rest.size:
             break
         # What is left is mostly a trace of the sure directions. Take that out, and look again.
-        level, overlap = rest.T @ bent, whiten.T @ bent
-        rest, level = rest - whiten @ overlap, (level + level.T) / 2 - overlap.T @ overlap
-        doubt = max(_TRUSTED * sizes.max(), np.sqrt(sizes.max() * noise[real].max()))
+        level, overlap = rest.T @ product, whiten.T @ product
+        level = (level + level.T) / 2 - overlap.T @ overlap
+        rest = rest - whiten @ overlap
+        least_trusted = _TRUSTED * curvatures.max()
     return Factor(whiten, np.hstack([flat, rest]))
+
+
+def patiently(function: Callable[..., T], matrix: Array, *more: Any) -> T:
+    """Call a function of `numpy.linalg`, so that Ctrl-C is answered even if the matrix is large."""
+    if max(matrix.shape) > _LONG_CALL:
+        return interruptible(function, matrix, *more)
+    return function(matrix, *more)
 
 
 def part_along(directions: Array, vectors: Array, spread: Array) -> Array:
     """The part of each column of `vectors` along `directions`, at right angles in spreads."""
     scale = np.where(spread > 0, spread, 1)[:, None]
     basis = directions * scale
-    basis = np.linalg.qr(basis / np.linalg.norm(basis, axis=0)).Q
+    basis = patiently(np.linalg.qr, basis / np.linalg.norm(basis, axis=0)).Q
     return np.asarray(basis @ (basis.T @ (vectors * scale)) / scale)
 
 

@@ -1,80 +1,103 @@
 """Which metric to use, on which rows, and when to pay for a better one.
 
 The rule is that of renting skis: once slow progress has cost as much as a remedy, buy the remedy.
-Costs are counts of arithmetic, scaled to about nanoseconds, so no run depends on a clock.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from ...objective.problem import Point, Problem
-from .class_tree import ROWS_PER_COLUMN, ClassTree
-from .metrics import Dense, Diagonal, Metric, Newton, RowSpace
-from .working_set import WorkingSet, in_play
+from .class_tree import ClassTree
+from .conjugate import ConjugateGradients
+from .costs import metric_cost, pass_cost
+from .diagonal import Diagonal, RowSpace
+from .metrics import Dense, Metric, Newton
+from .working_set import PreciseWorkingSet, WorkingSet, in_play
 
 #: Up to this many coefficients, their Hessian is the metric from the start.
 SMALL = 1024
 #: No matrix is made with more rows and columns than this.
 LARGEST = 4096
+# Factoring holds about ten copies of a matrix, at eight bytes an entry.
+_BYTES_PER_ENTRY = 80
 # A pass that leaves more than this share of the predicted gain is slow.
 _SLOW = 0.03
 # A better metric is bought at once if nobody notices its cost, or if it is sure to save it.
-_TRIFLE = 2e7
+_UNNOTICED_COST = 2e7
 _FEW_PASSES = 5
+# Steps that go by a stand-in for the Hessian need this many to learn the rest from L-BFGS.
+_LEARNING_PASSES = 8
+# Damping is raised when a step has to be cut to this share, and falls while steps are whole.
+_CUT_SHORT = 0.2
+_DAMPING_CHANGE = 5.0
+# A robust loss is straight for every outlier, so it starts here. Others do once a step is cut.
+_FIRST_DAMPING = 0.01
+_LEAST_DAMPING = 1e-10
+# A descent that is stuck tries these, from the last.
+_REMEDIAL_DAMPINGS = (1.0, 1e-14, _FIRST_DAMPING)
+# Without a penalty, conjugate gradients take over from L-BFGS after this many slow passes.
+_SLOW_PASSES = 200
 
 
-class _Rung(NamedTuple):
+class _Option(NamedTuple):
+    """A metric that can be bought. Slow progress alone never buys one whose cost is infinite."""
+
     kind: type[Metric]
     rows: Problem
     cost: float
 
 
-def _pass_cost(problem: Problem) -> float:
-    source, outputs = problem.source, problem.loss.outputs
-    scattered = source.stored - source.rows * source.dense_width
-    return 1e5 + 0.3 * source.stored * math.sqrt(outputs) + outputs * (scattered + 3 * source.rows)
-
-
-def _rung(kind: type[Metric], problem: Problem, columns: int | None = None) -> _Rung:
-    source, outputs = problem.source, problem.loss.outputs
-    size = 1 + (source.width if columns is None else columns)
-    cost = 2 * _pass_cost(problem)
-    if kind is RowSpace:
-        cost += 0.3 * source.rows**2 * size
-    elif kind is not Diagonal:
-        per_row = 0.012 * size**2 if problem.densify else 0.5 * (source.stored / source.rows) ** 2
-        if kind is ClassTree:
-            rows = min(source.rows, ROWS_PER_COLUMN * size) if problem.densify else source.rows
-            cost += 2 * outputs * (rows * per_row + 0.01 * size**3 + 1e5)
-        else:
-            # Without a penalty, it may take eigenvectors to tell which directions are flat.
-            per_cube = 0.03 if problem.penalty.holds_any else 0.3
-            cost += source.rows * per_row * outputs**2 + per_cube * (size * outputs) ** 3
-    return _Rung(kind, problem, cost)
-
-
 def _kinds(problem: Problem) -> list[type[Metric]]:
     """The metrics that suit a problem, cheapest first."""
-    source, size = problem.source, 1 + problem.source.width
+    source, penalty = problem.source, problem.penalty
+    size = 1 + source.width
     count = size * problem.loss.outputs
-    if problem.penalty.sparsifies:
+    if penalty.sparsifies:
         return [WorkingSet]
     if problem.past is not None:
-        return [Dense if problem.past.hessian.ndim == 2 else Diagonal]
+        if problem.past.hessian.ndim == 1:
+            return [Diagonal]
+        return [Dense] if count <= SMALL else [Diagonal, Dense]
+    is_even = not penalty.holds_any or bool(penalty.held[1:][problem.free[1:]].all())
     wide = source.rows < size / 2 and problem.densify and source.table is not None
-    if wide and (count > SMALL or size > SMALL / 4):
-        return [Diagonal, RowSpace] if source.rows <= LARGEST else [Diagonal]
-    if count <= SMALL and (count == size or not problem.penalty.holds_any):
+    if wide and is_even and (count > SMALL or size > SMALL / 4):
+        if source.rows > LARGEST:
+            return [Diagonal]
+        # The rows' span shows one curvature for all classes, and they may differ widely.
+        return [Diagonal, RowSpace, Dense] if size < count <= LARGEST else [Diagonal, RowSpace]
+    if count <= SMALL and (count == size or not penalty.holds_any):
         return [Dense]
-    room = LARGEST**2 if source.memory is None else min(LARGEST**2, source.memory / 80)
+    room = min(LARGEST**2, (source.memory or math.inf) / _BYTES_PER_ENTRY)
     kinds: list[type[Metric]] = [] if size <= SMALL else [Diagonal]
     if count > size and count * size <= room:
         kinds.append(ClassTree)
     return [*kinds, Dense] if count**2 <= room else kinds or [Diagonal]
 
 
+def _options(problem: Problem, sample: Problem | None) -> list[_Option]:
+    """The ladder of metrics. It ends with one from all rows whose step the judge can rely on."""
+    kinds = _kinds(problem)
+    options = [
+        _Option(kind, sample or problem, metric_cost(kind, sample or problem)) for kind in kinds
+    ]
+    affordable = _UNNOTICED_COST + _FEW_PASSES * pass_cost(problem)
+    while len(options) > 1 and options[1].cost < affordable:
+        del options[0]
+    if sample is not None:
+        options.append(_Option(kinds[-1], problem, metric_cost(kinds[-1], problem)))
+    if problem.past is None and kinds[-1] is WorkingSet:
+        options.append(_Option(PreciseWorkingSet, problem, metric_cost(PreciseWorkingSet, problem)))
+    elif problem.past is None and not kinds[-1].exact:
+        cost = math.inf if problem.penalty.holds_any else _SLOW_PASSES * pass_cost(problem)
+        options.append(_Option(ConjugateGradients, problem, cost))
+    elif problem.past is None and len(options) > 1 and sample is None:
+        options.insert(-1, _Option(ConjugateGradients, problem, math.inf))
+    return options
+
+
 def starts_diagonal(problem: Problem) -> bool:
-    return _kinds(problem)[0] in (Diagonal, RowSpace)
+    return _kinds(problem)[0] is Diagonal
 
 
 class Preconditioner:
@@ -82,26 +105,21 @@ class Preconditioner:
 
     def __init__(self, problem: Problem, sample: Problem | None = None) -> None:
         self.problem = problem
-        kinds = _kinds(problem)
-        self._rungs = [_rung(kind, problem) for kind in kinds]
-        if sample is not None:
-            self._rungs = [_rung(kind, sample) for kind in kinds] + self._rungs[-1:]
-        while len(kinds) > 1 and self._rungs[1].cost < _TRIFLE + _FEW_PASSES * _pass_cost(problem):
-            del kinds[0], self._rungs[0]
         self.metric: Metric | None = None
+        self._options = _options(problem, sample)
+        self._guide: type[Metric] = Diagonal
         self._seen: tuple[Point, Newton] | None = None
-        self._gain = float("inf")
-        self._climbed = self._refreshed = self._reviewed = problem.tally.passes
-
-    @property
-    def share(self) -> float:
-        """The metric's rows' part of the weight. The real curvature is at least this much of it."""
-        return self._rungs[0].rows.weight / self.problem.weight
+        self._gain = math.inf
+        self._upgraded = self._refreshed = self._reviewed = problem.tally.passes
+        self._damping = _FIRST_DAMPING if problem.loss.robust else 0.0
+        self._shortest = math.inf
+        self._untried = list(_REMEDIAL_DAMPINGS)
 
     def inherit(self, other: "Preconditioner") -> None:
         """Carry on with the metric that a fit of the sample ended with."""
-        if other.metric and other.metric.problem is self._rungs[0].rows:
-            self.metric = other.metric
+        metric = other.metric
+        if metric and metric.problem is self._options[0].rows and not self._misses_rows(metric):
+            self.metric = metric
 
     def at(self, point: Point) -> Metric:
         if self.metric is None or not (self._knows(point) or self.metric.serves(point)):
@@ -119,51 +137,97 @@ class Preconditioner:
 
     def refresh(self, point: Point) -> Metric:
         """Measure the curvature at this point."""
-        kind, rows, _ = self._rungs[0]
-        if rows.penalty.sparsifies:
-            columns = len(in_play(rows, point))
-            if columns * rows.loss.outputs > (LARGEST if rows.densify else LARGEST / 2):
-                self._rungs = [_rung(Diagonal, self.problem)]
-            else:
-                self._rungs = [_rung(r.kind, r.rows, columns) for r in self._rungs]
-            kind, rows, _ = self._rungs[0]
+        if issubclass(self._options[0].kind, WorkingSet):
+            self._price_working_set(point)
+        self._adjust_damping()
         self.metric = self._seen = None  # Its memory is free before the next is made.
-        self.metric = metric = kind(rows, point)
+        self.metric = metric = self._measure(point)
         self._refreshed = self.problem.tally.passes
-        # A direction in which a sample is flat may be set by rows that it missed.
-        if isinstance(metric, Dense) and metric.flat.size and self.share < 1 and self.climb(point):
-            assert self.metric is not None
-            return self.metric
+        if self._misses_rows(metric) and self.upgrade(point):
+            return self.at(point)
         self._seen = point, metric.newton(point)
         return metric
 
-    def climb(self, point: Point) -> bool:
+    def _measure(self, point: Point) -> Metric:
+        kind, rows, _ = self._options[0]
+        override = None
+        if self._damping and not rows.loss.quadratic:
+            override = partial(rows.loss.damped_curvature, self._damping)
+        if kind is not ConjugateGradients:
+            return kind(rows, point, override)
+        # It may spend what the next metric would cost, if there is one.
+        most = rows.tally.left
+        if len(self._options) > 1:
+            most = min(most // 2, int(self._options[1].cost / pass_cost(rows)))
+        return ConjugateGradients(rows, point, override, guide=self._guide, most_products=most)
+
+    def _misses_rows(self, metric: Metric) -> bool:
+        """A direction in which a sample is flat may be set by rows that it lacks."""
+        is_flat = isinstance(metric, Dense) and bool(metric.flat.size)
+        return is_flat and metric.problem.source is not self.problem.source
+
+    def _price_working_set(self, point: Point) -> None:
+        problem = self.problem
+        columns = len(in_play(problem, point))
+        if columns * problem.loss.outputs > (LARGEST if problem.densify else LARGEST / 2):
+            self._options = [_Option(Diagonal, problem, metric_cost(Diagonal, problem))]
+            return
+        self._options = [
+            _Option(kind, rows, metric_cost(kind, rows, columns)) for kind, rows, _ in self._options
+        ]
+
+    def _adjust_damping(self) -> None:
+        """Levenberg and Marquardt's rule, from the steps since the last measurement."""
+        if self._shortest < _CUT_SHORT:
+            self._damping = min(max(self._damping * _DAMPING_CHANGE, _LEAST_DAMPING), 1.0)
+            if self._shortest < _CUT_SHORT**3:
+                self._damping = max(self._damping, _FIRST_DAMPING)
+        elif 1 <= self._shortest < math.inf and self._damping:
+            self._damping = max(self._damping / _DAMPING_CHANGE, min(self._damping, _LEAST_DAMPING))
+        self._shortest = math.inf
+
+    def note_step(self, length: float) -> None:
+        """Take note of the share of a step that the line search accepted."""
+        self._shortest = min(self._shortest, length)
+
+    def upgrade(self, point: Point, rung: int = 1) -> bool:
         """Move to a better metric or to all rows, if there is such a move."""
-        if len(self._rungs) == 1:
+        if len(self._options) <= rung:
             return False
-        del self._rungs[0]
-        self._climbed = self.problem.tally.passes
+        self._guide = self._options[0].kind
+        del self._options[:rung]
+        self._upgraded = self.problem.tally.passes
         self.refresh(point)
         return True
 
-    def stay(self) -> None:
-        """Buy no better metric from now on."""
-        del self._rungs[1:]
+    def unstick(self, point: Point) -> bool:
+        """No step gains anything. Change whatever may be the cause, and say if there was any."""
+        if self.is_stale(point):
+            self.refresh(point)
+            return True
+        if not self.problem.loss.quadratic and self._untried:
+            self._damping, self._shortest = self._untried.pop(), math.inf
+            self.refresh(point)
+            return True
+        self._untried = list(_REMEDIAL_DAMPINGS)
+        return self.upgrade(point)
 
     def is_stale(self, point: Point) -> bool:
         return not self.problem.loss.quadratic and self.at(point).theta is not point.theta
 
     def review(self, point: Point) -> None:
         """Look at the progress since the last review, and improve the metric if that pays."""
-        passes, each = self.problem.tally.passes, _pass_cost(self.problem)
-        slow = self.newton(point).gain > self._gain * _SLOW ** (passes - self._reviewed)
-        if slow:
-            on_rung, on_metric = passes - self._climbed, passes - self._refreshed
+        passes, each = self.problem.tally.passes, pass_cost(self.problem)
+        if self.newton(point).gain > self._gain * _SLOW ** (passes - self._reviewed):
+            on_option, on_metric = passes - self._upgraded, passes - self._refreshed
+            metric, cost = self.at(point), self._options[0].cost
+            due = on_metric * each >= cost / 2 or isinstance(metric, ConjugateGradients)
             # A metric that is never exact gains less and less from being measured again.
-            due = on_metric * each >= self._rungs[0].cost / 2
-            due &= self.at(point).exact or 2 * on_metric >= max(on_rung, 8)
-            if len(self._rungs) > 1 and on_rung * each >= self._rungs[1].cost:
-                self.climb(point)
+            if not (metric.exact or isinstance(metric, WorkingSet)):
+                due &= 2 * on_metric >= max(on_option, _LEARNING_PASSES)
+            priced = [k for k, option in enumerate(self._options) if k and option.cost < math.inf]
+            if priced and on_option * each >= self._options[priced[0]].cost:
+                self.upgrade(point, priced[0])
             elif self.is_stale(point) and due:
                 self.refresh(point)
-        self._gain, self._reviewed = self.newton(point).gain, passes
+        self._gain, self._reviewed = self.newton(point).gain, self.problem.tally.passes

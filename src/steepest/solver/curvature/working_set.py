@@ -1,14 +1,17 @@
-"""The metric for an L1 penalty: the Hessian over the columns that are in play."""
+"""The metrics for an L1 penalty: the Hessian over the columns that are in play."""
 
 import numpy as np
 
 from ...base.arrays import Array, Index
 from ...objective.problem import Point, Problem
-from .active_set import ENTRY, JITTER, Subproblem
-from .metrics import Metric, Newton, hessian
+from ...objective.sums import RowCurvature
+from .active_set import ENTRY, JITTER, Gram, Quadratic, Root, Subproblem
+from .metrics import Dense, Metric, Newton, hessian
 
 # Up to this many coefficients, all are in play.
 _FEW = 200
+# Past that, at least this many columns may enter at once.
+_LEAST_ENTRANTS = 10
 # A column whose gradient is this near its penalty may enter when the others move.
 _NEAR = 0.9
 
@@ -19,35 +22,47 @@ def in_play(problem: Problem, point: Point) -> Index:
     room = _FEW // problem.loss.outputs
     if len(free) <= room:
         return free
-    pressure = np.abs(point.gradient).max(axis=0)[1 + free] / problem.penalty.l1[1 + free]
-    inside = point.theta[:, 1 + free].any(axis=0)
-    pressure[inside] = np.inf
-    count = min(2 * int(inside.sum()) + max(room, 10), int((pressure > _NEAR).sum()))
+    l1 = problem.penalty.l1[1 + free]
+    inside = point.theta[:, 1 + free].any(axis=0) | (l1 == 0)
+    slopes = np.abs(point.gradient).max(axis=0)[1 + free]
+    pressure = np.divide(slopes, l1, where=~inside, out=np.full(len(free), np.inf))
+    most = 2 * int(inside.sum()) + max(room, _LEAST_ENTRANTS)
+    count = min(most, int((pressure > _NEAR).sum()))
     return free[np.sort(np.argsort(-pressure, kind="stable")[:count])]
 
 
 class WorkingSet(Metric):
     """Its step minimises the quadratic model plus the penalty, so zeros are exact."""
 
-    def __init__(self, problem: Problem, point: Point) -> None:
-        super().__init__(problem, point)
+    def __init__(
+        self, problem: Problem, point: Point, override: RowCurvature | None = None
+    ) -> None:
+        super().__init__(problem, point, override)
         outputs, size = self.theta.shape
         columns = in_play(problem, point)
-        self._outside = problem.free.copy()
-        self._outside[own := np.append(0, 1 + columns)] = False
-        every = None if len(own) == size else columns
-        whole = hessian(problem, self.theta, every) / problem.weight
-        self.mean_curvature = float(np.diag(whole)[:: len(own)].sum())
-        self.hessian = whole if every is None else None
-        free = np.tile(problem.free[own], outputs)
-        self._at = (size * np.arange(outputs)[:, None] + own).ravel()[free]
-        whole = whole[np.ix_(free, free)] + np.diag(problem.penalty.l2[self._at % size])
-        # A column that these rows do not bend is given a little curvature, to keep steps finite.
-        least = JITTER * max(self.mean_curvature, JITTER) * problem.spread[self._at % size] ** 2
-        self._scale = 1 / np.sqrt(np.maximum(np.diag(whole), least))
-        self._level = whole * self._scale * self._scale[:, None]
-        np.fill_diagonal(self._level, 1)
+        inside = np.zeros(size, bool)
+        inside[0] = inside[1 + columns] = True
+        self._outside = problem.free & ~inside
+        self._mask = np.tile(problem.free & inside, (outputs, 1))
+        self._at = np.flatnonzero(self._mask)
+        self._scale, self._quadratic = self._measure(point, columns)
         self._l1 = problem.penalty.l1[self._at % size] * self._scale
+
+    def _measure(self, point: Point, columns: Index) -> tuple[Array, Quadratic]:
+        """A unit for each coefficient in play, and the Hessian in those units."""
+        problem, places = self.problem, self._at % self.theta.shape[1]
+        every = None if len(columns) == problem.source.width else columns
+        whole = hessian(problem, self.theta, every, self.curvature.override) / problem.weight
+        self.mean_curvature = float(np.diag(whole)[:: 1 + len(columns)].sum())
+        self.hessian = whole if every is None else None
+        kept = self._mask[:, np.append(0, 1 + columns)].ravel()
+        whole = whole[np.ix_(kept, kept)] + np.diag(problem.penalty.l2[places])
+        # A column without curvature in these rows is given a little, to keep steps finite.
+        least = JITTER * max(self.mean_curvature, JITTER) * problem.spread[places] ** 2
+        scale = 1 / np.sqrt(np.maximum(np.diag(whole), least))
+        whole *= scale * scale[:, None]
+        np.fill_diagonal(whole, 1)
+        return scale, Gram(whole)
 
     def serves(self, point: Point) -> bool:
         pressing = np.abs(point.gradient) > self.problem.penalty.l1 * ENTRY
@@ -57,14 +72,26 @@ class WorkingSet(Metric):
         raise NotImplementedError("The step is not linear in the gradient.")
 
     def newton(self, point: Point) -> Newton:
-        start = point.theta.take(self._at) / self._scale
+        theta = point.theta.take(self._at)
+        start = theta / self._scale
         slope = point.gradient.take(self._at) * self._scale
-        model = Subproblem(self._level, self._l1, start, slope)
-        end = model.minimum()
+        subproblem = Subproblem(self._quadratic, self._l1, start, slope)
+        end = subproblem.minimum()
         step = np.zeros(point.theta.shape)
-        step.flat[self._at] = np.where(
-            end == 0, -point.theta.take(self._at), (end - start) * self._scale
-        )
-        gain = max(-model.rise(end), 0)
-        finished = self.serves(point) and np.array_equal(start == 0, end == 0)
-        return Newton(step, gain, gain if finished else np.inf)
+        step.flat[self._at] = np.where(end == 0, -theta, (end - start) * self._scale)
+        same_zeros = self.serves(point) and np.array_equal(start == 0, end == 0)
+        return Newton(step, max(-subproblem.rise(end), 0), same_zeros)
+
+
+class PreciseWorkingSet(WorkingSet):
+    """For nearly collinear columns. It keeps the Hessian's square root, with all its digits."""
+
+    def _measure(self, point: Point, columns: Index) -> tuple[Array, Quadratic]:
+        dense = Dense(self.problem, point, self.curvature.override, self._mask)
+        self.mean_curvature = dense.mean_curvature
+        scale = 1 / (np.sqrt(max(dense.mean_curvature, JITTER)) * dense.spread)
+        # The root is the inverse of a whitening in which flat directions have a little curvature.
+        flat = np.linalg.qr(dense.flat / scale[:, None]).Q / np.sqrt(JITTER)
+        whiten = np.hstack([dense.whiten / scale[:, None], flat])
+        lengths = np.linalg.norm(whiten, axis=0)
+        return scale, Root(np.linalg.inv(whiten / lengths) / lengths[:, None])

@@ -1,198 +1,256 @@
-"""The optimality test. Every method, however it steps, is judged here."""
+"""The optimality test. Every method, however it steps, is judged here.
+
+The solver's metric says when a point is worth a look. Only `duality` can then pass it.
+"""
 
 import math
+from dataclasses import replace
+from enum import Enum, auto
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...base.arrays import Array
+from ...base.arrays import Array, Mask
 from ...base.messages import listed
-from ...data.source import Block
+from ...base.options import setting
 from ...descent.loop import Verdict
 from ...descent.result import Status
-from ...objective.problem import Point
-from ...objective.sums import Curvature
-from ..curvature.metrics import Dense
-from ..curvature.preconditioner import Preconditioner
+from ...objective.losses import Loss
+from ...objective.problem import Point, Problem
+from ...objective.sums import RowCurvature
+from ..curvature.conjugate import ConjugateGradients
+from ..curvature.metrics import Dense, Metric, Newton, NewtonMetric
+from ..curvature.preconditioner import SMALL
+from ..curvature.working_set import WorkingSet
 from . import separation
+from .duality import SUM_ERROR, Bound, dual_bound
+from .separation import SETTLED
 
-# A quadratic model holds over a change in the predictor of this share of the loss's reach.
-_LOCAL = 0.3
-# A metric is measured again once a predictor has moved this many reaches.
-_STALE = 1.5
-# Predictors beyond this many reaches are in the loss's straight tails, where only ratios matter.
-_TAIL = 50
 # Plain steps stop moving theta while the loss is still this many times that of rounding.
-_STUCK = 1e4
+_PLAIN_FLOOR = 1e4
 # A wide fit with no optimum ends at this gain or after this many passes: the rest is then fitted.
-_DOOMED_GAIN, _DOOMED_PASSES = 1e-9, 200
-# Below this gap, a long step crosses only a flat, and it may be made of rounding alone.
-_FUTILE = 1e-15
+_UNBOUNDED_GAIN, _UNBOUNDED_PASSES = 1e-9, 200
+# A metric that predicts this share of `tol`, at a point that fails, cannot see what is left.
+_BLIND = 1e-4
+# Rows count as straight within this many typical moves of where Huber's loss turns straight.
+_MARGIN_MOVES = 30
+# A gross outlier can dwarf the rest of Huber's objective, so `tol` is at most of so many delta².
+_SQUARED_DELTAS = 100
+# A gain within this many times the objective's rounding may be nothing else.
+_BLURRED = 10
+# Times that the curvature is measured again without the settled rows that block a bound.
+_ROUNDS = 4
+
+
+class Need(Enum):
+    """What would help the judge to an answer."""
+
+    FRESH_METRIC = auto()
+    BETTER_METRIC = auto()
 
 
 class Finding(NamedTuple):
-    gap: float
+    """`gap` is `(objective - optimum) / objective`, or None if there is no telling."""
+
+    gap: float | None
     is_bound: bool = False
     verdict: Verdict | None = None
+    need: Need | None = None
+
+
+class _Proof(NamedTuple):
+    """A bound with the metric that gave it, or else a direction of endless descent."""
+
+    bound: Bound
+    metric: NewtonMetric
+    escape: Array | None
 
 
 class Judge:
-    """Bounds or estimates `(objective - optimum) / objective`."""
+    """Answers for one problem, and changes nothing."""
 
-    def __init__(self, preconditioner: Preconditioner, tol: float, plain: bool = False) -> None:
+    def __init__(self, problem: Problem, tol: float, plain: bool = False) -> None:
         """`plain` says that the steps are not preconditioned."""
-        self.preconditioner, self.problem = preconditioner, preconditioner.problem
-        self.tol, self._exact = tol, _STUCK if plain else 1.0
-        self._may_escape = separation.may_escape(self.problem)
-        # A gross outlier can dwarf the rest of Huber's objective, so `tol` holds its step too.
-        self._local = (
-            _LOCAL if self.problem.loss.exponential_tail else min(_LOCAL, 100 * math.sqrt(tol))
-        )
+        self.problem, self.tol = problem, tol
+        self._floors = _PLAIN_FLOOR if plain else 1.0
+        self._may_escape = separation.may_escape(problem)
 
-    def floor(self, point: Point) -> float:
-        """The loss that rounding alone would leave in a perfect fit."""
-        return (
-            self.preconditioner.at(point).mean_curvature
-            * self.problem.allowed_rounding(point.theta)
-            / 2
-        )
-
-    def noise(self, point: Point) -> float:
-        """By how much rounding may move the objective."""
-        floor = self.floor(point)
-        return floor + 2 * math.sqrt(floor * abs(point.loss)) + 1e-14 * abs(point.loss)
-
-    def roughly(self, point: Point) -> Finding:
-        """For a fit that is only the start of another."""
-        if self._may_escape and (way := separation.total_escape(self.problem, point)) is not None:
-            return Finding(1.0, verdict=self._unbounded(way))
-        gap = self.preconditioner.newton(point).gain / (point.loss + self.floor(point) or 1)
+    def roughly(self, point: Point, metric: Metric, newton: Newton) -> Finding:
+        """By the metric's word alone, for a fit that is only the start of another."""
+        way = separation.total_escape(self.problem, point) if self._may_escape else None
+        if way is not None:
+            return Finding(1.0, verdict=separation.unbounded(self.problem, way))
+        gap = min(newton.gain / (point.loss + metric.floor(point) or 1), 1.0)
         return Finding(gap, verdict=Verdict(Status.CONVERGED, "") if gap <= self.tol else None)
 
-    def __call__(self, point: Point, last: bool = False) -> Finding:
-        """At the `last` point, the gap is measured afresh even if it is far from `tol`."""
-        problem, preconditioner = self.problem, self.preconditioner
-        if last and preconditioner.is_stale(point):
-            preconditioner.refresh(point)
-        rough = self.roughly(point)
+    def __call__(self, point: Point, metric: Metric, newton: Newton, last: bool = False) -> Finding:
+        """`newton` is the metric's step. At the `last` point, even a wide gap is measured."""
+        problem, floor = self.problem, metric.floor(point)
+        rough = self.roughly(point, metric, newton)
         if rough.verdict and rough.verdict.status is Status.UNBOUNDED:
             return rough
-        gap, metric = self._gap(point), preconditioner.at(point)
-        # The conservative gap of a wide model never closes while a column runs off.
         if self._may_escape and not isinstance(metric, Dense) and self._lone_escape is not None:
-            preconditioner.stay()
-            done = rough.gap <= max(self.tol, _DOOMED_GAIN) or problem.tally.passes > _DOOMED_PASSES
-            return Finding(
-                gap, verdict=self._unbounded(self._lone_escape) if done or last else None
-            )
-        if problem.loss.quadratic:
-            is_bound = (
-                metric.exact or problem.penalty.holds_any
-            ) and not problem.penalty.sparsifies
-            return self._verdict(point, Finding(gap, is_bound))
-        if (gap <= self.tol or last) and (metric.exact or not problem.penalty.holds_any):
-            return self._checked(point, gap, last)
-        return self._verdict(point, Finding(gap))
+            fitted = newton.gain <= max(self.tol, _UNBOUNDED_GAIN) * point.loss
+            if fitted or last or problem.tally.passes > _UNBOUNDED_PASSES:
+                return Finding(None, verdict=separation.unbounded(problem, self._lone_escape))
+            return Finding(rough.gap)
+        if point.loss <= self._floors * floor:  # No objective is below zero.
+            return self._converged(point, metric, Finding(0.0), "The fit is exact, to rounding.")
+        enough = self.tol * point.loss + floor
+        expected = self._expected(point, metric, newton)
+        if not (last or expected <= enough):
+            return Finding(min(expected / point.loss, 1.0))
+        if not metric.exact and self._dual_mask(point, metric) is None:
+            return Finding(None if last else rough.gap, need=Need.BETTER_METRIC)
+        bound, dual, escape = self._best_proof(point, metric, newton, enough)
+        if escape is not None:
+            return Finding(None, verdict=separation.unbounded(problem, escape))
+        if bound.total <= enough and bound.rows <= self._most_for_rows + floor:
+            return self._passed(point, metric, dual, bound)
+        need = None
+        if metric.theta is not point.theta and not problem.loss.quadratic and metric.exact:
+            need = Need.FRESH_METRIC
+        elif newton.gain <= _BLIND * enough or (metric.exact and not bound.blocking):
+            need = Need.BETTER_METRIC if bound.total > enough / _BLIND else None
+        if last and (verdict := self._limited_by_rounding(point, dual, newton)):
+            return Finding(None, verdict=verdict)
+        if bound.total < point.loss:
+            return Finding(bound.total / point.loss, bound.proven, need=need)
+        is_estimate = expected > enough and (metric.exact or isinstance(metric, WorkingSet))
+        return Finding(rough.gap if is_estimate or not last else None, need=need)
+
+    def _rounding(self, point: Point, metric: Metric) -> float:
+        """The gain that the rounding of the predictors and of the gradient could feign or hide."""
+        rounding = metric.mean_curvature * self.problem.user_rounding(point.theta) / 2
+        if isinstance(metric, Dense):
+            rounding += SUM_ERROR**2 * metric.condition * point.loss
+        return rounding
+
+    def _limited_by_rounding(self, point: Point, metric: Metric, newton: Newton) -> Verdict | None:
+        """Large coefficients that cancel can blur the objective by more than `tol`."""
+        rounding = self._rounding(point, metric)
+        if rounding <= self.tol * point.loss or newton.gain > _BLURRED * rounding:
+            return None
+        sizes = np.abs(point.theta * self.problem.spread)[:, 1:].max(axis=0)
+        names = listed(self.problem.schema.labels(np.flatnonzero(sizes > sizes.max() / 2)))
+        return Verdict(
+            Status.STALLED,
+            f"The coefficients of {names} are large and cancel, so rounding blurs the objective "
+            f"by {rounding / point.loss:.0e} of itself, and the optimality test fails. Replace one "
+            f"of those columns by its difference from another, or raise {setting('tol')}.",
+        )
 
     @cached_property
     def _lone_escape(self) -> Array | None:
         return separation.lone_escape(self.problem)
 
-    def _checked(self, point: Point, gap: float, last: bool) -> Finding:
-        """The gap holds only if the curvature is much the same from the metric to the optimum."""
-        problem, preconditioner = self.problem, self.preconditioner
-        metric, (step, gain, _) = preconditioner.at(point), preconditioner.newton(point)
-        task = partial(_changes, problem.curvature(point.theta), metric.theta, step)
-        drift, ahead, settled = metric.problem.source.map_reduce(task, np.maximum)
-        doubt = math.exp(min(drift, _TAIL))
-        if drift > _STALE or gap * doubt > self.tol >= gap:
-            preconditioner.refresh(point)
-            return self(point, last)
-        if self._may_escape and settled and isinstance(metric, Dense):
-            way = separation.partial_escape(problem, metric, point, step)
-            if way is not None:
-                return Finding(gap, verdict=self._unbounded(way))
-        elif self._may_escape and settled and preconditioner.climb(point):
-            return self(point, last)
-        futile = (last or problem.loss.exponential_tail) and gap <= min(self.tol, _FUTILE)
-        if ahead * doubt > self._local and gain > self.floor(point) and not futile:
-            return Finding(gap)
-        return self._verdict(point, Finding(gap * doubt))
+    @cached_property
+    def _most_for_rows(self) -> float:
+        loss = self.problem.loss
+        return self.tol * _SQUARED_DELTAS * loss.delta**2 if loss.delta < math.inf else math.inf
 
-    def _verdict(self, point: Point, finding: Finding) -> Finding:
-        gap, metric = finding.gap, self.preconditioner.at(point)
-        if gap > self.tol:
-            return finding
-        qualifier = "at most" if finding.is_bound else "about"
+    def _expected(self, point: Point, metric: Metric, newton: Newton) -> float:
+        """About what the bound will be, found without a pass."""
+        problem, penalty = self.problem, self.problem.penalty
+        expected = newton.gain * problem.weight / metric.problem.weight
+        if not newton.same_zeros and newton.gain > metric.floor(point):
+            return max(expected, 2 * (self.tol * point.loss + metric.floor(point)))
+        if metric.exact or isinstance(metric, WorkingSet) or not penalty.holds_any:
+            return expected
+        if newton.gain <= metric.floor(point):
+            return newton.gain
+        slope = point.gradient - penalty.smooth_gradient(point.theta)
+        return max(newton.gain, penalty.duality_gap(point.theta, slope, point.loss))
+
+    def _dual_mask(self, point: Point, metric: Metric) -> Mask | None:
+        """For a metric that is not exact: the coefficients whose slopes a step must cancel.
+
+        The penalty answers for the others. None if there are too many for a Hessian of our own.
+        """
+        problem, penalty = self.problem, self.problem.penalty
+        if isinstance(metric, WorkingSet):
+            return np.asarray(problem.free & ((point.theta != 0) | (penalty.l1 == 0)))
+        mask = np.tile(problem.free & ~penalty.held, (len(point.theta), 1))
+        is_few = mask.sum() <= SMALL or not mask[:, 1:].any()
+        return mask if penalty.holds_any and is_few else None
+
+    def _best_proof(self, point: Point, metric: Metric, newton: Newton, enough: float) -> _Proof:
+        """Try the curvatures that may give a bound within `enough`."""
+        problem, loss = self.problem, self.problem.loss
+        if loss.robust and not loss.quadratic:
+            # A row near delta could cross it, so at first it counts as straight.
+            share = metric.problem.weight / problem.weight
+            move = math.sqrt(2 * newton.gain / (metric.mean_curvature or 1)) / share
+            inner = replace(loss, delta=max(loss.delta - _MARGIN_MOVES * move, loss.delta / 2))
+            proof = self._proof(point, self._measured(point, metric, inner.curvature), enough)
+            if proof.bound.total <= enough:
+                return proof
+        if isinstance(metric, NewtonMetric) and metric.curvature.override is None:
+            proof = self._proof(point, metric, enough, newton.step)
+        else:
+            proof = self._proof(point, self._measured(point, metric, None), enough)
+        # Rows far out in a tail cannot change their slopes by much, so they are left as they are.
+        for _ in range(_ROUNDS if proof.metric.theta is point.theta else 0):
+            blocking = proof.bound.blocking
+            if proof.escape is not None or not 0 < blocking < SETTLED * metric.mean_curvature:
+                break
+            without = self._measured(point, metric, partial(_above, loss, blocking))
+            proof = self._proof(point, without, enough)
+        return proof
+
+    def _proof(
+        self, point: Point, metric: NewtonMetric, enough: float, step: Array | None = None
+    ) -> _Proof:
+        """A proven bound that every row had a part in also shows that there is an optimum."""
+        step = metric.newton(point).step if step is None else step
+        bound = dual_bound(self.problem, point, metric, step, enough)
+        escape = None
+        if self._may_escape and not (bound.rows < math.inf and bound.proven):
+            escape = separation.partial_escape(self.problem, point, metric, step)
+        return _Proof(bound, metric, escape)
+
+    def _measured(
+        self, point: Point, metric: Metric, override: RowCurvature | None
+    ) -> NewtonMetric:
+        """A Newton metric of the judge's own, at this point and on the rows of the solver's."""
+        if isinstance(metric, ConjugateGradients):
+            return metric.like(point, override)
+        mask = None if metric.exact else self._dual_mask(point, metric)
+        dual = Dense(metric.problem, point, override, mask)
+        if dual.flat.size and metric.problem.source is not self.problem.source:
+            return Dense(self.problem, point, override, mask)
+        return dual
+
+    def _passed(self, point: Point, metric: Metric, dual: NewtonMetric, bound: Bound) -> Finding:
+        """The bound is for exact arithmetic. The rounding of predictors and sums adds to it."""
+        rounding = self._rounding(point, dual)
+        gap = (math.sqrt(bound.total) + math.sqrt(rounding)) ** 2 / point.loss
+        if gap > self.tol or bound.total <= rounding:
+            finding = Finding(min(gap, self.tol), bound.proven and gap <= self.tol)
+            return self._converged(point, metric, finding, "The optimum is reached, to rounding.")
+        qualifier = "at most" if bound.proven else "about"
         reason = f"The relative gap to the optimum is {qualifier} {gap:.1e}."
-        reason = reason if gap else "The optimum is reached, to rounding."
-        if isinstance(metric, Dense) and metric.flat.size:
-            reason += f" {collinearity(metric)}"
+        return self._converged(point, metric, Finding(gap, bound.proven), reason)
+
+    def _converged(self, point: Point, metric: Metric, finding: Finding, reason: str) -> Finding:
+        if not isinstance(metric, NewtonMetric) and not self.problem.penalty.holds_any:
+            metric = ConjugateGradients(self.problem, point, guide=type(metric))
+        if isinstance(metric, NewtonMetric) and (sentence := collinearity(metric)):
+            reason += f" {sentence}"
         return finding._replace(verdict=Verdict(Status.CONVERGED, reason))
 
-    def _gap(self, point: Point) -> float:
-        problem, preconditioner = self.problem, self.preconditioner
-        _, gain, excess = preconditioner.newton(point)
-        floor = self.floor(point)
-        if gain <= floor * (1 if excess < math.inf else 1e-3) or point.loss <= self._exact * floor:
-            return 0.0
-        excess *= (1 - floor / gain) / preconditioner.share if gain > floor else 1
-        if not problem.loss.quadratic:
-            excess *= 2  # An exponential tail has twice the fall that its parabola predicts.
-        if problem.penalty.sparsifies and not preconditioner.at(point).exact:
-            excess = min(excess, self._duality_gap(point) + gain)
-        return min(excess / point.loss, 1.0)
 
-    def _duality_gap(self, point: Point) -> float:
-        """From convexity, and the fact that no optimum has an L1 term above the objective."""
-        l1, held = self.problem.penalty.l1, self.problem.penalty.l1 > 0
-        theta, gradient = point.theta[:, held], point.gradient[:, held]
-        overshoot = max(float((np.abs(gradient) / l1[held]).max()) - 1, 0)
-        slack = float((np.abs(theta) * (l1[held] + gradient * np.sign(theta))).sum())
-        return abs(slack) + overshoot * point.loss
-
-    def _unbounded(self, direction: Array) -> Verdict:
-        names, classifies = (
-            separation.culprits(self.problem, direction),
-            self.problem.loss.classifies,
-        )
-        if not names:
-            cause = "a class has no weight" if classifies else "every count is zero"
-            return Verdict(Status.UNBOUNDED, f"There is no finite optimum: {cause}.")
-        cause = (
-            f"separation. Classes are told apart without error by {listed(names)}"
-            if classifies
-            else f"only zero counts occur in a group of rows marked by {listed(names)}"
-        )
-        return Verdict(
-            Status.UNBOUNDED,
-            f"There is no finite optimum: {cause}, so those coefficients would grow for ever. "
-            "Predictions are still usable. For finite coefficients, set alpha above 0.",
-        )
-
-
-def collinearity(metric: Dense) -> str:
-    """A sentence that names the columns along which a metric is flat."""
-    flat = metric.flat * metric.spread[:, None]
-    sizes = np.abs(metric.shaped(flat / np.abs(flat).max(axis=0).clip(1e-300))).max(axis=(0, 1))
-    names = listed(metric.problem.schema.labels(np.flatnonzero(sizes[1:] > 1e-6)))
+def collinearity(metric: NewtonMetric) -> str:
+    """A sentence that names the columns along which a metric is flat, if there are any."""
+    if not len(columns := metric.flat_columns()):
+        return ""
+    names = listed(metric.problem.schema.labels(columns))
     return f"Columns {names} are collinear, so other coefficients fit as well as these."
 
 
-def _changes(here: Curvature, earlier: Array, step: Array, block: Block) -> Array:
-    """The most reaches that a predictor has moved and will move, and whether any has settled."""
-    loss, found = here.loss, np.zeros(3)
-    vectors = np.vstack([here.theta, here.theta - earlier, step])
-    for chunk in block.chunks(block.X.dense_width + len(vectors)):
-        values, y = chunk.X.quick_times(vectors, here.centre).T, chunk.y
-        if chunk.weights is not None:
-            values, y = values[:, chunk.weights > 0], y[chunk.weights > 0]
-        eta, moves = values[: loss.outputs], np.abs(values[loss.outputs :])
-        far = np.abs(eta if loss.exponential_tail else eta - y)
-        if far.max(initial=0) > _TAIL * loss.reach:
-            moves /= np.maximum(1, far.max(axis=0) / (_TAIL * loss.reach))
-        settled = loss.may_lack_optimum and loss.settled(eta.T, y, separation.SETTLED).any()
-        longest = moves.reshape(2, -1).max(axis=1, initial=0) / loss.reach
-        found = np.maximum(found, np.append(longest, settled))
-    return found
+def _above(loss: Loss, limit: float, eta: Array, y: Array) -> Array:
+    """The loss's curvature, or zero where that is near or below a limit."""
+    h = loss.curvature(eta, y)
+    h[h <= 2 * limit] = 0
+    return h / h.sum(axis=1, keepdims=True) if loss.outputs > 1 else h

@@ -5,66 +5,70 @@ moves no other row, so it lies where the curvature of the other rows is flat.
 """
 
 import math
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from ...base.arrays import Array
-from ...data.moments import Moments
-from ...data.source import Block
-from ...objective.losses import Loss
+from ...base.arrays import Array, Mask
+from ...base.messages import listed
+from ...base.options import setting
+from ...descent.loop import Verdict
+from ...descent.result import Status
+from ...objective.losses import Loss, Squared
 from ...objective.problem import Point, Problem, units
 from ...objective.sums import Curvature
-from ..curvature.metrics import Dense
+from ..curvature.conjugate import ConjugateGradients
+from ..curvature.metrics import Dense, NewtonMetric
 
 #: A row whose loss is below this has settled.
 SETTLED = 1e-7
 # Rounding may put a row on the wrong side by this share of the largest gain.
 _SLACK = 1e-9
+# It may do so too by this many typical roundings of a predictor, if the gain stands clear of them.
+_ROUNDINGS = 10
+_CLEAR = 1000
 _ROWS_PER_ROUND = 500
 _MOST_ROUNDS = 20
 # A column takes part in a direction if it has this share of the largest standardised entry.
 _PART = 0.05
 
 
+def _unheld(problem: Problem) -> Mask:
+    """The entries of a row of theta that could run off."""
+    return problem.free & ~problem.penalty.held
+
+
 def may_escape(problem: Problem) -> bool:
-    """A penalty holds every effect, but the intercept runs off if a class has no weight."""
+    """A penalty holds its own columns. The intercept alone runs off only if all rows let it."""
     if not problem.loss.may_lack_optimum:
         return False
-    return not problem.penalty.holds_any or bool(
-        problem.free[0] and not problem.statistics.totals.all()
-    )
+    lacks_a_kind = bool(_unheld(problem)[0] and not problem.statistics.totals.all())
+    return lacks_a_kind or bool(_unheld(problem)[1:].any())
 
 
 def total_escape(problem: Problem, point: Point) -> Array | None:
-    """Theta itself is such a direction if every row lies on its right side."""
+    """Theta itself is such a direction if every row has settled or lies on its right side."""
     statistics = problem.statistics
-    if not problem.loss.classifies:
-        if statistics.totals.any():  # Only an infinite predictor fits a zero count exactly.
-            zeros = statistics.target.nonzero[0] < statistics.weight - statistics.lightest / 2
-            exact = point.loss * problem.weight < _SLACK * statistics.lightest * min(
-                1, statistics.target.mean[0]
-            )
-            return (
-                point.theta * problem.free
-                if zeros and exact and not problem.penalty.holds_any
-                else None
-            )
-        if problem.free[0]:
-            return -np.eye(*point.theta.shape)
+    if _unheld(problem)[0] and not statistics.totals.all():
+        return lone_escape(problem) if problem.loss.outputs == 1 else None
     # A row on the wrong side has a loss of at least log 2.
-    if (
-        problem.penalty.holds_any
-        or point.loss * problem.weight >= statistics.lightest * math.log(2) / 2
-    ):
+    if point.loss * problem.weight >= statistics.lightest * math.log(2) / 2:
         return None
-    return point.theta * problem.free if _proves(problem, point.theta * problem.free) else None
+    direction = point.theta * _unheld(problem)
+    return direction if _proves(problem, direction) else None
 
 
-def partial_escape(problem: Problem, metric: Dense, point: Point, step: Array) -> Array | None:
+def partial_escape(
+    problem: Problem, point: Point, metric: NewtonMetric, step: Array
+) -> Array | None:
     """Search the directions that move settled rows alone. The next step's part often is one."""
-    live = Dense(metric.problem, point, partial(_live, problem.loss))
+    if not problem.over_rows(point.theta, partial(_count_settled, problem.loss)):
+        return None
+    mask = np.tile(_unheld(problem), (len(point.theta), 1))
+    unsettled = partial(_unsettled, problem.loss, SETTLED)
+    if isinstance(metric, ConjugateGradients):
+        return _by_projections(problem, point, mask, step)
+    live = Dense(problem, point, unsettled, mask)
     if not live.flat.size:
         return None
     for candidate in (step, point.theta):
@@ -73,14 +77,30 @@ def partial_escape(problem: Problem, metric: Dense, point: Point, step: Array) -
     return _by_linear_programme(problem, point, live)
 
 
+def _by_projections(problem: Problem, point: Point, mask: Mask, step: Array) -> Array | None:
+    """For a wide model: keep of a candidate what moves no row but those that it helps."""
+    unsettled = ConjugateGradients(problem, point, partial(_unsettled, problem.loss, SETTLED), mask)
+    for candidate in (point.theta, step):
+        direction = unsettled.flat_part(candidate)
+        for _ in range(_MOST_ROUNDS):
+            best, worst = _extreme_gains(problem, direction)
+            if best <= _SLACK**0.5 * np.abs(candidate * problem.spread).max():
+                break
+            if worst <= _SLACK * best:
+                return direction
+            along = point._replace(theta=direction / best / _SLACK**0.5)
+            unhelped = partial(_unsettled, problem.loss, math.exp(-1))
+            direction = ConjugateGradients(problem, along, unhelped, mask).flat_part(direction)
+    return None
+
+
 def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array | None:
     """Maximise the settled rows' total gain, adding as constraints the rows that it would hurt."""
     from scipy.optimize import linprog
 
     spread = np.where(live.spread > 0, live.spread, 1)[:, None]
     basis = live.shaped(np.linalg.qr(live.flat * spread).Q / spread)
-    here = problem.curvature(point.theta)
-    products = problem.source.map_reduce(partial(_gain_products, here, basis))
+    products = problem.over_rows(np.vstack([point.theta, *basis]), partial(_products, problem.loss))
     values, vectors = np.linalg.eigh(products[1:, 1:])
     vectors = vectors[:, values > max(_SLACK, _SLACK * values[-1])]  # The rest move no row at all.
     basis, total = np.tensordot(vectors.T, basis, 1), products[0, 1:] @ vectors
@@ -89,64 +109,90 @@ def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array |
         answer = linprog(-total, -hurt, np.zeros(len(hurt)), bounds=(-1, 1))
         if not (answer.success and -answer.fun > _SLACK**0.5):
             break
-        more = np.vstack(list(problem.source.map(partial(_most_hurt, here, basis, answer.x))))
+        more = problem.over_rows(
+            np.vstack([point.theta, *basis]),
+            partial(_hurt, problem.loss, answer.x),
+            partial(_most_hurt, answer.x),
+        )
         if not len(more):
             direction = np.tensordot(answer.x, basis, 1)
             return direction if _proves(problem, direction) else None
-        hurt = np.vstack([hurt, more[np.argsort(more @ answer.x)[:_ROWS_PER_ROUND]]])
+        hurt = np.vstack([hurt, more])
     return None
 
 
-def _settled_gains(here: Curvature, basis: Array, block: Block) -> Iterator[Array]:
-    """For each settled row and class, its gain along each direction of the basis."""
-    loss = here.loss
-    for chunk in block.chunks(1 + block.X.dense_width + len(basis) * loss.outputs):
-        settled = loss.settled(chunk.X.times(here.theta, here.centre), chunk.y, SETTLED)
-        rows = np.flatnonzero(settled.any(axis=1) & (chunk.w > 0))
-        own = chunk.take(rows)
-        changes = np.hsplit(
-            own.X.times(basis.reshape(-1, basis.shape[-1]), here.centre), len(basis)
-        )
-        yield np.column_stack([loss.gains(change, own.y)[settled[rows]] for change in changes])
+def _count_settled(loss: Loss, eta: Array, y: Array, _: Array) -> int:
+    return int(loss.settled(eta, y, SETTLED).sum())
 
 
-def _gain_products(here: Curvature, basis: Array, block: Block) -> Array:
-    total = np.zeros((1 + len(basis), 1 + len(basis)))
-    for gains in _settled_gains(here, basis, block):
-        both = np.column_stack([np.ones(len(gains)), gains])
-        total += both.T @ both
-    return total
+def _settled_gains(loss: Loss, predictors: Array, y: Array) -> Array:
+    """For each settled row and class, its gain along each direction. Theta comes before those."""
+    eta, *changes = np.hsplit(predictors, predictors.shape[1] // loss.outputs)
+    settled = loss.settled(eta, y, SETTLED)
+    return np.column_stack([loss.gains(change, y)[settled] for change in changes])
 
 
-def _most_hurt(here: Curvature, basis: Array, weights: Array, block: Block) -> Array:
-    worst = np.empty((0, len(basis)))
-    for gains in _settled_gains(here, basis, block):
-        worst = np.vstack([worst, gains[gains @ weights < -_SLACK]])
-        worst = worst[np.argsort(worst @ weights)[:_ROWS_PER_ROUND]]
-    return worst
+def _products(loss: Loss, predictors: Array, y: Array, _: Array) -> Array:
+    gains = _settled_gains(loss, predictors, y)
+    both = np.column_stack([np.ones(len(gains)), gains])
+    return np.asarray(both.T @ both)
+
+
+def _hurt(loss: Loss, mixture: Array, predictors: Array, y: Array, _: Array) -> Array:
+    gains = _settled_gains(loss, predictors, y)
+    return _most_hurt(mixture, gains[gains @ mixture < -_SLACK])
+
+
+def _most_hurt(mixture: Array, *gains: Array) -> Array:
+    rows = np.vstack(gains)
+    return rows[np.argsort(rows @ mixture)[:_ROWS_PER_ROUND]]
 
 
 def lone_escape(problem: Problem) -> Array | None:
-    """For data too wide for that search: columns that some class, or every count, lacks."""
-    loss, mean = problem.loss, problem.statistics.columns.mean
-    direction, movable = np.zeros(problem.constant.shape), problem.free[1:].copy()
-    for span in problem.schema.spans.values():
-        movable[span] = True  # A dropped level moves when all the others move together.
-    if problem.penalty.holds_any:
-        direction[:, 0] = -1.0 * (problem.statistics.totals == 0)
-    else:
-        for label in range(len(problem.statistics.totals)):
-            found = problem.source.map_reduce(partial(_among, label if loss.classifies else None))
-            lacking = np.sign(mean) * (found.nonzero == 0) * movable
-            if loss.classifies and loss.outputs == 1 and label == 0:
-                direction[0, 1:] += lacking
-            else:
-                direction[label % loss.outputs, 1:] -= lacking
-        direction = problem.from_user(direction)
+    """A quick look at each column alone: do all the rows that have it gain by the same move?"""
+    loss, columns = problem.loss, problem.statistics.columns
+    movable = _unheld(problem)
+    if movable[1:].any() and not problem.penalty.holds_any:
+        for span in problem.schema.spans.values():
+            movable[1:][span] = True  # A dropped level moves when all the others move together.
+    signs = np.append(1.0, np.sign(columns.mean))
+    direction = np.zeros(problem.constant.shape)
+    for output in range(loss.outputs):
+        for way in (-1.0, 1.0) if loss.outputs == 1 else (-1.0,):
+            move = way * np.eye(loss.outputs)[[output]]
+            losers = partial(_losers, loss, move)
+            among = Curvature(Squared(), problem.centre, move, problem.densify, losers)
+            found = problem.source.map_reduce(partial(among.moments, None))
+            harmless = np.append(found.weight == 0, found.nonzero == 0)
+            direction[output] += way * signs * (harmless & movable)
+    direction = problem.from_user(direction)
     return direction if _proves(problem, direction) else None
 
 
-def culprits(problem: Problem, direction: Array) -> list[str]:
+def _losers(loss: Loss, move: Array, _: Array, y: Array) -> Array:
+    """1 for the rows whose loss rises in the end if their predictors keep making this move."""
+    gains = loss.gains(np.repeat(move, len(y), axis=0), y)
+    return np.asarray((gains < 0).any(axis=1, keepdims=True), np.float64)
+
+
+def unbounded(problem: Problem, direction: Array) -> Verdict:
+    names, classifies = _culprits(problem, direction), problem.loss.classifies
+    if not names:
+        cause = "a class has no weight" if classifies else f"every row has {problem.loss.extreme}"
+        return Verdict(Status.UNBOUNDED, f"There is no finite optimum: {cause}.")
+    cause = (
+        f"separation. Classes are told apart without error by {listed(names)}"
+        if classifies
+        else f"every row has {problem.loss.extreme} in a group that is marked by {listed(names)}"
+    )
+    return Verdict(
+        Status.UNBOUNDED,
+        f"There is no finite optimum: {cause}, so those coefficients would grow for ever. "
+        f"Predictions are still usable. For finite coefficients, set {setting('alpha')} above 0.",
+    )
+
+
+def _culprits(problem: Problem, direction: Array) -> list[str]:
     """The columns that stand out in a direction, against the usual class and the usual level."""
     columns = problem.statistics.columns
     direction = direction - np.median(direction, axis=0) * (len(direction) > 1)
@@ -161,34 +207,26 @@ def culprits(problem: Problem, direction: Array) -> list[str]:
     return problem.schema.labels(np.flatnonzero(sizes > least))
 
 
-def _among(label: int | None, block: Block) -> Moments:
-    """The columns over the rows of one class, or over those with a count."""
-    total = Moments.empty(block.X.width)
-    for chunk in block.chunks():
-        if (w := chunk.w * (chunk.y > 0 if label is None else chunk.y == label)).any():
-            total += chunk.X.moments(w)
-    return total
-
-
-def _live(loss: Loss, eta: Array, y: Array) -> Array:
+def _unsettled(loss: Loss, limit: float, eta: Array, y: Array) -> Array:
     """An even curvature on what has not settled."""
-    live = ~loss.settled(eta, y, SETTLED)
+    live = ~loss.settled(eta, y, limit)
     return np.asarray(live / np.maximum(live.sum(axis=1, keepdims=True), 1))
 
 
 def _proves(problem: Problem, direction: Array) -> bool:
-    """Whether it helps some row and hurts none."""
+    """Whether it helps some row by more than rounding, and hurts none."""
     if not direction.any():
         return False
-    task = partial(_extreme_gains, problem.curvature(direction))
-    best, worst = problem.source.map_reduce(task, np.maximum)
-    real = best > math.sqrt(problem.rounding(direction)) / _SLACK**0.5
-    return bool(real and worst <= _SLACK * best)
+    best, worst = _extreme_gains(problem, direction)
+    rounding = _ROUNDINGS * math.sqrt(problem.rounding(direction))
+    return bool(best > _CLEAR * rounding and worst <= max(_SLACK * best, rounding))
 
 
-def _extreme_gains(along: Curvature, block: Block) -> Array:
-    extremes = np.zeros(2)
-    for chunk in block.chunks(1 + block.X.dense_width + along.loss.outputs):
-        gains = along.loss.gains(chunk.X.times(along.theta, along.centre), chunk.y)[chunk.w > 0]
-        extremes = np.maximum(extremes, [gains.max(initial=0), -gains.min(initial=0)])
-    return extremes
+def _extreme_gains(problem: Problem, direction: Array) -> Array:
+    """The most that a row gains along a direction, and the most that one loses."""
+    return problem.over_rows(direction, partial(_extremes, problem.loss), np.maximum)
+
+
+def _extremes(loss: Loss, change: Array, y: Array, _: Array) -> Array:
+    gains = loss.gains(change, y)
+    return np.array([gains.max(initial=0), -gains.min(initial=0)])

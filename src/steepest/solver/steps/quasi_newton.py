@@ -10,56 +10,78 @@ from ...base.arrays import Array
 from ...descent.lbfgs import Memory
 from ...descent.line_search import Trial, wolfe_search
 from ...objective.problem import Point, Problem
-from ..curvature.metrics import Diagonal
+from ..curvature.conjugate import ConjugateGradients
+from ..curvature.diagonal import Diagonal
+from ..curvature.preconditioner import Preconditioner
 from ..curvature.working_set import WorkingSet
-from ..optimality.judge import Judge
+from .kinks import least_along
 
 _MEMORY = 30
-# Steps in a row that neither lower the objective nor its predicted gain, before giving up.
-_PATIENCE = 30
+# Steps in a row that neither lower the objective nor its predicted gain, before it counts as stuck.
+_PATIENCE = 10
+# Remedies for being stuck that may fail in a row.
+_REMEDIES = 8
+# A step whose gain is within this share of the prediction needs no search.
+_AS_PREDICTED = 0.3
 
 
-def descend(judge: Judge, point: Point, budget: float) -> Iterator[Point]:
-    """The default method. It yields each new point, until the problem's passes reach `budget`."""
-    problem, preconditioner = judge.problem, judge.preconditioner
-    memory, metric = Memory(_MEMORY), None
-    lowest, least_gain, idle = point.loss, math.inf, 0
-    while problem.tally.passes < budget and idle < _PATIENCE:
+def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
+    """The default method. It yields each new point, for as long as the problem has passes left."""
+    problem = preconditioner.problem
+    memory = Memory(_MEMORY)
+    earlier_metric = None
+    lowest, least_gain = point.loss, math.inf
+    idle_steps = remedies = 0
+    while problem.tally.left > 0:
         preconditioner.review(point)
-        if metric is not (metric := preconditioner.at(point)) and type(metric) is not Diagonal:
+        metric = preconditioner.at(point)
+        if metric is not earlier_metric and type(metric) is not Diagonal:
             memory.pairs.clear()
+        earlier_metric = metric
         step, gain, _ = preconditioner.newton(point)
-        noise = judge.noise(point)
-        idle = 0 if point.loss < lowest - noise or gain < least_gain / 2 else idle + 1
-        if not idle:
-            lowest, least_gain = point.loss, gain
-        if isinstance(metric, WorkingSet):
-            moved = _proximal_search(problem, point, step, gain, noise, budget)
+        noise = metric.noise(point)
+        idle_steps += 1
+        if point.loss < lowest - noise or gain < least_gain / 2:
+            lowest, least_gain = min(point.loss, lowest), min(gain, least_gain)
+            idle_steps = remedies = 0
+        found = None
+        is_newton = metric.exact or isinstance(metric, WorkingSet)
+        if idle_steps > _PATIENCE:
+            memory.pairs.clear()
+        elif problem.loss.robust and not problem.loss.quadratic and is_newton:
+            found = _exact_search(problem, point, step, gain, noise)
+        elif isinstance(metric, WorkingSet | ConjugateGradients):
+            found = _newton_search(problem, point, step, gain, noise)
         else:
-            moved = _search(problem, point, memory, metric.solve, not metric.exact, noise, budget)
-        if moved is not None:
-            yield (point := moved)
+            found = _search(problem, point, memory, metric.solve, not metric.exact, noise)
+        if found is not None:
+            preconditioner.note_step(found.length if metric.theta is point.theta else math.inf)
+            point = found.point
+            yield point
         elif memory.pairs:
             memory.pairs.clear()
-        elif preconditioner.is_stale(point):
-            preconditioner.refresh(point)
-        elif not preconditioner.climb(point):
+        elif remedies < _REMEDIES and problem.tally.left > 0 and preconditioner.unstick(point):
+            remedies += 1
+            idle_steps = 0
+        else:
             return
 
 
-def lbfgs(judge: Judge, point: Point, budget: float, size: int) -> Iterator[Point]:
+def lbfgs(preconditioner: Preconditioner, point: Point, size: int) -> Iterator[Point]:
     """The textbook method, whose first guess at the curvature is even in the user's units."""
-    problem, memory = judge.problem, Memory(size)
+    problem, memory = preconditioner.problem, Memory(size)
 
     def guess(gradient: Array) -> Array:
         return problem.from_user(problem.gradient_to_user(gradient))
 
-    while problem.tally.passes < budget:
+    while problem.tally.left > 0:
         length = float(np.linalg.norm(problem.gradient_to_user(point.gradient)))
         first = 1.0 if memory.pairs or not length else 1 / length
-        moved = _search(problem, point, memory, guess, True, judge.noise(point), budget, first)
-        if moved is not None:
-            yield (point := moved)
+        noise = preconditioner.at(point).noise(point)
+        found = _search(problem, point, memory, guess, True, noise, first)
+        if found is not None:
+            point = found.point
+            yield point
         elif memory.pairs:
             memory.pairs.clear()
         else:
@@ -73,9 +95,8 @@ def _search(
     guess: Callable[[Array], Array],
     rescale: bool,
     noise: float,
-    budget: float,
     first: float = 1.0,
-) -> Point | None:
+) -> Trial[Point] | None:
     """One step. Under an L1 penalty, no coefficient passes zero (Andrew and Gao, 2007)."""
     slope = problem.slope(point)
     direction = -memory.solve(slope, guess, rescale=rescale)
@@ -87,43 +108,58 @@ def _search(
     if not start.slope < 0:
         return None
     probe = partial(_probe, problem, point.theta, direction, signs)
-    trials = int(min(budget - problem.tally.passes, 1e9))
-    found = wolfe_search(probe, start, first=first, noise=noise, trials=trials)
+    found = wolfe_search(probe, start, first=first, noise=noise, trials=problem.tally.left)
     if found is None:
         return None
-    step, change = found.point.theta - point.theta, found.point.gradient - point.gradient
+    step = found.point.theta - point.theta
+    change = found.point.gradient - point.gradient
     memory.add(step, change if signs is None else change * (step != 0))
-    return found.point if step.any() else None
+    return found if step.any() else None
 
 
 def _probe(
     problem: Problem, theta: Array, direction: Array, signs: Array | None, length: float
 ) -> Trial[Point]:
+    penalty = problem.penalty
     theta = theta + length * direction
     if signs is not None:
-        crossed = (theta * signs < 0) & (problem.penalty.l1 > 0)
-        theta, direction = np.where(crossed, 0, theta), np.where(crossed, 0, direction)
+        crossed = (theta * signs < 0) & (penalty.l1 > 0)
+        theta = np.where(crossed, 0, theta)
+        direction = np.where(crossed, 0, direction)
     point = problem.evaluate(theta)
     with np.errstate(all="ignore"):
-        slope = (
-            point.gradient + problem.penalty.l1 * np.sign(theta)
-            if problem.penalty.sparsifies
-            else point.gradient
-        )
+        slope = point.gradient
+        if penalty.sparsifies:
+            slope = slope + penalty.l1 * np.sign(theta)
         return Trial(length, point.loss, float(np.vdot(slope, direction)), point)
 
 
-def _proximal_search(
-    problem: Problem, point: Point, step: Array, gain: float, noise: float, budget: float
-) -> Point | None:
-    """Take the whole step, which lands on exact zeros, unless the objective rises."""
+def _newton_search(
+    problem: Problem, point: Point, step: Array, gain: float, noise: float
+) -> Trial[Point] | None:
+    """Take the whole step, which may land on exact zeros, unless the objective rises."""
     if not step.any():
         return None
-    found = wolfe_search(
+    return wolfe_search(
         partial(_probe, problem, point.theta, step, None),
         Trial(0.0, point.loss, -max(2 * gain, 1e-300), point),
         flatness=math.inf,
         noise=noise,
-        trials=int(min(budget - problem.tally.passes, 1e9)),
+        trials=problem.tally.left,
     )
-    return None if found is None else found.point
+
+
+def _exact_search(
+    problem: Problem, point: Point, step: Array, gain: float, noise: float
+) -> Trial[Point] | None:
+    """For Huber's loss: the whole step if it gains what it should, or else the line's minimum."""
+    probe = partial(_probe, problem, point.theta, step, None)
+    whole = probe(1.0)
+    fell = gain > noise and abs(point.loss - whole.loss - gain) <= _AS_PREDICTED * gain
+    if fell or (abs(whole.slope) <= 2 * _AS_PREDICTED * gain and whole.loss <= point.loss + noise):
+        return whole
+    length = least_along(problem, point, step)
+    if problem.tally.left > 0 and length not in (0, 1):
+        least = probe(length)
+        whole = least if least.loss <= whole.loss + noise else whole
+    return whole if whole.loss <= point.loss + noise else None

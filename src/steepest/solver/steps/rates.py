@@ -11,7 +11,7 @@ from ...base.arrays import Array
 from ...base.options import option, setting
 from ...data.matrix import Matrix
 from ...data.source import Block
-from ...descent.loop import Regime
+from ...descent.result import Regime
 from ...descent.rules import Rule
 from ...objective.losses import Loss, Squared
 from ...objective.problem import Problem

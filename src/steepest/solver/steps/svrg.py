@@ -17,9 +17,9 @@ from ...data.source import Block
 from ...kernels.epochs import reduced_steps
 from ...objective.problem import Point, Problem
 from ...objective.sums import predictors, squared_lengths
+from ..curvature.preconditioner import Preconditioner
 from ..method import Move
-from ..optimality.judge import Judge
-from .whitening import whitening
+from .whitening import DAMPING, whitening
 
 # An epoch ends at the mean of the points that end the last three quarters of its segments.
 _SEGMENTS = 24
@@ -33,7 +33,7 @@ _LEAST_CAUTION = 1e-9
 
 
 def descend(
-    judge: Judge,
+    preconditioner: Preconditioner,
     point: Point,
     batch: int,
     rng: np.random.RandomState,
@@ -41,7 +41,7 @@ def descend(
     most_steps: float,
 ) -> Iterator[Move]:
     """Yield after every step, or else after each epoch and at the last step."""
-    problem = judge.problem
+    problem = preconditioner.problem
     table = problem.source.whole()
     steps = 0
     caution = 1.0
@@ -66,7 +66,7 @@ def descend(
         with np.errstate(all="ignore"):
             theta = point.theta + draws.whitening.to_theta(total / count)
             end = problem.evaluate(theta - theta.mean(axis=0) * (len(theta) > 1))
-        if end.loss <= point.loss + judge.noise(point):
+        if end.loss <= point.loss + preconditioner.at(point).noise(point):
             point, caution = end, min(1.0, 1.5 * caution)
         else:
             caution /= 2
@@ -82,7 +82,7 @@ class _Draws:
         self.problem, self.table, self.eta = problem, table, eta
         self.whitening = white = whitening(problem, theta)
         y, w = table.y.astype(np.float64), table.w / problem.weight
-        h = problem.loss.diagonal(problem.loss.curvature(eta * (w > 0)[:, None], y))
+        h = problem.loss.diagonal(problem.loss.damped_curvature(DAMPING, eta * (w > 0)[:, None], y))
         curvature = np.zeros(len(table))
         scratch = 1 if white.sparse else theta.shape[1]
         for k in range(len(theta)):

@@ -13,12 +13,23 @@ from scipy.sparse import csr_array, hstack
 from ...base.arrays import Array
 from ...data.matrix import Matrix
 from ...objective.problem import Problem
+from ...objective.sums import Curvature
+from ..curvature.diagonal import column_curvature
 from ..curvature.factor import factor, largest_eigenvalue, part_along
-from ..curvature.metrics import column_curvature
+from ..curvature.metrics import value_noise
 from ..curvature.preconditioner import SMALL
 
 # A column is steep at this many times the usual curvature.
 _STEEP = 5.0
+#: For `Loss.damped_curvature`. Steps that are too long are taken back, so a little will do.
+DAMPING = 0.03
+
+
+def step_curvature(problem: Problem, theta: Array) -> Curvature:
+    """The rows' curvature, with a little where the loss is straight."""
+    if problem.loss.quadratic:
+        return problem.curvature(theta)
+    return problem.curvature(theta, partial(problem.loss.damped_curvature, DAMPING))
 
 
 class Whitening(ABC):
@@ -65,19 +76,19 @@ class _Rotated(Whitening):
 
 def _joint_basis(problem: Problem, theta: Array, output: int) -> tuple[Array, Array]:
     """Directions that whiten one output's curvature, and the penalty's share of it in each."""
-    gram = problem.source.map_reduce(partial(problem.curvature(theta).gram, output))
+    gram = problem.source.map_reduce(partial(step_curvature(problem, theta).gram, output))
     gram /= problem.weight
     free, l2 = problem.free, problem.penalty.l2[problem.free]
-    sizes = np.diag(gram) + gram[0, 0] * np.append(0.0, problem.centre) ** 2
+    noise = value_noise(problem, gram[None, 0], np.diag(gram)[None])[0]
     whole = gram[np.ix_(free, free)] + np.diag(l2)
 
     def times(columns: Array) -> Array:
         vectors = np.zeros((columns.shape[1], *theta.shape))
         vectors[:, output, free] = columns.T
-        product = problem.source.map_reduce(partial(problem.curvature(theta).times, vectors))
+        product = problem.source.map_reduce(partial(step_curvature(problem, theta).times, vectors))
         return np.asarray(product[:, output, free].T / problem.weight + l2[:, None] * columns)
 
-    found = factor(whole, times, sizes[free], gram[0, 0] * problem.spread[free] ** 2)
+    found = factor(whole, times, noise[free], gram[0, 0] * problem.spread[free] ** 2)
     whiten, penalty = found.whiten, np.zeros(found.whiten.shape[1])
     if found.flat.size:
         whiten = whiten - part_along(found.flat, whiten, problem.spread[free])
@@ -99,7 +110,7 @@ class _Scaled(Whitening):
         self._shift[: 1 + problem.source.dense_width] = 0
         curvature = np.empty(theta.shape)
         for k in range(len(theta)):
-            mean, about_mean = column_curvature(problem, theta, k)
+            mean, about_mean = column_curvature(problem, step_curvature(problem, theta), k)
             curvature[k] = (
                 about_mean + about_mean[0] * (mean + self._shift) ** 2 + problem.penalty.l2
             )
@@ -115,7 +126,7 @@ class _Scaled(Whitening):
         self.penalty = problem.penalty.l2 * self._scale**2
 
         def times(move: Array) -> Array:
-            task = partial(problem.curvature(theta).times, self.to_theta(move)[None])
+            task = partial(step_curvature(problem, theta).times, self.to_theta(move)[None])
             product = problem.source.map_reduce(task)[0] / problem.weight
             return self.from_gradient(product) + self.penalty * move
 

@@ -1,0 +1,117 @@
+"""Newton's step without the Hessian's matrix, by conjugate gradients on products with the rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ...base.arrays import Array, Index, Mask
+from ...objective.problem import Point, Problem
+from ...objective.sums import RowCurvature
+from .diagonal import Diagonal, column_curvature
+from .factor import RESOLVED
+from .metrics import PART_OF_FLAT, Metric, NewtonMetric, value_noise
+
+#: A system is solved once what is left of each sum is this share of the size of its terms.
+SOLVED = 1e-14
+# Products for one projection on the flat directions. They are no part of the descent's budget.
+_MOST_PRODUCTS = 2000
+
+
+class ConjugateGradients(NewtonMetric):
+    """Each product for a step is a pass, and counts as one.
+
+    Args:
+        guide: The kind of metric that preconditions the iteration.
+        most_products: For one step.
+
+    Attributes:
+        ended_flat: Whether the last iteration ended at a direction without curvature.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        point: Point,
+        override: RowCurvature | None = None,
+        mask: Mask | None = None,
+        guide: type[Metric] = Diagonal,
+        most_products: int = _MOST_PRODUCTS,
+    ) -> None:
+        super().__init__(problem, point, override, mask)
+        self._guide, self._most_products = guide(problem, point, override), most_products
+        self.mean_curvature = self._guide.mean_curvature
+        self.ended_flat = False
+        mean, about_mean = column_curvature(problem, self.curvature, None)
+        diagonal = about_mean + about_mean[0] * mean**2
+        with_intercept = about_mean[0] * np.append(1.0, mean[1:])
+        noise = value_noise(problem, with_intercept[None], diagonal[None])[0]
+        self._floor = noise + RESOLVED**2 * diagonal
+        #: Each column's root mean square over the rows, weighted by their curvature.
+        self._sizes = np.sqrt(diagonal / (about_mean[0] or 1))
+
+    def like(self, point: Point, override: RowCurvature | None) -> "ConjugateGradients":
+        """The same metric with another curvature."""
+        guide = type(self._guide)
+        return type(self)(self.problem, point, override, None, guide, self._most_products)
+
+    @cached_property
+    def tolerance(self) -> Array:
+        """For each column, the slope that is left to rounding."""
+        centred, _ = self.problem.gradient_sizes(self.theta)
+        return np.asarray(SOLVED * np.maximum(centred, centred[0] * self._sizes))
+
+    def solve(self, gradient: Array) -> Array:
+        tally = self.problem.tally
+        most = max(0, min(self._most_products, tally.left - 1))
+        step, products = self._iterate(gradient, lambda r: np.abs(r) <= self.tolerance, most)
+        tally.passes += products
+        return step
+
+    def flat_part(self, vector: Array) -> Array:
+        vector = vector * self.mask
+        size = np.linalg.norm(vector * self._sizes)
+        tolerance = SOLVED * self.mean_curvature * size * self._sizes / np.sqrt(vector.size)
+        product = self.times(vector[None])[0]
+        curved, _ = self._iterate(product, lambda r: np.abs(r) <= tolerance, _MOST_PRODUCTS)
+        flat = vector - curved
+        if len(flat) > 1:  # Moving all classes together is flat, and tells nothing.
+            flat -= flat.mean(axis=0)
+        return flat
+
+    def flat_columns(self) -> Index:
+        """A random direction has a part along every flat one."""
+        spread = np.where(self.problem.spread > 0, self.problem.spread, 1)
+        flat = self.flat_part(np.random.default_rng(0).normal(size=self.theta.shape) / spread)
+        sizes = np.abs(flat * spread).max(axis=0)
+        curvature = np.vdot(flat, self.times(flat[None])[0])
+        # What an unfinished projection leaves is small, or else it is curved.
+        if (
+            sizes.max() < PART_OF_FLAT
+            or curvature > np.vdot(self._floor * flat, flat) / SOLVED**0.5
+        ):
+            return np.empty(0, np.int64)
+        return np.flatnonzero(sizes[1:] > PART_OF_FLAT * sizes.max())
+
+    def _iterate(
+        self, target: Array, is_small: Callable[[Array], Mask], most: int
+    ) -> tuple[Array, int]:
+        """Solve `hessian @ x = target` over the mask. Also returns the number of products."""
+        x, residual = np.zeros(target.shape), target * self.mask
+        direction, before = x, np.inf
+        self.ended_flat = False
+        for products in range(most):
+            guess = self._guide.solve(residual) * self.mask
+            now = float(np.vdot(residual, guess))
+            if is_small(residual).all() or not now > 0:
+                return x, products
+            direction = guess + now / before * direction
+            product = self.times(direction[None])[0] * self.mask
+            curvature = float(np.vdot(direction, product))
+            if not curvature > np.vdot(self._floor * direction, direction):
+                self.ended_flat = True
+                return x, products + 1
+            x = x + now / curvature * direction
+            residual = residual - now / curvature * product
+            before = now
+        return x, most

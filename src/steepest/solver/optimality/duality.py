@@ -1,0 +1,132 @@
+"""A bound on the distance to the optimum, from a dual point that is checked on the rows.
+
+A convex loss lies above each of its tangents. Give every row a tangent, so that together with the
+penalty they have a lowest point: the objective can go no lower. The tangents at theta would do if
+the gradient were zero, so their slopes are changed by `curvature * move` along a Newton step, which
+cancels it. Any curvature serves, stale or from a sample, since what each row's change costs is
+measured with the true loss. A poor one gives a loose bound or none, and never a false one.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.arrays import EPSILON, Array
+from ...objective.problem import Point, Problem
+from ..curvature.conjugate import ConjugateGradients
+from ..curvature.factor import RESOLVED
+from ..curvature.metrics import Dense, NewtonMetric
+
+#: The sum for a gradient is in error by at most this share of the size of its terms.
+SUM_ERROR = 4 * EPSILON
+# Conjugate gradients track what is left by a recurrence, which drifts from what the rows give.
+_DRIFT = 10.0
+
+
+class Bound(NamedTuple):
+    """How far the objective may lie above its optimum.
+
+    Attributes:
+        rows: The part that the rows could gain along the step.
+        penalty: The part that the coefficients outside the step could gain.
+        blocking: If `rows` is infinite for some rows' sake, their greatest curvature.
+        proven: False if it takes a slope within rounding for zero.
+    """
+
+    rows: float
+    penalty: float = 0.0
+    blocking: float = 0.0
+    proven: bool = True
+
+    @property
+    def total(self) -> float:
+        return self.rows + self.penalty
+
+
+def dual_bound(
+    problem: Problem, point: Point, metric: NewtonMetric, step: Array, enough: float
+) -> Bound:
+    """`step` is the metric's own. No pass is spent to improve a bound that is within `enough`."""
+    rows = metric.problem
+    share = rows.weight / problem.weight  # Its rows' slopes must change by so much more.
+    outside = problem.free & ~metric.mask
+    needs_gradient = bool(outside.any()) or not isinstance(metric, Dense)
+    ridge = float(np.vdot(problem.penalty.l2 * step, step)) / 2
+    gradient = point.gradient
+    if problem.loss.quadratic and not needs_gradient:
+        gain = -float(np.vdot(problem.slope(point), step)) / 2
+        bound = Bound(max(gain - ridge, 0) / share + ridge)
+    else:
+        task = partial(
+            metric.curvature.dual_point, problem.loss, point.theta, step / share, needs_gradient
+        )
+        sums = rows.source.map_reduce(task)
+        if not sums.gap < math.inf:
+            return Bound(math.inf, blocking=sums.blocking)
+        bound = Bound(sums.gap / problem.weight + ridge)
+        if needs_gradient:
+            gradient = gradient + sums.gradient / problem.weight + problem.penalty.l2 * step
+    left = problem.slope(point._replace(gradient=gradient)) * metric.mask
+    if isinstance(metric, ConjugateGradients):
+        if not _is_solved(problem, point, metric, left):
+            return Bound(math.inf)
+        bound = bound._replace(proven=False)
+    elif isinstance(metric, Dense) and metric.flat.size:
+        if share < 1 or not _is_level(problem, point, metric):
+            return Bound(math.inf)
+        bound = bound._replace(proven=False)
+    if outside.any():
+        bound = _with_penalty(problem, point, metric, gradient, bound, enough)
+    return bound
+
+
+def _rounding(problem: Problem, theta: Array) -> Array:
+    """The slope that each column has if it only copies others, to the precision of its values."""
+    centred, given = problem.gradient_sizes(theta)
+    return np.asarray(
+        RESOLVED * centred + problem.resolution * given + EPSILON * problem.penalty.l1
+    )
+
+
+def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
+    """Whether the directions without curvature have no slope either.
+
+    They do if they move rows whose curvature is zero or has underflowed, or change an L1 term.
+    """
+    if problem.loss.quadratic and not problem.penalty.sparsifies:
+        return True  # Every row has curvature, so no row moves.
+    slopes = problem.slope(point).take(metric.free) @ metric.flat
+    rounding = _rounding(problem, point.theta)[metric.free % point.theta.shape[1]]
+    return bool((np.abs(slopes) <= rounding @ np.abs(metric.flat)).all())
+
+
+def _is_solved(problem: Problem, point: Point, metric: ConjugateGradients, left: Array) -> bool:
+    """Whether the slope that is left after the step is rounding."""
+    if (np.abs(left) <= _DRIFT * metric.tolerance).all():
+        return True
+    return metric.ended_flat and bool((np.abs(left) <= _rounding(problem, point.theta)).all())
+
+
+def _with_penalty(
+    problem: Problem,
+    point: Point,
+    metric: NewtonMetric,
+    gradient: Array,
+    bound: Bound,
+    enough: float,
+) -> Bound:
+    """The penalty holds the coefficients that the step left alone, and so bounds their gain."""
+    penalty = problem.penalty
+    outside = problem.free & ~metric.mask
+    theta = point.theta * outside
+    slope = gradient * outside - penalty.smooth_gradient(theta)
+    gap = penalty.duality_gap(theta, slope, point.loss)
+    if bound.rows + gap <= enough or not penalty.sparsifies:
+        return bound._replace(penalty=gap, proven=bound.proven and not penalty.sparsifies)
+    # A copy of a column that is in the model presses on its L1 term exactly, but for rounding.
+    centred, _ = problem.gradient_sizes(point.theta)
+    wanted = penalty.slope(theta, slope + penalty.smooth_gradient(theta))
+    slope -= np.clip(wanted, -SUM_ERROR * centred, SUM_ERROR * centred)
+    return bound._replace(penalty=penalty.duality_gap(theta, slope, point.loss), proven=False)

@@ -1,28 +1,32 @@
 """Timing, and the rows that every benchmark returns."""
 
 import time
+from statistics import median
 
-COLUMNS = ("work", "ours", "peer", "ratio", "target", "met")
+COLUMNS = ("work", "ours", "peer", "ratio")
+#: Every contestant is run this many times, and its median counts.
+RUNS = 3
 
 
-def row(*cells):
-    return dict(zip(COLUMNS, cells, strict=True))
+def row(work, ours, peer="", ratio=""):
+    return dict(zip(COLUMNS, (work, ours, peer, ratio), strict=True))
 
 
 def markdown(rows):
-    marks = {True: "yes", False: "**no**", None: ""}
-    cells = [[*(str(r[name]) for name in COLUMNS[:-1]), marks[r["met"]]] for r in rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in [COLUMNS, ["---"] * 6, *cells])
+    cells = [[str(r[name]) for name in COLUMNS] for r in rows]
+    rule = ["---"] * len(COLUMNS)
+    return "\n".join(f"| {' | '.join(line)} |" for line in [COLUMNS, rule, *cells])
 
 
-def fastest(work, seconds=2.0, least=2):
-    """The shortest of several runs, which is the one least disturbed by the rest of the machine."""
-    times = []
-    while len(times) < least or sum(times) < seconds:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def once(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def timed(work, runs=RUNS):
+    """The median of some runs, in seconds."""
+    return median(once(work) for _ in range(runs))
 
 
 def duration(seconds):

@@ -14,6 +14,7 @@ nav:
   - The lesson: lesson.md
   - Guides:
       - Models: models.md
+      - Formulas: formulas.md
       - Files: files.md
       - Clusters: cluster.md
       - Functions: functions.md

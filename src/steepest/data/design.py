@@ -52,4 +52,5 @@ def design_matrix(schema: Schema, features: Features) -> tuple[Matrix, list[Unse
         if (rows := found < 0).any():
             strangers = [coded.levels[code] for code in np.unique(coded.codes[rows])]
             unseen.append(Unseen(position, rows, strangers))
-    return Matrix(numbers.dense, Codes(codes, schema.width - numbers.width)), unseen
+    indicators = Codes(codes, schema.width - numbers.width)
+    return Matrix(numbers.dense, *numbers.sparse, indicators), unseen

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate
 from operator import add, attrgetter
@@ -14,11 +14,17 @@ from ..base.arrays import Array, Values
 from ..base.messages import listed
 from .clusters import Clusters
 from .design import complete_text, design_matrix
-from .features import MISSING, BadRow, Features, read_array
+from .features import BadRow, Features, read_array
 from .filling import Filling
+from .formula.learning import Sightings
+from .formula.notation import ModelFormula
+from .formula.table import formula_for, target_values
+from .formula.values import FactorValues
 from .frames import Frame, as_frame
+from .inventory import Findings, Inventory, combined
+from .memory import available
 from .pieces import Pieces
-from .recipe import Recipe
+from .recipe import Preparation
 from .rule import ReadingRule
 from .schema import Schema
 from .source import Block, InMemory, Source
@@ -45,6 +51,10 @@ class Parsed(NamedTuple):
     weights: Array | None
 
 
+#: One pass: a task's result for each part of the rows, as an encoder reads them.
+Pass = Callable[["Encoder", Callable[[Parsed], Sightings]], list[Sightings]]
+
+
 @dataclass(frozen=True)
 class Encoder:
     """How a model reads rows. What is not set is found from the data."""
@@ -56,57 +66,75 @@ class Encoder:
     classes: Values | None = None
     factors: Array | None = None
     exact: bool = False  # Whether columns beyond the schema's are refused.
-    fill: bool = False  # Whether a schema that is yet to be found fills missing values.
-    offset_column: str | int | None = None
-    rule: ReadingRule | None = None  # For a schema that is yet to be found.
+    # For a schema that is yet to be found:
+    preparation: Preparation = field(default_factory=Preparation)
+    rule: ReadingRule | None = None
+
+    @property
+    def formula(self) -> ModelFormula | None:
+        recipe = self.schema.recipe if self.schema else None
+        return recipe.expansion.formula if recipe and recipe.expansion else self.preparation.formula
 
     def parse(self, X: Any, y: Any, weights: Any) -> Parsed:
-        """`y` and `weights` may name columns of a frame."""
-        if y is None:
-            raise ValueError(f"{self.owner} requires y to be passed, but the target y is None.")
+        """`y` and `weights` may name columns of a frame. A formula's left side stands for `y`."""
         refuse_other_order({"X": X, "y": y, "sample_weight": weights})
         frame = as_frame(X)
-        if named := [name for name in (y, weights) if isinstance(name, str)]:
-            if frame is None:
-                raise ValueError(f"X has no column {named[0]!r}: its columns have no names.")
-            y, weights = (frame.vector(v) if isinstance(v, str) else v for v in (y, weights))
-            needed = self.schema.inputs.names or () if self.schema else ()
-            frame = frame.without(set(named).difference(needed))
-        if self.schema:
-            features = self.schema.inputs.read(frame or X, self.owner, self.exact)
+        named = [name for name in (y, weights) if isinstance(name, str)]
+        if frame is None:
+            features = self._of_array(X, named)
         else:
-            features = frame.features() if frame else read_array(X)
+            features = self._of_frame(frame, named)
+            y, weights = (frame.vector(v) if isinstance(v, str) else v for v in (y, weights))
+            if y is None and self.formula and self.formula.target:
+                y = target_values(self.formula.target, frame)
+        if y is None:
+            raise ValueError(f"{self.owner} requires y to be passed, but the target y is None.")
         rows = len(features.numbers)
         target = read_labels(y, rows) if self.classify else read_numbers(y, "y", rows)
         return Parsed(features, target, read_weights(weights, rows))
 
+    def _of_array(self, X: Any, named: list[str]) -> Features:
+        if named:
+            raise ValueError(f"X has no column {named[0]!r}: its columns have no names.")
+        if self.schema:
+            return self.schema.inputs.read(X, self.owner)
+        if self.formula:
+            raise ValueError("A formula names columns, so X must be a data frame.")
+        return read_array(X)
+
+    def _of_frame(self, frame: Frame, named: list[str]) -> Features:
+        formula = self.formula
+        if self.schema:
+            frame = frame.without(set(named).difference(self.schema.inputs.names or ()))
+            return self.schema.inputs.read(frame, self.owner, self.exact and not formula)
+        if not formula:
+            return frame.without(named).features()
+        offset = self.preparation.offset_names(frame.keys)
+        formula = formula_for(formula, frame.keys, [*named, *offset])
+        needed = {*formula.columns, *offset}
+        frame = frame.select(name for name in frame.keys if name in needed)
+        return replace(
+            frame.features(), names=tuple(frame.keys), numbered=False, others=formula.others
+        )
+
     def block(self, parsed: Parsed, start: int = 0) -> Block:
         assert self.schema is not None
+        y, weights, recipe = parsed.y, parsed.weights, self.schema.recipe
         try:
             X, unseen = design_matrix(self.schema, parsed.features)
+            if recipe and not isinstance(y, Labels):
+                weights = recipe.exposed_weights(parsed.features, y, weights)
         except BadRow as fault:
             raise fault.moved(start) from None
         for position, _, levels in unseen:
             name = self.schema.name(position)
             raise ValueError(f"Column {name!r} has levels that the fit did not: {listed(levels)}.")
-        y, weights = parsed.y, parsed.weights
         if isinstance(y, Labels):
             assert self.classes is not None
             y = class_numbers(y, self.classes)
             if self.factors is not None:
                 weights = self.factors.take(y) * (1 if weights is None else weights)
         return Block(X, y, weights, start)
-
-
-class Inventory(NamedTuple):
-    """What must be known of all rows before any becomes numbers."""
-
-    rows: int
-    stored: int
-    dense_width: int
-    schema: Schema
-    label_weights: Counter[Any]
-    filling: Filling | None
 
 
 def _inventory(encoder: Encoder, parsed: Parsed, learns: bool = False) -> Inventory:
@@ -120,56 +148,61 @@ def _inventory(encoder: Encoder, parsed: Parsed, learns: bool = False) -> Invent
     rows, dense_width = len(features.numbers), features.numbers.dense_width
     stored = features.numbers.stored + rows * len(features.categories)
     learns = learns or encoder.schema is None
-    fill = encoder.schema.fills if encoder.schema else encoder.fill
+    fill = encoder.schema.fills if encoder.schema else encoder.preparation.fill
     filling = Filling.of(features, weights) if fill and learns else None
-    schema = Schema.of(complete_text(features, fill))
-    return Inventory(rows, stored, dense_width, schema, totals, filling)
+    findings = Findings(Schema.of(complete_text(features, fill)), filling)
+    return Inventory(rows, stored, dense_width, findings, totals, features.others)
 
 
-def _schema_of(encoder: Encoder, parts: list[tuple[Schema, Filling | None]]) -> Schema:
-    """The model's columns, from what was found in each part of a table."""
-    text = {position for schema, _ in parts for position in schema.levels}
-    inputs = reduce(add, (_with_text(schema, filling, text) for schema, filling in parts))
-    inputs = replace(inputs, rule=inputs.rule or encoder.rule)
-    if not (fillings := [filling for _, filling in parts if filling]):
-        return inputs
-    filling = reduce(add, fillings)
-    filling = replace(filling, gaps=filling.gaps & ~np.isin(np.arange(inputs.count), list(text)))
-    offset = encoder.offset_column
-    if offset is not None:
-        offset = inputs.numeric_position("offset_column", offset)
-    return Recipe(inputs, filling, offset).schema
+def _found_schema(encoder: Encoder, inventories: list[Inventory], again: Pass) -> Schema:
+    """The model's columns. A formula takes one more pass for its terms to learn from."""
+    inputs, filling = combined([inventory.findings for inventory in inventories])
+    inputs = replace(inputs, rule=encoder.rule)
+    rows = sum(inventory.rows for inventory in inventories)
+    inputs.refuse_identifiers(rows)
+    preparation, learnt = encoder.preparation, None
+    if preparation.formula:
+        formula = ModelFormula.of(preparation.formula.text, inventories[0].others)
+        preparation = replace(preparation, formula=formula)
+        task = partial(_sightings, formula, inputs, filling)
+        learnt = reduce(add, again(replace(encoder, schema=inputs), task)).learnt(inputs)
+    schema = preparation.recipe(inputs, filling, learnt).schema
+    schema.refuse_identifiers(rows)
+    return schema
 
 
-def _with_text(schema: Schema, filling: Filling | None, text: set[int]) -> Schema:
-    """A column that is wholly missing from one piece may have been taken for numbers there."""
-    if filling is None or text == set(schema.levels):
-        return schema
-    blank = {j: (MISSING,) for j in text if j < schema.count and not filling.weights[j]}
-    return replace(schema, levels=dict(sorted((blank | schema.levels).items())))
+def _sightings(
+    formula: ModelFormula, inputs: Schema, filling: Filling | None, parsed: Parsed
+) -> Sightings:
+    block = FactorValues(complete_text(parsed.features, filling is not None), filling)
+    return Sightings.of(formula, inputs, block, parsed.weights)
+
+
+def _once_more(parsed: Parsed) -> Pass:
+    return lambda _, task: [task(parsed)]
 
 
 def with_chunk(encoder: Encoder, parsed: Parsed) -> Encoder:
     """The encoder, with the levels and the means that one more chunk of rows brings."""
-    found, earlier = _inventory(encoder, parsed, learns=True), encoder.schema
-    parts = [(found.schema, found.filling)]
+    earlier = encoder.schema
+    if earlier and encoder.formula:  # Its terms cannot change without the earlier rows.
+        return encoder
+    found = _inventory(encoder, parsed, learns=True)
     if earlier is None:
-        found.schema.refuse_identifiers(found.rows)
-    else:
-        parts.insert(0, (earlier.inputs, earlier.recipe.filling if earlier.recipe else None))
-    return replace(encoder, schema=_schema_of(encoder, parts))
+        return replace(encoder, schema=_found_schema(encoder, [found], _once_more(parsed)))
+    before = Findings(earlier.inputs, earlier.recipe.filling if earlier.recipe else None)
+    recipe = encoder.preparation.recipe(*combined([before, found.findings]), learnt=None)
+    return replace(encoder, schema=recipe.schema)
 
 
-def _settle(encoder: Encoder, inventories: list[Inventory]) -> Encoder:
+def _settle(encoder: Encoder, inventories: list[Inventory], again: Pass) -> Encoder:
     """Fix the columns, levels and classes that the inventories found."""
     inventories = [inventory for inventory in inventories if inventory.rows]
     if not inventories:
         raise ValueError(NO_ROWS)
     rows = sum(inventory.rows for inventory in inventories)
     if encoder.schema is None:
-        schema = _schema_of(encoder, [(found.schema, found.filling) for found in inventories])
-        schema.inputs.refuse_identifiers(rows)
-        encoder = replace(encoder, schema=schema)
+        encoder = replace(encoder, schema=_found_schema(encoder, inventories, again))
     if encoder.classify:
         totals: Counter[Any] = Counter()
         for inventory in inventories:
@@ -201,7 +234,9 @@ def as_pieces(X: Any, y: Any, weights: Any) -> Pieces | None:
 
 def column_names(X: Any, y: Any, weights: Any) -> Named:
     """The columns of a table in pieces that hold the target and the weights, where it has them."""
-    if isinstance(X, Pieces) and not (isinstance(y, str) and isinstance(weights, str | None)):
+    if isinstance(X, Pieces) and not (
+        isinstance(y, str | None) and isinstance(weights, str | None)
+    ):
         raise ValueError("For a scan, y and sample_weight must be the names of its columns.")
     return y if isinstance(y, str) else None, weights if isinstance(weights, str) else None
 
@@ -220,13 +255,23 @@ def open_source(
         return source, source.encoder
     parsed = encoder.parse(X, y, weights)
     found = encoder.classes is None
-    encoder = _settle(encoder, [_inventory(encoder, parsed)])
+    encoder = _settle(encoder, [_inventory(encoder, parsed)], _once_more(parsed))
+    _refuse_too_large(encoder, len(parsed.features.numbers))
     if found and isinstance(parsed.y, Labels):  # These keep the type of the user's array.
         encoder = replace(encoder, classes=parsed.y.classes)
     block = encoder.block(parsed)
     if cluster is not None:
         block = Clusters.of(cluster, X, len(block), False).attached(block, X)
     return InMemory(block, threads), encoder
+
+
+def _refuse_too_large(encoder: Encoder, rows: int) -> None:
+    recipe = encoder.schema.recipe if encoder.schema else None
+    if recipe and recipe.expansion and 8 * rows * recipe.values_in_a_row > available():
+        raise ValueError(
+            f"The formula makes too many columns to hold in memory: {recipe.values_in_a_row:,} in "
+            f"each of {rows:,} rows. Use fewer terms, or fit on a scan of files."
+        )
 
 
 class InPieces(Source):
@@ -237,9 +282,8 @@ class InPieces(Source):
     def __init__(self, pieces: Pieces, encoder: Encoder, named: Named, threads: int) -> None:
         self.pieces, self.threads, self.memory = pieces, threads, pieces.memory
         self._named = named
-        task = partial(_inventory_of_piece, encoder, named)
-        inventories = over_pieces(pieces, task, threads, attrgetter("rows"))
-        self.encoder = _settle(encoder, inventories)
+        inventories = self._over_parsed(encoder, partial(_inventory, encoder))
+        self.encoder = _settle(encoder, inventories, self._over_parsed)
         schema = self.encoder.schema
         assert schema is not None
         self._starts = np.array([0, *accumulate(inventory.rows for inventory in inventories)])
@@ -247,9 +291,14 @@ class InPieces(Source):
         self.stored = sum(inventory.stored for inventory in inventories)
         self.dense_width = max(inventory.dense_width for inventory in inventories if inventory.rows)
         self.width = schema.width
-        if self.dense_width and schema.recipe:  # It adds columns to those that were counted.
-            self.dense_width = schema.count - len(schema.levels)
-            self.stored = self.rows * schema.count
+        if schema.recipe and (self.dense_width or schema.recipe.expansion):
+            self.dense_width = schema.recipe.dense_width
+            self.stored = self.rows * schema.recipe.values_in_a_row
+
+    def _over_parsed(self, encoder: Encoder, task: Callable[[Parsed], T]) -> list[T]:
+        """The task's results must say how many `rows` they are of."""
+        run = partial(_of_parsed, encoder, self._named, task)
+        return over_pieces(self.pieces, run, self.threads, attrgetter("rows"))
 
     def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
         run = partial(_run_on_piece, self.encoder, self._named, self.clusters, self._starts, task)
@@ -281,8 +330,8 @@ def _or_bad_row(task: Callable[[Any], T], _: int, piece: Any) -> T | BadRow:
         return fault  # Only the caller knows how many rows came before.
 
 
-def _inventory_of_piece(encoder: Encoder, named: Named, piece: Any) -> Inventory:
-    return _inventory(encoder, parse_piece(encoder, named, piece))
+def _of_parsed(encoder: Encoder, named: Named, task: Callable[[Parsed], T], piece: Any) -> T:
+    return task(parse_piece(encoder, named, piece))
 
 
 def _run_on_piece(

@@ -1,12 +1,12 @@
 """A user's X, of whatever kind, as numbers and coded text."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, hstack, issparse
 
 from ..base.arrays import Index, Values
 from ..base.options import option
@@ -55,6 +55,7 @@ class Features:
     Attributes:
         arrays: The numeric columns one by one, where `numbers` holds them so.
         numbered: Whether they come from a frame that only numbers its columns.
+        others: The columns that a formula's `.` stands for, where they were read for one.
         rule: How they were read, if they come from a file.
     """
 
@@ -63,6 +64,7 @@ class Features:
     categories: dict[int, Coded] = field(default_factory=dict)
     arrays: list[Values] | Values | None = None
     numbered: bool = False
+    others: tuple[str, ...] = ()
     rule: ReadingRule | None = None
 
     @property
@@ -83,7 +85,20 @@ class Features:
         place = position - sum(other < position for other in self.categories)
         if self.numbers.sparse:
             return np.asarray(self.numbers.compressed().csr()[:, [place]].toarray()[:, 0])
-        return self.columns[place]
+        return np.asarray(
+            (self.numbers.dense.values.T if self.arrays is None else self.arrays)[place]
+        )
+
+    def with_column(self, position: int, values: Values) -> "Features":
+        """With other values in one numeric column."""
+        place = position - sum(other < position for other in self.categories)
+        if self.numbers.sparse:
+            csr = self.numbers.compressed().csr()
+            parts = csr[:, :place], csr_array(values[:, None]), csr[:, place + 1 :]
+            return replace(self, numbers=Matrix.of_csr(hstack(parts, format="csr")))
+        columns = self.columns
+        columns[place] = values
+        return replace(self, numbers=Matrix(Columns.of(columns)), arrays=columns)
 
 
 def read_array(X: Any) -> Features:

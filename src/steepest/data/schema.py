@@ -55,6 +55,8 @@ class Schema:
     numbered: bool = field(default=False, compare=False)
     #: How these columns are made, unless they are the user's own.
     recipe: "Recipe | None" = field(default=None, compare=False, repr=False)
+    #: For each column that a formula makes, the term that it belongs to.
+    terms: tuple[str, ...] | None = field(default=None, compare=False, repr=False)
     #: How the file was read that they come from, if they do.
     rule: ReadingRule | None = field(default=None, compare=False, repr=False)
 
@@ -77,7 +79,7 @@ class Schema:
     @property
     def fills(self) -> bool:
         """Whether missing values are filled."""
-        return self.recipe is not None
+        return self.recipe is not None and self.recipe.filling is not None
 
     def __add__(self, other: "Schema") -> "Schema":
         """The schema of two pieces of one table."""
@@ -116,6 +118,23 @@ class Schema:
         return tuple(Column(self.name(j), self.levels.get(j)) for j in range(self.count))
 
     @cached_property
+    def text_columns(self) -> dict[str, tuple[str, ...]]:
+        """The levels of each category, by its name."""
+        return {self.name(position): levels for position, levels in self.levels.items()}
+
+    def term(self, position: int) -> str:
+        """What a column is tested and drawn with: its term in the formula, or else itself."""
+        return self.terms[position] if self.terms else self.name(position)
+
+    @cached_property
+    def groups(self) -> dict[str, Index]:
+        """The matrix columns of each term, in the user's order."""
+        groups: dict[str, list[int]] = {self.term(position): [] for position in range(self.count)}
+        for column, position in enumerate(self.positions.tolist()):
+            groups[self.term(position)].append(column)
+        return {term: np.array(columns) for term, columns in groups.items()}
+
+    @cached_property
     def spans(self) -> dict[int, slice]:
         """The matrix columns of each category."""
         spans, first = {}, self.count - len(self.levels)
@@ -140,7 +159,7 @@ class Schema:
         """The matrix columns of a schema that has fewer levels, or fewer indicators of gaps."""
         places = list(range(self.inputs.count - len(self.levels)))
         if self.recipe and narrower.recipe:
-            ours, theirs = self.recipe.filling.indicated, narrower.recipe.filling.indicated
+            ours, theirs = self.recipe.indicated, narrower.recipe.indicated
             places += (len(places) + np.searchsorted(ours, theirs)).tolist()
         for position, levels in self.levels.items():
             known = {level: j for j, level in enumerate(levels, self.spans[position].start)}

@@ -37,6 +37,8 @@ class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[
         alpha: The strength of the penalty. "auto" is one over the total weight.
         huber_delta: Where the Huber loss turns straight. "auto" is 1.345 robust deviations.
         offset_column: The name or position of a column of X that is added to the predictor.
+        exposure_column: The same for a column to which the mean is proportional, under a log link.
+        formula: The terms, as in `"log(wage) ~ educ + spline(age) + region*union"`.
         on_missing: "error" refuses a missing value in X. "fill" gives missing text the level
             `(missing)`, and a missing number its column's mean and an indicator `name[missing]`.
         l1_ratio: From 0 for ridge to 1 for lasso.

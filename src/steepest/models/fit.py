@@ -9,6 +9,7 @@ from ..base.arrays import Array
 from ..base.messages import count, listed
 from ..base.options import option, setting
 from ..data.encoding import NO_ROWS, Encoder, as_pieces, open_source, with_chunk
+from ..data.recipe import Recipe
 from ..data.schema import Schema
 from ..data.source import InMemory
 from ..data.target import check_classes, class_factors, read_labels
@@ -21,6 +22,7 @@ from ..solver.chunks import learn
 from ..solver.method import Diverged
 from ..solver.solve import solve
 from ..solver.stream import Stream
+from .exposure import refuse_exposure_as_offset
 from .fitted import Fit, Listing
 from .progress import progress
 from .settings import Settings
@@ -36,6 +38,7 @@ def fit_model(
             f"{option('variant', 'batch')}, which reads files and Dask in a few passes, or give "
             "chunks to partial_fit."
         )
+    _refuse_two_targets(settings, y)
     with own_threads(settings.n_jobs) as threads:
         source, encoder = open_source(settings.encoder(), X, y, weights, threads)
         schema, loss, terms, listing, plan = settings.setup(encoder)
@@ -43,6 +46,12 @@ def fit_model(
             problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
             if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
                 raise ValueError("Only one class has any weight. A classifier needs at least two.")
+            if (
+                loss.link.multiplicative
+                and terms.offset is not None
+                and not settings.preparation.is_exposure
+            ):
+                refuse_exposure_as_offset(problem, terms.offset)
             start = None
             if warm and _same_model(warm[0], encoder, loss, terms):
                 start = problem.from_user(warm[1])
@@ -69,12 +78,11 @@ def fit_chunk(
             "A model file does not hold the running statistics that partial_fit needs. "
             "Pickle a model to go on training it, or use warm_start=True with fit."
         )
+    _refuse_two_targets(settings, y)
     encoder = _chunk_encoder(settings, earlier, classes)
     parsed = replace(encoder, exact=True).parse(X, y, weights)
     if not len(parsed.features.numbers):
         raise ValueError(NO_ROWS)
-    if earlier and settings.fill != earlier.schema.fills:
-        raise ValueError("on_missing cannot change between calls of partial_fit.")
     encoder = with_chunk(encoder, parsed)
     schema, loss, terms, listing, plan = settings.setup(encoder)
     if earlier and (
@@ -111,18 +119,34 @@ def _carried_over(stream: Stream, old: Schema, new: Schema) -> Stream:
     """The earlier rows, in the columns and with the means that a new chunk has brought."""
     if new.width > old.width:
         stream = stream.widened(new.places_of(old), new.width)
-    if not (old.recipe and new.recipe and (positions := new.recipe.filling.indicated).size):
+    before, after = (schema.recipe and schema.recipe.filling for schema in (old, new))
+    if not (before and after and after is not before and after.gaps.any()):
         return stream
+    positions = after.indicated
     columns = np.array([new.matrix_column(position) for position in positions])
     indicators = new.matrix_column(new.inputs.count) + np.arange(len(positions))
-    means = (schema.filling.means[positions] for schema in (old.recipe, new.recipe))
-    return stream.refilled(columns, indicators, *means)
+    return stream.refilled(columns, indicators, before.means[positions], after.means[positions])
+
+
+def _refuse_two_targets(settings: Settings, y: Any) -> None:
+    formula = settings.preparation.formula
+    if formula and formula.target and y is not None:
+        raise ValueError(
+            f"The formula's left side, {formula.target.label}, is the target. Leave out y, or else "
+            "the left side."
+        )
 
 
 def _chunk_encoder(settings: Settings, earlier: Fit | None, classes: Any) -> Encoder:
     encoder = settings.encoder()
     if earlier:
-        encoder = replace(earlier.encoder(settings.owner), offset_column=settings.offset_column)
+        recipe = earlier.schema.recipe or Recipe(earlier.schema)
+        if not settings.preparation.leads_to(recipe):
+            raise ValueError(
+                "on_missing, formula and exposure_column cannot change between calls of "
+                "partial_fit."
+            )
+        encoder = replace(earlier.encoder(settings.owner), preparation=settings.preparation)
     if settings.loss is not None:
         return encoder
     known = encoder.classes
@@ -151,6 +175,8 @@ def _fitted(
     stream: Stream,
 ) -> Fit:
     target = y if isinstance(y, str) else getattr(y, "name", None)
+    if encoder.formula and encoder.formula.target:
+        target = encoder.formula.target.label
     return Fit(
         listing=listing,
         classes=encoder.classes,
@@ -158,12 +184,22 @@ def _fitted(
         loss=problem.loss,
         terms=terms,
         alpha=problem.alpha,
-        shares=problem.statistics.columns.mean,
+        shares=_shares(problem),
         result=result,
         passes=max(passes, 1),
         target=target if isinstance(target, str) and target and not hasattr(y, "chunks") else None,
         stream=stream,
     )
+
+
+def _shares(problem: Problem) -> Array:
+    """A formula's main effects average over the same shares as its interactions."""
+    schema, shares = problem.schema, problem.statistics.columns.mean.copy()
+    if schema.recipe and (expansion := schema.recipe.expansion):
+        learnt = {factor.label: own for factor, own in expansion.learnt.shares.items()}
+        for position, span in schema.spans.items():
+            shares[span] = learnt[schema.name(position)]
+    return shares
 
 
 def _same_model(earlier: Fit, encoder: Encoder, loss: Loss, terms: Terms) -> bool:

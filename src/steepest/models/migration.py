@@ -47,8 +47,9 @@ def upgraded(document: dict[str, Any]) -> dict[str, Any]:
             "table": _table_of_version_1(document),
             "column_count": len(document["columns"]),
         }
-        absent = {"numbered_columns": False, "filling": None}
+        absent = {"numbered_columns": False, "filling": None, "formula": None}
         document = absent | document | added
+        document["objective"] = {"is_exposure": False} | document["objective"]
     return document
 
 

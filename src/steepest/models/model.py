@@ -55,12 +55,12 @@ class Model:
     intercept_: Any
     n_jobs: int | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
 
         Args:
             X: An array, a sparse matrix, a data frame, a `scan` or a Dask collection.
-            y: The target, or the name of its column in X.
+            y: The target, or the name of its column in X. None if the formula has a left side.
             sample_weight: A weight for each row, or the name of their column in X.
         """
         settings = self._settings()
@@ -80,7 +80,7 @@ class Model:
         """The expected target, or the likeliest class. Columns are matched by name, if named."""
         return self._apply("predict", X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² for the regressor, and accuracy for the classifier."""
         return prediction.score(
             self._predictor(), self._as_fitted(X), y, sample_weight, self.n_jobs
@@ -194,6 +194,8 @@ class Regressor(Model):
         alpha: float | str = 0.0,
         huber_delta: float | str = "auto",
         offset_column: str | int | None = None,
+        exposure_column: str | int | None = None,
+        formula: str | None = None,
         on_missing: str = "error",
         l1_ratio: float = 0.0,
         standardize: bool | str = "auto",
@@ -211,7 +213,7 @@ class Regressor(Model):
     ) -> None:
         vars(self).update((name, value) for name, value in locals().items() if name != "self")
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows, of any size. A refused chunk changes nothing."""
         return self._partial_fit(X, y, sample_weight, None)
 
@@ -226,6 +228,7 @@ class Classifier(Model):
         *,
         alpha: float | str = "auto",
         class_weight: Any = None,
+        formula: str | None = None,
         on_missing: str = "error",
         l1_ratio: float = 0.0,
         standardize: bool | str = "auto",
@@ -243,7 +246,9 @@ class Classifier(Model):
     ) -> None:
         vars(self).update((name, value) for name, value in locals().items() if name != "self")
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, classes: Any = None
+    ) -> Self:
         """Learn from one more chunk of rows. The first call needs `classes`, all the labels."""
         return self._partial_fit(X, y, sample_weight, classes)
 

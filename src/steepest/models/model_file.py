@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Array
-from ..base.checks import number, one_of, whole_number
+from ..base.checks import distinct_texts, finite_numbers, number, one_of, whole_number
 from ..data.filling import Filling
 from ..data.recipe import Recipe
 from ..data.rule import ReadingRule
@@ -24,6 +24,7 @@ from ..objective.problem import Terms
 from .fitted import Fit, Listing
 from .inference.covariance import MOST_SAVED, Covariance
 from .migration import VERSION, refuse_newer, upgraded
+from .saved_formula import describe_formula, expansion_from
 
 FORMAT = "steepest model"
 
@@ -35,6 +36,8 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
     """All that `predict` needs. `shown` has a row of intercept and coefficients for each output."""
     schema, result, terms = fit.schema, fit.result, fit.terms
     inputs = schema.inputs
+    position = None if terms.offset is None else int(schema.positions[terms.offset])
+    recipe = schema.recipe or Recipe(inputs, offset=position)
     return {
         "version": VERSION,
         "objective": {
@@ -44,7 +47,8 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
             "l1_ratio": terms.l1_ratio,
             "standardize": terms.standardize,
             "fit_intercept": terms.fit_intercept,
-            "offset_column": None if terms.offset is None else int(schema.positions[terms.offset]),
+            "offset_column": recipe.offset,
+            "is_exposure": recipe.is_exposure,
             "class_weights": fit.factors,
         },
         "target": fit.target,
@@ -53,7 +57,8 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
         "numbered_columns": inputs.numbered,
         "column_count": inputs.count,
         "columns": _columns(fit) if inputs.names or inputs.levels else None,
-        "filling": schema.recipe and _describe_filling(schema.recipe.filling),
+        "filling": recipe.filling and _describe_filling(recipe.filling),
+        "formula": recipe.expansion and describe_formula(recipe.expansion),
         "intercept": shown[:, 0],
         "coefficients": shown[:, 1:],
         "covariance": fit.covariance and _describe_covariance(fit.covariance),
@@ -74,9 +79,11 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
 def _columns(fit: Fit) -> list[dict[str, Any]]:
     schema = fit.schema
     columns: list[dict[str, Any]] = [{"name": name} for name, _ in schema.inputs.columns]
-    for position, span in schema.spans.items():
-        columns[position] |= {"levels": list(schema.levels[position]), "shares": fit.shares[span]}
-    for position, order in schema.declared.items():
+    for position, levels in schema.inputs.levels.items():
+        columns[position]["levels"] = list(levels)
+        if not schema.terms:  # A formula keeps the shares of its own categories.
+            columns[position]["shares"] = fit.shares[schema.spans[position]]
+    for position, order in schema.inputs.declared.items():
         columns[position]["declared"] = list(order)
     return columns
 
@@ -171,25 +178,11 @@ def reading(path: Any) -> Iterator[tuple[str, dict[str, Any], Fit]]:
         raise ValueError(f"The model file {path} is damaged: {str(error).rstrip('.')}.") from None
 
 
-def _numbers(values: Any, shape: tuple[int, ...], name: str) -> Array:
-    array = np.array(values)
-    if array.shape != shape or array.dtype.kind not in "fi" or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be {' by '.join(map(str, shape))} finite numbers")
-    return array.astype(np.float64)
-
-
-def _texts(values: Any, name: str) -> tuple[str, ...]:
-    if not (isinstance(values, list) and values and all(isinstance(v, str) for v in values)):
-        raise ValueError(f"{name} must be a list of text")
-    if len(set(values)) < len(values):
-        raise ValueError(f"{name} has a repeated entry")
-    return tuple(values)
-
-
 def fit_from(document: dict[str, Any]) -> Fit:
     """The reverse of `describe`. It checks what it reads."""
     objective = document["objective"]
-    schema, shares = _schema_from(document)
+    recipe = _recipe_from(document)
+    schema = recipe.schema
     classes, factors = document["classes"], objective["class_weights"]
     if classes is None:
         loss = LOSSES[one_of("loss", objective["loss"], regression_losses())]()
@@ -200,19 +193,20 @@ def fit_from(document: dict[str, Any]) -> Fit:
             raise ValueError("classes must be two or more different labels")
         loss = for_classes(len(classes))
     if factors is not None:
-        factors = _numbers(factors, np.shape(classes), "class_weights")
+        factors = finite_numbers(factors, np.shape(classes), "class_weights")
     alpha = number("alpha", objective["alpha"], zero=True)
-    offset = objective["offset_column"]
     terms = Terms(
         alpha,
         number("l1_ratio", objective["l1_ratio"], zero=True),
         bool(objective["standardize"]),
         bool(objective["fit_intercept"]),
-        None if offset is None else schema.positions.tolist().index(offset),
+        recipe.offset_column,
     )
     listing = Listing.of(schema, terms)
-    intercept = _numbers(document["intercept"], (loss.outputs,), "intercept")
-    coef = _numbers(document["coefficients"], (loss.outputs, len(listing.columns)), "coefficients")
+    intercept = finite_numbers(document["intercept"], (loss.outputs,), "intercept")
+    coef = finite_numbers(
+        document["coefficients"], (loss.outputs, len(listing.columns)), "coefficients"
+    )
     theta = np.column_stack([intercept, coef]).ravel()
     return Fit(
         listing=listing,
@@ -221,7 +215,7 @@ def fit_from(document: dict[str, Any]) -> Fit:
         loss=loss,
         terms=terms,
         alpha=alpha,
-        shares=shares,
+        shares=_shares_from(document, recipe),
         result=_result_from(document["result"], theta, listing.theta_names(classes)),
         passes=whole_number("passes", document["result"]["passes"]),
         target=None if document["target"] is None else str(document["target"]),
@@ -229,17 +223,30 @@ def fit_from(document: dict[str, Any]) -> Fit:
     )
 
 
-def _schema_from(document: dict[str, Any]) -> tuple[Schema, Array]:
-    """Also each level's share of the rows, by matrix column."""
-    schema = inputs = replace(_inputs_from(document), rule=_rule_from(document["table"]))
-    if (filling := document["filling"]) is not None:
-        offset = document["objective"]["offset_column"]
-        schema = Recipe(inputs, _filling_from(filling, inputs), offset).schema
+def _recipe_from(document: dict[str, Any]) -> Recipe:
+    inputs = replace(_inputs_from(document), rule=_rule_from(document["table"]))
+    objective, filling, formula = document["objective"], document["filling"], document["formula"]
+    offset = objective["offset_column"]
+    return Recipe(
+        inputs,
+        filling=None if filling is None else _filling_from(filling, inputs),
+        expansion=None if formula is None else expansion_from(formula, inputs),
+        offset=None if offset is None else inputs.numeric_position("offset_column", offset),
+        is_exposure=bool(objective["is_exposure"]),
+    )
+
+
+def _shares_from(document: dict[str, Any], recipe: Recipe) -> Array:
+    """Each level's share of the rows, by matrix column."""
+    schema = recipe.schema
     shares = np.zeros(schema.width)
     for position, span in schema.spans.items():
-        column = document["columns"][position]
-        shares[span] = _numbers(column["shares"], shares[span].shape, "shares")
-    return schema, shares
+        if recipe.expansion:
+            own = document["formula"]["shares"][schema.name(position)]
+        else:
+            own = document["columns"][position]["shares"]
+        shares[span] = finite_numbers(own, shares[span].shape, "shares")
+    return shares
 
 
 def _inputs_from(document: dict[str, Any]) -> Schema:
@@ -247,18 +254,20 @@ def _inputs_from(document: dict[str, Any]) -> Schema:
     numbered = bool(document["numbered_columns"])
     if columns is None:
         return Schema(count, numbered=numbered)
-    names = _texts([column["name"] for column in columns], "columns")
+    names = distinct_texts([column["name"] for column in columns], "columns")
     if len(names) != count:
         raise ValueError("column_count does not match the columns")
     levels, declared = (
-        {j: _texts(column[key], key) for j, column in enumerate(columns) if key in column}
+        {j: distinct_texts(column[key], key) for j, column in enumerate(columns) if key in column}
         for key in ("levels", "declared")
     )
     return Schema(count, names if document["named_columns"] else None, levels, declared, numbered)
 
 
 def _filling_from(plain: dict[str, Any], inputs: Schema) -> Filling:
-    means, weights = (_numbers(plain[key], (inputs.count,), key) for key in ("means", "weights"))
+    means, weights = (
+        finite_numbers(plain[key], (inputs.count,), key) for key in ("means", "weights")
+    )
     gaps = np.isin(np.arange(inputs.count), plain["indicated"])
     return Filling(means, weights, gaps)
 
@@ -267,7 +276,7 @@ def _covariance_from(plain: dict[str, Any] | None, shape: tuple[int, int]) -> Co
     if plain is None:
         return None
     roots, undetermined = (
-        _numbers(plain[key], (count, *shape), key)
+        finite_numbers(plain[key], (count, *shape), key)
         if (count := len(plain[key]))
         else np.empty((0, *shape))
         for key in ("roots", "undetermined")
@@ -303,7 +312,7 @@ def _rule_from(table: dict[str, Any] | None) -> ReadingRule | None:
     missing, decimal, width = table["missing"], table["decimal"], table["width"]
     if not all(isinstance(text, str) for text in [*(missing or ()), *table["units"].values()]):
         raise ValueError("missing and units must be text")
-    ranges = {name: _numbers(ends, (2,), "ranges") for name, ends in table["ranges"].items()}
+    ranges = {name: finite_numbers(ends, (2,), "ranges") for name, ends in table["ranges"].items()}
     return ReadingRule(
         missing=None if missing is None else tuple(missing),
         decimal=decimal and one_of("decimal", decimal, (".", ",")),

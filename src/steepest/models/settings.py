@@ -9,6 +9,8 @@ import numpy as np
 from ..base.checks import number, one_of
 from ..base.options import option, setting
 from ..data.encoding import Encoder
+from ..data.formula.notation import ModelFormula
+from ..data.recipe import Preparation
 from ..data.schema import Schema
 from ..descent.loop import Loop
 from ..objective.losses import LOSSES, Loss, for_classes, regression_losses
@@ -38,8 +40,7 @@ class Settings:
     method: Method
     loop: Loop
     rng: Callable[[], np.random.RandomState]
-    offset_column: str | int | None
-    fill: bool
+    preparation: Preparation
     class_weight: Mapping[Any, float] | str | None
     warm_start: bool
     n_jobs: int | None
@@ -47,7 +48,10 @@ class Settings:
 
     @classmethod
     def of(cls, owner: str, given: Mapping[str, Any]) -> Self:
+        loss = _regression_loss(given) if "loss" in given else None
         terms = _terms(given)
+        preparation = _preparation(given, loss, terms)
+        terms = replace(terms, fit_intercept=preparation.intercept)
         method = Method.of(
             given["variant"], given["batch_size"], given["method"], given["learning_rate"]
         )
@@ -55,13 +59,12 @@ class Settings:
             method.check_l1()
         return cls(
             owner=owner,
-            loss=_regression_loss(given) if "loss" in given else None,
+            loss=loss,
             terms=terms,
             method=method,
             loop=Loop(given["max_iter"], given["tol"]),
             rng=random_source(given["random_state"]),
-            offset_column=given.get("offset_column"),
-            fill=one_of(setting("on_missing"), given["on_missing"], ("error", "fill")) == "fill",
+            preparation=preparation,
             class_weight=given.get("class_weight"),
             warm_start=_flag("warm_start", given["warm_start"]),
             n_jobs=given["n_jobs"],
@@ -70,18 +73,14 @@ class Settings:
 
     def encoder(self) -> Encoder:
         return Encoder(
-            self.owner,
-            self.loss is None,
-            self.class_weight,
-            fill=self.fill,
-            offset_column=self.offset_column,
+            self.owner, self.loss is None, self.class_weight, preparation=self.preparation
         )
 
     def setup(self, encoder: Encoder) -> Setup:
         schema, classes = encoder.schema, encoder.classes
         assert schema is not None
         loss = self.loss or for_classes(0 if classes is None else len(classes))
-        terms = replace(self.terms, offset=_offset(self.offset_column, schema))
+        terms = replace(self.terms, offset=_offset(self.preparation, schema))
         listing = Listing.of(schema, terms)
         names = listing.theta_names(classes)
         settles = loss.robust and loss.quadratic
@@ -129,8 +128,34 @@ def _regression_loss(given: Mapping[str, Any]) -> Loss:
     return kind(delta=delta)
 
 
-def _offset(column: Any, schema: Schema) -> int | None:
-    """The matrix column for a name or a position."""
-    if column is None:
-        return None
-    return schema.matrix_column(schema.inputs.numeric_position("offset_column", column))
+def _preparation(given: Mapping[str, Any], loss: Loss | None, terms: Terms) -> Preparation:
+    text, offset, exposure = (
+        given["formula"],
+        given.get("offset_column"),
+        given.get("exposure_column"),
+    )
+    if not isinstance(text, str | None):
+        raise ValueError(f"formula must be text, like 'y ~ a + b', not {text!r}.")
+    if exposure is not None and offset is not None:
+        raise ValueError(
+            f"Give {setting('exposure_column')} or {setting('offset_column')}, not both."
+        )
+    if exposure is not None and loss and not loss.link.multiplicative:
+        raise ValueError(
+            f"{setting('exposure_column')} needs a loss with a log link, such as "
+            f"{option('loss', 'poisson')}."
+        )
+    formula = None if text is None else ModelFormula.of(text)
+    return Preparation(
+        fill=one_of(setting("on_missing"), given["on_missing"], ("error", "fill")) == "fill",
+        formula=formula,
+        offset=offset if exposure is None else exposure,
+        is_exposure=exposure is not None,
+        intercept=terms.fit_intercept and (formula is None or formula.intercept),
+        penalised=terms.alpha != 0,
+    )
+
+
+def _offset(preparation: Preparation, schema: Schema) -> int | None:
+    """Its column in the matrix."""
+    return (schema.recipe or preparation.recipe(schema, None, None)).offset_column

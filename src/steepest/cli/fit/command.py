@@ -24,6 +24,9 @@ def fit(
         ),
     ] = None,
     target: Annotated[str | None, _in("Columns", "The column to predict.")] = None,
+    formula: Annotated[
+        str | None, _in("Columns", "The target and the terms, like 'log(y) ~ spline(x) + a*b'.")
+    ] = None,
     features: Annotated[
         list[str] | None, _in("Columns", "The only columns to fit on, like age,income or 2-5.")
     ] = None,
@@ -36,6 +39,9 @@ def fit(
     on_missing: Annotated[
         str, _in("Columns", "fill a feature's gaps, or drop the rows that have any.")
     ] = "fill",
+    exposure: Annotated[
+        str | None, _in("Columns", "A column to which the mean is proportional, like person-years.")
+    ] = None,
     example: Annotated[
         str | None, typer.Option(help="diabetes or breast-cancer, in place of a file.")
     ] = None,
@@ -134,10 +140,13 @@ def fit(
         raise ValueError(f"--holdout takes a share between 0 and 1, like 0.2, not {holdout:g}.")
     if bool(files) == (example is not None):
         raise ValueError("Give a file and --target, or else try --example diabetes.")
+    if offset and exposure:
+        raise ValueError("Give --exposure or --offset, not both.")
     request = Request(
         target=target or (example and "target"),
         weights=weights,
-        offset=offset,
+        offset=offset or exposure,
+        is_exposure=bool(exposure),
         loss=loss,
         holdout=holdout or 0,
         seed=seed,
@@ -145,6 +154,10 @@ def fit(
         references=tuple(reference or ()),
         on_missing=on_missing,
     )
+    if formula is not None:
+        from .formula import with_formula
+
+        request, options = with_formula(formula, request, options, has_target=bool(target))
     run.run(
         files or [run.example(example)],
         options,

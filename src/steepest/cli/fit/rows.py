@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,10 @@ from ...files.survey import Survey
 from .gaps import selection_note
 from .leak import SAMPLE_ROWS, find_leak
 from .reference import with_references
+
+if TYPE_CHECKING:
+    from ...data.formula.factors import Quantity
+    from ...data.formula.notation import ModelFormula
 
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
 _UNUSABLE = {
@@ -46,6 +50,8 @@ class Request:
     on_missing: str = "fill"
     cluster: str | None = None
     references: tuple[str, ...] = ()
+    is_exposure: bool = False
+    formula: "ModelFormula | None" = None
 
     def __post_init__(self) -> None:
         one_of("--on-missing", self.on_missing, ("fill", "drop"))
@@ -55,7 +61,18 @@ class Request:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns to read, whatever the features are."""
-        return tuple(filter(None, (self.target, self.weights, self.offset, self.cluster)))
+        mentioned = self.formula.mentioned if self.formula else ()
+        roles = (self.target, self.weights, self.offset, self.cluster)
+        return tuple(filter(None, (*roles, *mentioned)))
+
+    @property
+    def left_side(self) -> "Quantity | None":
+        """The formula's, whose first column is then `target`."""
+        return self.formula.target if self.formula else None
+
+    @property
+    def offset_option(self) -> str:
+        return "--exposure" if self.is_exposure else "--offset"
 
     @property
     def fills(self) -> bool:
@@ -64,7 +81,9 @@ class Request:
 
     @property
     def classify(self) -> bool | None:
-        """Whether the loss is one for classes, if one is given."""
+        """Whether the loss is one for classes, if one is given or the target is arithmetic."""
+        if self.loss is None and self.left_side and self.left_side.arithmetic:
+            return False
         return None if self.loss is None else _classifies(self.loss)
 
 
@@ -78,7 +97,7 @@ class RowBatch(NamedTuple):
     """Some rows, ready for `predict`."""
 
     X: Any
-    y: NDArray[Any]
+    y: NDArray[Any] | None  # None where a formula's left side gives it.
     weights: NDArray[Any]
 
 
@@ -165,8 +184,8 @@ def _are_classes(request: Request, name: str, values: Counter[Any], notes: list[
 
 def from_sparse(table: SparseTable, request: Request) -> Training:
     """The rows of LIBSVM files."""
-    if request.cluster or request.references:
-        raise ValueError("A LIBSVM file has no columns for --cluster or --reference to name.")
+    if request.cluster or request.references or request.formula:
+        raise ValueError("A LIBSVM file has no columns for --formula, --cluster or --reference.")
     if request.target not in (None, "1", "label") or request.weights or request.offset:
         raise ValueError(
             "A LIBSVM file has no columns for --target, --weights or --offset to name. Its first"
@@ -195,6 +214,7 @@ def from_sparse(table: SparseTable, request: Request) -> Training:
         return f"row {rows[False][row] + 1}"
 
     fitted, notes = next(batches(False)), list[str]()
+    assert fitted.y is not None
     classify = _are_classes(request, "label", Counter(fitted.y.tolist()), notes)
     names = tuple(f"x{number}" for number in numbers.tolist())
     features = replace(read_array(fitted.X), names=names, rule=ReadingRule(libsvm=True))
@@ -217,19 +237,25 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     weights, offset = (n and survey.names.find(n) for n in (request.weights, request.offset))
     roles = [name for name in (target, weights, offset) if name]
     if len(set(roles)) < len(roles):
-        raise ValueError("--target, --weights and --offset must name different columns.")
+        raise ValueError(
+            f"The target, --weights and {request.offset_option} must be different columns."
+        )
+    formula, left_side = request.formula, request.left_side
+    roles += [name for name in (left_side.columns if left_side else ()) if name not in roles]
     label = _target(survey, target, request.classify)
     cluster = request.cluster and survey.names.find(request.cluster)
     # The column of clusters is a feature only if --features names it.
     chosen = survey.names.find_all(survey.options.columns or ())
+    chosen += formula.columns if formula else ()
     apart = [cluster] if cluster and cluster not in (*chosen, *roles) else []
-    features, left_out = _features(survey, roles + apart, request.fills)
+    unused = _only_removed(formula, survey, roles + apart) if formula else []
+    features, left_out = _features(survey, roles + apart + unused, request.fills)
     features = with_references(features, request.references, survey.names)
     readings = [*features, *(_quantity(survey, name) for name in roles[1:]), label]
     readings += [survey.reading(name, for_model=False) for name in apart]
     missing = {reading.name: reading.missing for reading in readings if reading.missing}
     needed = [*roles, *([cluster] if cluster else []), *([] if request.fills else missing)]
-    everything = Scan(survey, readings)
+    everything = Scan(survey, [*readings, *(survey.reading(n, for_model=False) for n in unused)])
 
     def side(held: bool) -> Scan:
         scan = everything.then(partial(_side, request, held)) if request.holdout else everything
@@ -239,8 +265,8 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
         for frame in side(held).map(lambda _, frame: frame):
             if rows := frame.height:
                 yield RowBatch(
-                    frame.drop(target, *([weights] if weights else [])),
-                    frame[target].to_numpy(),
+                    frame if formula else frame.drop(target, *([weights] if weights else [])),
+                    None if left_side else frame[target].to_numpy(),
                     frame[weights].to_numpy() if weights else np.ones(rows),
                 )
 
@@ -256,6 +282,8 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     _check_split(request, census.rows, held)
 
     notes = []
+    for name in unused:
+        del census.gaps[name]
     if census.gaps:
         notes.append(f"Filled {count(census.gaps.total(), 'missing cell')}: {_by(census.gaps)}.")
     elif missing and not request.fills:
@@ -278,15 +306,24 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
         "reproduced_by": leak,
     }
     X = scan if loaded is None else _with_rule(loaded, scan.rule)
-    arguments = (X, target, weights)
-    training = Training(target, classify, arguments, batches, scan.place, offset, notes, facts)
+    arguments = (X, None if left_side else target, weights)
+    title = left_side.label if left_side else target
+    training = Training(title, classify, arguments, batches, scan.place, offset, notes, facts)
     training.cluster = cluster
     if apart:
         training.clustered = X
         X = scan.then(partial(_without, apart)) if isinstance(X, Scan) else X.without(apart)
-        training.arguments = (X, target, weights)
+        training.arguments = (X, *arguments[1:])
     training.account(survey.rows, census.rows, held, missing, set(needed))
     return training
+
+
+def _only_removed(formula: "ModelFormula", survey: Survey, spoken_for: list[str]) -> list[str]:
+    """The columns that a formula names only to take them out of its `.`."""
+    from ...data.formula.table import formula_for
+
+    used = formula_for(formula, survey.names.names, spoken_for).columns
+    return [name for name in dict.fromkeys(formula.mentioned) if name not in (*used, *spoken_for)]
 
 
 def _with_rule(frame: pl.DataFrame, rule: ReadingRule | None) -> Any:

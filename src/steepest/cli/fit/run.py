@@ -142,12 +142,16 @@ def _estimator(training: Training, request: Request, settings: dict[str, Any]) -
 
     on_missing = "fill" if request.fills else "error"
     settings = {**settings, "on_missing": on_missing, "verbose": sys.stderr.isatty()}
+    settings["formula"] = request.formula and request.formula.text
     if settings["l1_ratio"] and settings.get("alpha", training.classify) == 0:
         raise ValueError("--l1-ratio needs a penalty. Give --alpha a number above 0.")
     if not training.classify:
-        return Regressor(loss=request.loss or "squared", offset_column=training.offset, **settings)
+        settings["exposure_column" if request.is_exposure else "offset_column"] = training.offset
+        return Regressor(loss=request.loss or "squared", **settings)
     if training.offset:
-        raise ValueError("--offset is for a target of quantities or counts, not of classes.")
+        raise ValueError(
+            f"{request.offset_option} is for a target of quantities or counts, not of classes."
+        )
     return Classifier(**settings)
 
 

@@ -48,7 +48,7 @@ class Needs(NamedTuple):
     @classmethod
     def of(cls, model: Any) -> "Needs":
         schema, recipe = model.schema_, model._fit.schema.recipe
-        positions = set(range(schema.count)) - {recipe.offset} if recipe else ()
+        positions = set(range(schema.count)) - {recipe.offset} if recipe and recipe.filling else ()
         filled = set(map(schema.name, positions))
         rule = schema.rule or ReadingRule()
         return cls(schema.columns, bool(schema.names), model.target_name_, rule, filled)

@@ -93,6 +93,13 @@ def _print(text: str) -> None:
         sys.stdout.buffer.write(text.encode())
 
 
+def _heading(model: Any) -> str:
+    """Predictions for a formula's left side, such as log(wage), are named for that scale."""
+    formula = model._fit.encoder("").formula
+    target = formula and formula.target
+    return f"prediction[{target.label}]" if target and target.arithmetic else "prediction"
+
+
 class _Predictions:
     """The input's blocks, each with the new columns on its right."""
 
@@ -101,7 +108,11 @@ class _Predictions:
         self.limits = bands.limits if bands else []
         self.unbounded = 0
         self.classes = [str(label) for label in getattr(model, "classes_", ())]
-        names = ["prediction", *(f"probability[{label}]" for label in self.classes), *self.limits]
+        names = [
+            _heading(model),
+            *(f"probability[{label}]" for label in self.classes),
+            *self.limits,
+        ]
         while {*names} & {name.strip() for name in table.header}:
             names = [f"new_{name}" for name in names]
         self.names, self.rows, self.predicted = names, 0, 0

@@ -1,0 +1,1 @@
+"""Model formulas, such as `log(wage) ~ educ + spline(age) + region*union`."""

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.optimize import linprog
 
+from steepest.objective.losses import LOSSES
+
 LONG = np.longdouble
 
 
@@ -29,6 +31,17 @@ def row_terms(loss, eta, y, parameter):
         surplus = eta - np.log(np.where(y > 0, y, 1))
         value = np.where(y > 0, y * (np.expm1(surplus) - surplus), np.exp(eta))
         terms = value, np.exp(eta) - y, np.exp(eta)
+    elif loss == "tweedie":
+        a, b = 2 - LONG(parameter), 1 - LONG(parameter)
+        surplus = eta - np.log(np.where(y > 0, y, 1))
+        value = y**a * (np.expm1(a * surplus) / a - np.expm1(b * surplus) / b)
+        rising, falling = np.exp(a * eta), np.where(y > 0, y * np.exp(b * eta), 0)
+        terms = np.where(y > 0, value, rising / a), rising - falling, a * rising - b * falling
+    elif loss == "binomial":
+        logs = -np.logaddexp(0, np.array([-eta, eta]))
+        shares, (p, q) = np.array([y, 1 - y]), np.exp(logs)
+        value = (shares * (np.log(np.where(shares > 0, shares, 1)) - logs)).sum(axis=0)
+        terms = value, (1 - y) * p - y * q, p * q
     return terms[0], terms[1][:, None], np.sqrt(terms[2])[:, None, None]
 
 
@@ -64,7 +77,7 @@ class Referee:
         w = np.ones(len(case.y)) if case.weights is None else case.weights
         counted = w > 0
         self.loss, self.y, self.w = case.loss, case.y[counted].astype(LONG), w[counted] / w.sum()
-        self.parameter = getattr(model, "huber_delta_", None)
+        self.parameter = case.settings.get("power") or getattr(model, "huber_delta_", None)
         frame, columns, is_level = case.frame[counted], [], []
         for name in model.coef_names_:
             name, _, level = name.rstrip("]").partition("[")
@@ -164,7 +177,7 @@ class Referee:
 
     def is_separable(self):
         """Albert and Anderson's condition: a direction that helps some row and hurts none."""
-        if self.loss in ("squared", "huber"):
+        if not LOSSES[self.loss].may_lack_optimum:
             return False
         free = [j for j in self.distinct if self.l1[j] + self.l2[j] == 0]
         if not free:
@@ -177,8 +190,8 @@ class Referee:
             own = np.eye(3)[y.astype(int)]
             pairs = [own - np.roll(own, shift, axis=1) for shift in (1, 2)]
             gains = np.vstack([np.einsum("ik,ij->ikj", p, rows).reshape(len(y), -1) for p in pairs])
-        elif self.loss == "logistic":
-            gains = (2 * y[:, None] - 1) * rows
+        elif self.loss in ("logistic", "binomial"):
+            gains = np.vstack([-rows[y < 1], rows[y > 0]])
         else:
             gains = np.vstack([-rows, rows[y > 0]])
         return _has_gain(gains)

@@ -122,6 +122,12 @@ def target(loss, signal, rng):
     if loss == "poisson":
         level = rng.choice([-1, 1, 8, 20])
         return rng.poisson(np.exp(level + np.clip(signal, -8, 8))).astype(float)
+    if loss == "binomial":
+        trials = rng.choice([2, 30, 10**6])
+        return rng.binomial(trials, expit(signal + rng.choice([0, -4]))) / trials
+    if loss == "tweedie":
+        claims = rng.poisson(np.exp(rng.choice([-2, 0, 6]) + np.clip(signal, -8, 8)))
+        return rng.gamma(2.0 * claims) * rng.choice([1e-4, 1, 1e6])
     noise = rng.standard_cauchy(rows) if rng.random() < 0.5 else rng.normal(size=rows)
     return (signal + noise * 10 ** rng.uniform(-4, 1) + rng.choice([0, 1e4])) * rng.choice([1, 1e6])
 
@@ -156,11 +162,13 @@ def draw(seed):
     if rng.random() < 0.15:
         frame = frame.astype(dict.fromkeys(frame.select_dtypes(float), np.float32))
         names.append("float32")
-    return Case(loss, frame, y, weights, storage, settings(rng, storage, shape), names)
+    return Case(loss, frame, y, weights, storage, settings(rng, loss, storage, shape), names)
 
 
-def settings(rng, storage, shape):
+def settings(rng, loss, storage, shape):
     chosen = {"alpha": 0.0, "tol": float(rng.choice([1e-10, 1e-10, 1e-6, 1e-3]))}
+    if LOSSES[loss].power:
+        chosen["power"] = float(rng.choice([1.05, 1.5, 1.9]))
     if rng.random() < 0.55:
         chosen["alpha"] = float(10.0 ** rng.integers(-8, 1))
         chosen["l1_ratio"] = float(rng.choice([0, 0, 0.5, 1, 1]))

@@ -37,8 +37,12 @@ def target_for(loss, standard, rng):
         return (eta + rng.gumbel(size=eta.shape)).argmax(axis=1)
     if loss == "logistic":
         return (rng.random(rows) < expit(eta[:, 0])).astype(int)
+    if loss == "binomial":
+        return rng.binomial(5, expit(eta[:, 0])) / 5
     if loss == "poisson":
         return rng.poisson(np.exp(0.5 + 0.5 * eta[:, 0])).astype(float)
+    if loss == "tweedie":
+        return rng.gamma(rng.poisson(np.exp(0.5 + 0.25 * eta[:, 0])), np.exp(0.25 * eta[:, 0]))
     return 3 + eta[:, 0] + (rng.standard_t(3, rows) if loss == "huber" else rng.normal(size=rows))
 
 
@@ -66,6 +70,12 @@ def row_terms(loss, eta, y):
     r = eta - y
     if loss == "logistic":
         terms = np.logaddexp(0, eta) - y * eta, expit(eta) - y, expit(eta) * expit(-eta)
+    elif loss == "binomial":
+        value = np.logaddexp(0, eta) - y * eta + xlogy(y, y) + xlogy(1 - y, 1 - y)
+        terms = value, expit(eta) - y, expit(eta) * expit(-eta)
+    elif loss == "tweedie":  # At the default power of 1.5.
+        root = np.exp(eta / 2)
+        terms = 2 * (root + y / root) - 4 * np.sqrt(y), root - y / root, (root + y / root) / 2
     elif loss == "poisson":
         terms = np.exp(eta) - y * eta + xlogy(y, y) - y, np.exp(eta) - y, np.exp(eta)
     elif loss == "huber":

@@ -126,6 +126,7 @@ def test_wide_sparse_with_the_signal_in_a_tiny_difference(difference):
     X = sparse.hstack([rest, np.c_[first, first + difference * signal]]).tocsr()
     y = signal + 0.1 * rng.normal(size=20_000)
     model = st.GDRegressor(max_iter=200).fit(X, y)
+    assert model.result_.converged or difference < 1e-4
     assert not model.result_.converged or model.score(X, y) > 0.98
 
 

@@ -97,6 +97,15 @@ def test_hovering_never_counts_as_converged(variant):
         assert not result.converged or 1 - LEAST / mse(result.theta) <= 1e-3
 
 
+@pytest.mark.parametrize("variant", VARIANTS[1:])
+def test_a_falling_rate_settles_the_hovering(variant):
+    result = run_lesson(
+        x, y, lambda step: 10 / (100 + step), max_iter=10**5, tol=1e-3, variant=variant
+    )
+    assert result.converged
+    assert 1 - LEAST / mse(result.theta) <= 1e-3
+
+
 @pytest.mark.parametrize("rate", ["auto", 0.1])
 def test_a_mini_batch_of_all_rows_is_batch_descent(rate):
     batch = st.gradient_descent(x, y, rate, random_state=0)

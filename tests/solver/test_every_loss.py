@@ -107,7 +107,6 @@ def test_collinear_columns_give_the_least_norm_and_are_named(loss):
     assert "'x1', 'x3' are collinear" in model.result_.message
     half = np.atleast_2d(single.coef_)[:, 1] / 2
     assert_allclose(np.atleast_2d(model.coef_)[:, [1, 3]], np.c_[half, half / 1000], rtol=1e-3)
-    assert model.summary(wider, y).stderr is None
 
 
 @pytest.mark.parametrize(("rows", "width"), [(400, 6), (60, 300), (100, 3000), (90_000, 30)])

@@ -10,6 +10,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from ..base.arrays import Array, Values
 from ..base.checks import number
 from ..base.messages import listed
+from ..base.options import option
 from .features import BadRow
 
 MOST_CLASSES = 10_000
@@ -144,6 +145,12 @@ def check_classes(classes: Values, rows: int) -> None:
         )
     if classes.dtype.kind in "iuf" and len(classes) > 2:
         scattered = len(classes) > max(20, rows / 5) and np.ptp(classes) >= len(classes)
+        if (classes % 1).any() and classes.min() >= 0 and classes.max() <= 1:
+            raise ValueError(
+                f"Unknown label type: y is continuous, with {len(classes):,} different values "
+                f"from 0 to 1. For shares, use GDRegressor with {option('loss', 'binomial')}, and "
+                "give the numbers of trials as weights."
+            )
         if scattered or (classes % 1).any():
             raise ValueError(
                 f"Unknown label type: y is continuous, with {len(classes):,} different values. "

@@ -49,6 +49,31 @@ def poisson(eta: float, y: float, _: float) -> tuple[float, float]:
     return (y * excess, y * slope) if y > 0 else (ratio, ratio)
 
 
+@ordered_helper
+def tweedie(eta: float, y: float, power: float) -> tuple[float, float]:
+    """Half the deviance, in log(mean / y) too."""
+    rise, fall = 2 - power, power - 1
+    log_y = log(y if y > 0 else 1.0)
+    surplus = eta - log_y
+    ratio, above = exp_and_excess(rise * surplus)
+    below = exp_and_excess(-fall * surplus)[1]
+    size = exp(rise * log_y)
+    value = size * (above * (1 / rise) + below * (1 / fall))
+    return (value, size * (above - below + surplus)) if y > 0 else (ratio * (1 / rise), ratio)
+
+
+@ordered_helper
+def binomial(eta: float, y: float, _: float) -> tuple[float, float]:
+    """The successes and the failures are each a count, so that a close fit loses no digits."""
+    small = exp(-abs(eta))
+    rarer = y if eta < 0 else 1 - y
+    log_commoner = -log1p(small)
+    value = poisson(log_commoner - abs(eta), rarer, 0.0)[0]
+    value += poisson(log_commoner, 1 - y if eta < 0 else y, 0.0)[0]
+    slope = small / (1 + small) - rarer
+    return value, slope if eta < 0 else -slope
+
+
 @helper
 def softmax(eta: Out, y: float, _: float) -> float:
     """Return one row's loss, and turn its predictors, one for each class, into slopes."""

@@ -28,14 +28,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[misc]
-    """Linear, Huber or Poisson regression on raw columns, with nothing to tune.
+    """Linear and generalised linear regression on raw columns, with nothing to tune.
 
     It minimises `weighted mean loss + alpha * (l1_ratio * |w|₁ + (1 - l1_ratio) / 2 * |w|²)`.
 
     Args:
-        loss: "squared" (half of r²), "huber" or "poisson".
+        loss: "squared" (half of r²), "huber", "poisson", "gamma", "tweedie" or "binomial".
         alpha: The strength of the penalty. "auto" is one over the total weight.
         huber_delta: Where the Huber loss turns straight. "auto" is 1.345 robust deviations.
+        power: For "tweedie", between 1 and 2: the variance is in proportion to `mean ** power`.
         offset_column: The name or position of a column of X that is added to the predictor.
         exposure_column: The same for a column to which the mean is proportional, under a log link.
         formula: The terms, as in `"log(wage) ~ educ + spline(age) + region*union"`.
@@ -71,7 +72,7 @@ class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         loss = LOSSES.get(self.loss) if isinstance(self.loss, str) else None
-        tags.target_tags.positive_only = loss is not None and loss.targets.least == 0
+        tags.target_tags.positive_only = loss is not None and loss.targets.least >= 0
         return tags
 
 

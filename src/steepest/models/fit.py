@@ -86,9 +86,12 @@ def fit_chunk(
     encoder = with_chunk(encoder, parsed)
     schema, loss, terms, listing, plan = settings.setup(encoder)
     if earlier and (
-        loss.name != earlier.loss.name or terms.fit_intercept != earlier.terms.fit_intercept
+        (loss.name, loss.power) != (earlier.loss.name, earlier.loss.power)
+        or terms.fit_intercept != earlier.terms.fit_intercept
     ):
-        raise ValueError("loss and fit_intercept cannot change between calls of partial_fit.")
+        raise ValueError(
+            "power, loss and fit_intercept cannot change between calls of partial_fit."
+        )
     if earlier and stream:
         stream = _carried_over(stream, earlier.schema, schema)
     with own_threads(settings.n_jobs) as threads:

@@ -13,6 +13,7 @@ from ..data.pieces import Pieces
 from ..descent import rules
 from ..descent.result import warn_if_failed
 from ..descent.schedules import Rate
+from ..objective.losses import Tweedie
 from . import model_file, pickling, prediction
 from .fit import fit_chunk, fit_model
 from .fitted import Fit
@@ -193,6 +194,7 @@ class Regressor(Model):
         loss: str = "squared",
         alpha: float | str = 0.0,
         huber_delta: float | str = "auto",
+        power: float = Tweedie.power,
         offset_column: str | int | None = None,
         exposure_column: str | int | None = None,
         formula: str | None = None,

@@ -43,6 +43,7 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
         "objective": {
             "loss": fit.loss.name,
             "huber_delta": fit.loss.delta if fit.loss.delta < math.inf else None,
+            "power": fit.loss.power,
             "alpha": fit.alpha,
             "l1_ratio": terms.l1_ratio,
             "standardize": terms.standardize,
@@ -188,6 +189,8 @@ def fit_from(document: dict[str, Any]) -> Fit:
         loss = LOSSES[one_of("loss", objective["loss"], regression_losses())]()
         if objective["huber_delta"] is not None:
             loss = replace(loss, delta=number("huber_delta", objective["huber_delta"]))
+        if loss.power:
+            loss = replace(loss, power=number("power", objective["power"]))
     else:
         if classes.ndim != 1 or len(set(classes.tolist())) < max(len(classes), 2):
             raise ValueError("classes must be two or more different labels")

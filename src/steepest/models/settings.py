@@ -13,7 +13,7 @@ from ..data.formula.notation import ModelFormula
 from ..data.recipe import Preparation
 from ..data.schema import Schema
 from ..descent.loop import Loop
-from ..objective.losses import LOSSES, Loss, for_classes, regression_losses
+from ..objective.losses import LOSSES, Loss, Tweedie, for_classes, regression_losses
 from ..objective.problem import Terms
 from ..solver.method import Method, random_source
 from ..solver.run import Plan
@@ -116,16 +116,15 @@ def _terms(given: Mapping[str, Any]) -> Terms:
 
 
 def _regression_loss(given: Mapping[str, Any]) -> Loss:
-    kind = LOSSES[one_of(setting("loss"), given["loss"], regression_losses())]
+    loss = LOSSES[one_of(setting("loss"), given["loss"], regression_losses())]()
     delta = _number_or_auto("huber_delta", given["huber_delta"], zero=False)
-    if delta is None:
-        return kind()
-    if not kind.robust:
-        raise ValueError(
-            f"huber_delta={delta:g} needs {option('loss', 'huber')}, "
-            f"not {option('loss', kind.name)}."
-        )
-    return kind(delta=delta)
+    power = number(setting("power"), given["power"], zero=True)
+    instead = f"not {option('loss', loss.name)}"
+    if delta is not None and not loss.robust:
+        raise ValueError(f"huber_delta={delta:g} needs {option('loss', 'huber')}, {instead}.")
+    if power != Tweedie.power and loss.power is None:
+        raise ValueError(f"{option('power', power)} needs {option('loss', 'tweedie')}, {instead}.")
+    return replace(loss, delta=delta or loss.delta, power=loss.power and power)
 
 
 def _preparation(given: Mapping[str, Any], loss: Loss | None, terms: Terms) -> Preparation:

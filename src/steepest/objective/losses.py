@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit, gammaln, softmax, xlogy
 
 from ..base.arrays import Array, Mask
+from ..base.options import option, setting
 from ..data.features import BadRow
 from ..kernels import losses as compiled
 from ..kernels.elementary import EXP_RANGE
@@ -55,7 +56,7 @@ LOGIT = Link(_logit, expit, has_units=False, multiplicative=False, ratio="odds r
 
 
 class Targets(NamedTuple):
-    """The values that a loss can fit, from `least` to `most`, and what they are called."""
+    """The values that a loss can fit, from `least` to `most`, and what a message calls them."""
 
     called: str
     least: float = -math.inf
@@ -70,6 +71,7 @@ class Loss(ABC):
         outputs: The number of predictors for each row.
         delta: For a robust loss, the residual at which it turns straight. It is infinite until it
             has been found.
+        power: That of the mean in the variance, for a loss that lets the user choose it.
     """
 
     name: ClassVar[str]
@@ -91,6 +93,7 @@ class Loss(ABC):
 
     outputs: int = 1
     delta: float = math.inf
+    power: float | None = None
 
     @abstractmethod
     def curvature(self, eta: Array, y: Array) -> Array:
@@ -123,7 +126,7 @@ class Loss(ABC):
     @property
     def parameter(self) -> float:
         """The last argument of `row_loss`."""
-        return self.delta
+        return self.power or self.delta
 
     @property
     def reach(self) -> float:
@@ -139,7 +142,7 @@ class Loss(ABC):
         called, least, most = self.targets
         if (least > -math.inf and y.min() < least) or (most < math.inf and y.max() > most):
             row = int(((y < least) | (y > most)).argmax())
-            fault = "negative" if y[row] < 0 else "out of range"
+            fault = "negative" if y[row] < 0 else "zero" if y[row] == 0 else "too large"
             raise BadRow(
                 f"y is {fault} in ROW: {y[row]:g}. {self.title} regression needs {called}.", row
             )
@@ -301,15 +304,58 @@ class Poisson(Loss):
 
 
 @register
-class Logistic(Loss):
-    """Minus the log of the probability of the right class, out of two."""
+@dataclass(frozen=True)
+class Tweedie(Loss):
+    """Half the deviance of totals that may be zero, whose variance is `mean ** power`."""
 
-    name = "logistic"
-    title = "Logistic"
-    row_loss: ClassVar[Any] = staticmethod(compiled.logistic)
+    name = "tweedie"
+    title = "Tweedie"
+    row_loss = staticmethod(compiled.tweedie)
+    link = LOG
+    targets = Targets("numbers from 0 up", least=0)
+    classifies = False
+    known_dispersion = False
+    may_lack_optimum = True
+    exponential_tail = True
+    curvature_depends_on_y = True
+    robust = False
+
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        if not 1 < self.power < 2:
+            raise ValueError(
+                f"{setting('power')} must be between 1 and 2, not {self.power:g}. For 1, use "
+                f"{option('loss', 'poisson')}, and for 2, {option('loss', 'gamma')}."
+            )
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        rise, fall = 2 - self.power, self.power - 1
+        return rise * _exp(rise * eta) + fall * y[:, None] * _exp(-fall * eta)
+
+    def most_curvature(self, y: Array) -> Array:
+        return np.maximum(y, 1)
+
+    def variance(self, mean: Array) -> Array:
+        return np.asarray(mean**self.power)
+
+    def escape_signs(self, y: Array) -> Array:
+        return np.where(y == 0, -1.0, 0.0)
+
+    def settled(self, eta: Array, y: Array, limit: float) -> Mask:
+        return super().settled((2 - self.power) * eta, y, limit)
+
+
+@register
+class Binomial(Loss):
+    """Half the deviance of shares, for each trial."""
+
+    name = "binomial"
+    title = "Binomial"
+    row_loss: ClassVar[Any] = staticmethod(compiled.binomial)
     link = LOGIT
-    targets = Targets("classes")
-    classifies = True
+    targets = Targets("shares from 0 to 1, with the trials as weights", least=0, most=1)
+    classifies = False
     known_dispersion = True
     may_lack_optimum = True
     exponential_tail = True
@@ -322,10 +368,6 @@ class Logistic(Loss):
     def constant(self, means: Array) -> Array:
         return np.diff(_log(means))
 
-    def mean(self, eta: Array) -> Array:
-        """Each class's probability."""
-        return np.asarray(expit(np.hstack([-eta, eta])))
-
     def curvature(self, eta: Array, y: Array) -> Array:
         odds = np.exp(-np.abs(eta))
         return np.asarray(odds / (1 + odds) ** 2)
@@ -337,10 +379,30 @@ class Logistic(Loss):
         return mean * (1 - mean)
 
     def saturated(self, y: Array, precision: Array) -> Array:
-        return np.zeros(len(y))
+        won, lost = precision * y, precision * (1 - y)
+        ways = gammaln(precision + 1) - gammaln(won + 1) - gammaln(lost + 1)
+        return np.asarray(ways + xlogy(won, y) + xlogy(lost, 1 - y))
 
     def escape_signs(self, y: Array) -> Array:
-        return 2 * y - 1
+        return np.trunc(y) - (y == 0)
+
+
+@register
+class Logistic(Binomial):
+    """Minus the log of the probability of the right class, out of two."""
+
+    name = "logistic"
+    title = "Logistic"
+    row_loss: ClassVar[Any] = staticmethod(compiled.logistic)
+    targets = Targets("classes")
+    classifies = True
+
+    def mean(self, eta: Array) -> Array:
+        """Each class's probability."""
+        return np.asarray(expit(np.hstack([-eta, eta])))
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return np.zeros(len(y))
 
 
 @register

@@ -47,7 +47,10 @@ def fit(
     ] = None,
     loss: Annotated[
         str | None,
-        _in("Model", "Such as squared, poisson or logistic.", show_default="by the target"),
+        _in("Model", "Such as squared, poisson, gamma or logistic.", show_default="by the target"),
+    ] = None,
+    power: Annotated[
+        float | None, _in("Model", "For --loss tweedie: between 1 and 2.", show_default="1.5")
     ] = None,
     alpha: Annotated[
         str | None,
@@ -122,7 +125,8 @@ def fit(
         missing=missing,
         keep_totals=keep_totals,
     )
-    settings = {
+    settings: dict[str, Any] = {} if power is None else {"power": power}
+    settings |= {
         "l1_ratio": l1_ratio,
         "standardize": "auto" if standardize is None else standardize,
         "fit_intercept": intercept,

@@ -152,6 +152,8 @@ def _estimator(training: Training, request: Request, settings: dict[str, Any]) -
         raise ValueError(
             f"{request.offset_option} is for a target of quantities or counts, not of classes."
         )
+    if "power" in settings:
+        raise ValueError("--power needs --loss tweedie.")
     return Classifier(**settings)
 
 

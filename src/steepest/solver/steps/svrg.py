@@ -60,7 +60,9 @@ def descend(
         total, count = np.zeros(point.theta.shape), 0
         for k, move in enumerate(draws.moves(point, eta, segments, batch, caution), 1):
             if 4 * k > len(segments):
-                total, count = total + move, count + 1
+                count += 1
+                with np.errstate(all="ignore"):  # An epoch that overflows is taken back below.
+                    total += move
             if every_step and k < len(segments):
                 yield Move(problem.evaluate(point.theta + draws.whitening.to_theta(move)))
         with np.errstate(all="ignore"):

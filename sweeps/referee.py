@@ -31,6 +31,9 @@ def row_terms(loss, eta, y, parameter):
         surplus = eta - np.log(np.where(y > 0, y, 1))
         value = np.where(y > 0, y * (np.expm1(surplus) - surplus), np.exp(eta))
         terms = value, np.exp(eta) - y, np.exp(eta)
+    elif loss == "gamma":
+        shortfall = np.log(y) - eta
+        terms = np.expm1(shortfall) - shortfall, -np.expm1(shortfall), np.exp(shortfall)
     elif loss == "tweedie":
         a, b = 2 - LONG(parameter), 1 - LONG(parameter)
         surplus = eta - np.log(np.where(y > 0, y, 1))

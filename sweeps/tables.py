@@ -125,6 +125,9 @@ def target(loss, signal, rng):
     if loss == "binomial":
         trials = rng.choice([2, 30, 10**6])
         return rng.binomial(trials, expit(signal + rng.choice([0, -4]))) / trials
+    if loss == "gamma":
+        level = rng.choice([-12, 0, 15])
+        return rng.gamma(rng.choice([0.1, 2, 10**6]), np.exp(level + np.clip(signal, -8, 8)))
     if loss == "tweedie":
         claims = rng.poisson(np.exp(rng.choice([-2, 0, 6]) + np.clip(signal, -8, 8)))
         return rng.gamma(2.0 * claims) * rng.choice([1e-4, 1, 1e6])

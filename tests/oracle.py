@@ -41,6 +41,8 @@ def target_for(loss, standard, rng):
         return rng.binomial(5, expit(eta[:, 0])) / 5
     if loss == "poisson":
         return rng.poisson(np.exp(0.5 + 0.5 * eta[:, 0])).astype(float)
+    if loss == "gamma":
+        return rng.gamma(2, np.exp(0.5 * eta[:, 0]))
     if loss == "tweedie":
         return rng.gamma(rng.poisson(np.exp(0.5 + 0.25 * eta[:, 0])), np.exp(0.25 * eta[:, 0]))
     return 3 + eta[:, 0] + (rng.standard_t(3, rows) if loss == "huber" else rng.normal(size=rows))
@@ -73,6 +75,9 @@ def row_terms(loss, eta, y):
     elif loss == "binomial":
         value = np.logaddexp(0, eta) - y * eta + xlogy(y, y) + xlogy(1 - y, 1 - y)
         terms = value, expit(eta) - y, expit(eta) * expit(-eta)
+    elif loss == "gamma":
+        ratio = y * np.exp(-eta)
+        terms = ratio - 1 + eta - np.log(y), 1 - ratio, ratio
     elif loss == "tweedie":  # At the default power of 1.5.
         root = np.exp(eta / 2)
         terms = 2 * (root + y / root) - 4 * np.sqrt(y), root - y / root, (root + y / root) / 2

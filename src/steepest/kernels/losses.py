@@ -50,6 +50,14 @@ def poisson(eta: float, y: float, _: float) -> tuple[float, float]:
 
 
 @ordered_helper
+def gamma(eta: float, y: float, _: float) -> tuple[float, float]:
+    """Half the deviance, in log(y / mean)."""
+    shortfall = log(y) - eta
+    ratio, excess = exp_and_excess(shortfall)
+    return excess, -(excess + shortfall) if abs(shortfall) < 1 else 1 - ratio
+
+
+@ordered_helper
 def tweedie(eta: float, y: float, power: float) -> tuple[float, float]:
     """Half the deviance, in log(mean / y) too."""
     rise, fall = 2 - power, power - 1

@@ -304,6 +304,35 @@ class Poisson(Loss):
 
 
 @register
+class Gamma(Loss):
+    """Half the deviance of sizes, whose spread is in proportion to their mean."""
+
+    name = "gamma"
+    title = "Gamma"
+    row_loss = staticmethod(compiled.gamma)
+    link = LOG._replace(ratio="mean ratio")
+    targets = Targets("numbers above 0. The loss 'tweedie' also takes zeros", least=math.ulp(0))
+    classifies = False
+    known_dispersion = False
+    may_lack_optimum = False
+    exponential_tail = True
+    curvature_depends_on_y = True
+    robust = False
+
+    def curvature(self, eta: Array, y: Array) -> Array:
+        return y[:, None] * _exp(-eta)
+
+    def most_curvature(self, y: Array) -> Array:
+        return np.maximum(y, 1)
+
+    def variance(self, mean: Array) -> Array:
+        return mean**2
+
+    def saturated(self, y: Array, precision: Array) -> Array:
+        return np.asarray(xlogy(precision, precision) - precision - gammaln(precision) - np.log(y))
+
+
+@register
 @dataclass(frozen=True)
 class Tweedie(Loss):
     """Half the deviance of totals that may be zero, whose variance is `mean ** power`."""

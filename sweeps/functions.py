@@ -248,7 +248,7 @@ def trial(seed):
         powers = 2.0 ** random.integers(-20, 20, case.start.size + 1)
         case = in_units(case, powers[1:], powers[0])
     supplied = case.smooth and random.random() < 0.4
-    gradient = (lambda x: slopes(case.smooth, x)) if supplied else None
+    gradient = (lambda x: np.nan_to_num(slopes(case.smooth, x))) if supplied else None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if not np.isfinite(case.f(case.start)):

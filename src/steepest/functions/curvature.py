@@ -4,14 +4,14 @@ It comes from values alone, so it owes nothing to a supplied gradient.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from ..base.arrays import Array
-from .noise import CLEAR
+from .noise import CLEAR, Noise, noise_along
 from .objective import Objective
 from .probes import Line, Probe
 from .quasi_newton import InverseHessian
@@ -23,6 +23,7 @@ _FEW, _FEW_WITHOUT_GRADIENT = 40, 200
 _MOST_PASSES = 4
 # How far, in sizes, a variable is moved in search of its scale if it seems to have no effect.
 _FARTHEST = 1e8
+_MOST_SOFT = 3
 
 
 class Quadratic(NamedTuple):
@@ -50,6 +51,17 @@ class Quadratic(NamedTuple):
 def are_few(objective: Objective, count: int) -> bool:
     """Whether to measure the whole Hessian of so many variables."""
     return count <= (_FEW if objective.has_cheap_gradient else _FEW_WITHOUT_GRADIENT)
+
+
+def modelled(probe: Probe, model: Callable[[Probe], Quadratic]) -> tuple[Probe, Quadratic]:
+    """A model, which is measured again if its soft directions show more noise than was known."""
+    quadratic, noise = model(probe), Noise(probe.noise, probe.value)
+    for line in quadratic.soft[:_MOST_SOFT]:
+        noise = noise_along(probe.objective, probe.point, line.direction, noise)
+    if noise.deviation == probe.noise:
+        return probe, quadratic
+    probe = Probe(probe.objective, probe.point, noise)
+    return probe, model(probe)
 
 
 def measure_axes(probe: Probe) -> Iterator[Line]:

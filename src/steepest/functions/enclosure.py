@@ -44,6 +44,10 @@ def enclosure(probe: Probe) -> Quadratic | None:
         if not followed:
             continue
         curvatures, vectors = np.linalg.eigh(hessian)
+        if probe.objective.known_noise(probe.point):
+            sharper = basis @ probe.point.gradient
+            mismatch = float((sharper - slopes) @ (sharper - slopes))
+            slopes = sharper if mismatch <= 2 * NEGLIGIBLE * probe.noise * curvatures[0] else slopes
         quadratic = from_principal_axes(probe, vectors.T @ basis, vectors.T @ slopes, curvatures)
         expected = curvature / _EXPECTED < curvatures[0] <= curvatures[-1] < curvature * _EXPECTED
         if expected and quadratic.gain * _NEWTON_STEPS**2 <= 2 * curvatures[0]:

@@ -52,6 +52,15 @@ def measure_noise(objective: Objective, point: Evaluation) -> Noise:
     return noise
 
 
+def noise_along(objective: Objective, point: Evaluation, direction: Array, known: Noise) -> Noise:
+    """The same along a line on which the function hardly changes, so that no trend hides it."""
+    direction = direction / np.max(abs(direction) / objective.size(point.x))
+    for spacing in _COARSER_SPACINGS:
+        if (abs(direction) * spacing * _ALL_OFFSETS[-1] <= objective.room(point.x)).all():
+            known = _coarser_noise(objective, point, spacing * direction, known)
+    return known
+
+
 def _step(objective: Objective, x: Array, spacing: float) -> Array:
     """A move by about `spacing` of each variable, to the side on which its bounds leave room."""
     random = np.random.default_rng(0)

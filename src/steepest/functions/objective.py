@@ -101,7 +101,7 @@ class Objective:
         return np.diag(self._curvatures)
 
     def known_noise(self, point: Evaluation) -> float | None:
-        """The noise in a value, if it can be told without further calls."""
+        """A change too small to matter, for a function whose gradient is sharper than that."""
         return None
 
     @contextmanager

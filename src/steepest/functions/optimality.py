@@ -16,7 +16,7 @@ import numpy as np
 from ..base.arrays import EPSILON, Array
 from ..descent.loop import Verdict
 from ..descent.result import Status
-from .curvature import Quadratic, are_few, dense_model
+from .curvature import Quadratic, are_few, dense_model, modelled
 from .enclosure import enclosure
 from .kinks import SMOOTH, balanced, growth
 from .noise import CLEAR, NEGLIGIBLE, Noise, finest_noise, rounding_of
@@ -24,7 +24,7 @@ from .objective import Evaluation, Objective
 from .probes import AIM, End, Line, Probe, Ray
 from .products import product_model
 from .quasi_newton import InverseHessian, diagonal
-from .valleys import follow, hurry, valleys
+from .valleys import GROWN, follow, hurry, valleys
 from .verdicts import Verdicts
 
 # Rays start this many Newton steps out, beyond the flat spot of x³ or x⁹.
@@ -37,6 +37,8 @@ _MOST_LOOSE = 3  # Of those, how many are left along the floor of a valley as we
 _SHARP, _MATCHED = AIM / 1e3, 0.1
 # A minimum has walls at like distances. On a plateau, one is this many times as far as the other.
 _LOPSIDED = 100.0
+_NEAR_WALL = 0.05  # A share of a variable's size.
+_NO_DIGITS = 1e12  # After this much growth, f has rounded away what the variable was added to.
 # Noise that has grown this much since the start comes from where the run went.
 _NOISE_GROWTH = 1e3
 
@@ -106,7 +108,7 @@ class Examiner:
         probe = Probe(objective, point)
         if not free:
             return probe, Quadratic(np.zeros_like(point.x), 0.0, [], [], diagonal(probe.size))
-        return probe, dense_model(probe) if few else product_model(probe)
+        return modelled(probe, dense_model if few else product_model)
 
     @cached_property
     def first_noise(self) -> float:
@@ -145,8 +147,11 @@ class _Evidence:
         unmatched = [pair for pair, line in self._lines if not self._matches(pair, line)]
         sharpest = min((growth(probe, *pair) for pair in unmatched), default=SMOOTH)
         if sharpest < SMOOTH:
-            if not balanced(probe, sharpest) or probe.refuted:
-                return None if probe.refuted else self._without_wall() or say.rough(probe.x)
+            cancels = balanced(probe, sharpest)
+            if probe.refuted:
+                return None
+            if not cancels:
+                return self._without_minimum(loose, at_kink=True) or say.rough(probe.x)
         elif any(ray.end is End.EDGE and probe.length(ray.move) < _NEAR_EDGE for ray in rays):
             return say.edge(probe.x)
         elif not self.stationary:
@@ -154,9 +159,7 @@ class _Evidence:
         if probe.refuted:
             sloping = any(ray.move @ probe.point.gradient < ray.rise / 2 < 0 for ray in self.inward)
             return None if sloping else self._swamped() or say.saddle()
-        if verdict := self._without_wall():
-            return verdict
-        if sharpest >= SMOOTH and (verdict := self._along_valleys(loose)):
+        if verdict := self._without_minimum(loose, at_kink=sharpest < SMOOTH):
             return verdict
         if probe.refuted:
             return say.saddle()
@@ -181,12 +184,15 @@ class _Evidence:
         harmless = (target != probe.x).any() and probe.rise(quadratic.step) <= 2 * probe.noise
         return target if harmless else None
 
-    def _without_wall(self) -> Verdict | None:
+    def _without_minimum(self, loose: Sequence[Ray], *, at_kink: bool) -> Verdict | None:
         """The verdict if nothing near is lower only because floats cannot show it."""
-        if verdict := self._swamped() or self.say.funnel(self.probe.x):
+        x, say = self.probe.x, self.say
+        if verdict := self._swamped() or say.funnel(x):
             return verdict
-        direction = self._straight_plateau()
-        return None if direction is None else self.say.levels_off(self.probe.x, direction)
+        if (direction := self._straight_plateau()) is not None:
+            return say.levels_off(x, direction)
+        # Far out, what looks like a kink may be a tooth of rounding error on a falling floor.
+        return None if at_kink and not say.runs_off(x) else self._along_valleys(loose)
 
     def _swamped(self) -> Verdict | None:
         """The verdict if the run has gone where rounding error can pass for a minimum."""
@@ -210,12 +216,20 @@ class _Evidence:
                 return level.move
             if End.FADE in (wall.end, level.end) and End.BOUND not in (wall.end, level.end):
                 return level.move
-        travel, clear = probe.x - objective.start, CLEAR * probe.noise
-        descended = probe.value < objective.first_point().value - clear
-        onward = np.array_equal(objective.clip(probe.x + travel), probe.x + travel)
-        if not (self._blurred and descended and onward):
+        clear = CLEAR * probe.noise
+        if not self._blurred or probe.value >= objective.first_point().value - clear:
             return None
-        return travel if all(abs(probe.rise(k * travel)) <= clear for k in (1, 0.3)) else None
+        # The run came down its own path, so that path must not be level from here on.
+        whole = probe.x - objective.start
+        for travel in (whole, whole * (abs(probe.x) > GROWN * objective.first_size)):
+            inside = np.array_equal(objective.clip(probe.x + travel), probe.x + travel)
+            if (
+                travel.any()
+                and inside
+                and all(abs(probe.rise(k * travel)) <= clear for k in (1, 0.3))
+            ):
+                return travel
+        return None
 
     def _along_valleys(self, loose: Sequence[Ray]) -> Verdict | None:
         """Follow each blurred direction, and leave each loose bound, along the floor."""
@@ -228,13 +242,25 @@ class _Evidence:
             if one.end is End.DOWN or (other := follow(probe, i, -move)).end is End.DOWN:
                 return self.say.runs_off(probe.lowest[0]) or self.say.saddle()
             self.floors.append((one, other))
-            wall, level = sorted((one, other), key=lambda ray: probe.length(ray.move))
-            ends = {wall.end, level.end}
-            equal_minima = not ends & {End.UP, End.FADE} and ends != {End.LOST}
-            walled = End.BOUND in ends or (ends == {End.UP} and not self._is_lopsided(wall, level))
-            if not (equal_minima or walled):
+            if not self._holds_a_minimum((one, other)):
                 return self.say.runs_off(probe.x) or self.say.levels_off(probe.x, move)
         return None
+
+    def _holds_a_minimum(self, floors: Pair) -> bool:
+        """Whether a floor rises on both sides, or on neither."""
+        probe = self.probe
+        near, far = sorted(floors, key=lambda ray: probe.length(ray.move))
+        ends = {near.end, far.end}
+        if End.BOUND in ends:
+            return True
+        if not self.say.runs_off(probe.x):
+            equal_minima = not ends & {End.UP, End.FADE} and ends != {End.LOST}
+            return equal_minima or (ends == {End.UP} and not self._is_lopsided(near, far))
+        # A slope may have led the run so far. The floor must be as low where it began, or have
+        # walls that are too near to be the work of rounding.
+        if ends == {End.LEVEL}:
+            return bool((abs(probe.x) < _NO_DIGITS * self.objective.first_size).all())
+        return ends == {End.UP} and probe.length(far.move) < _NEAR_WALL
 
     def _is_lopsided(self, wall: Ray, level: Ray) -> bool:
         return self.probe.length(level.move) > max(1.0, _LOPSIDED * self.probe.length(wall.move))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import EPSILON, Array
-from .noise import CLEAR, Noise, measure_noise
+from .noise import CLEAR, Noise, finest_noise, measure_noise
 from .objective import Evaluation, Objective
 
 #: The second difference that a stencil aims for, in units of noise: six digits of curvature.
@@ -183,11 +183,17 @@ class Probe:
         return ray
 
     def _ray_to(self, move: Array) -> Ray:
-        rise = self.rise(move)
+        x = self.objective.clip(self.x + move)
+        there = Evaluation(x, self.objective.value(x), self.point.gradient)
+        rise, noise = there.value - self.value, self.noise
         if math.isnan(rise):
             return Ray(End.EDGE, move, rise)
-        if abs(rise) <= CLEAR * self.noise:
+        if self.length(move) > 1 and CLEAR * noise < abs(rise) < _SUDDEN * noise:
+            # Larger variables are rounded more coarsely.
+            noise = max(noise, finest_noise(self.objective, there).deviation)
+        if abs(rise) <= CLEAR * noise:
             return Ray(End.LEVEL, move, rise)
+        self.note(x, there.value)
         return Ray(End.UP if rise > 0 else End.DOWN, move, rise)
 
     def search(self, move: Array) -> None:

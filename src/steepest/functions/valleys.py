@@ -12,13 +12,16 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..descent.lbfgs import Memory
-from .curvature import are_few, dense_model
+from .curvature import are_few, dense_model, modelled
 from .noise import CLEAR, NEGLIGIBLE
 from .objective import Objective
 from .probes import End, Probe, Ray, first_change
 from .quasi_newton import quasi_newton
 
+#: A variable that is this many times its first size has gone far.
+GROWN = 30.0
 _MOST_VALLEYS = 3
+_INVOLVED = 1e-4  # A variable with less of the greatest variance is no part of a valley.
 _STRAY = 0.3  # The random share in a direction, which keeps it off lines of symmetry.
 # Distances are in asinh(x / its first size), so that far out a unit is a factor of e.
 _SHORTEST, _LONGEST_STRIDE, _REACH = 1e-12, 1.0, 4.0
@@ -26,21 +29,24 @@ _FIRST_STRIDE, _STRIDE_GROWTH = 0.1, 4.0
 _MOST_STRIDES = 60
 _FALL = 6.0  # A floor's value is a mean, so a fall of this many times the noise is real.
 _SWAMPED = 1e3  # Once the noise has grown this much, the floor can no longer be seen.
-_GROWN = 30.0
 _FLOOR_ROUNDS, _FLOOR_STEPS = 8, 40
 
 
 def valleys(probe: Probe, blurred: Sequence[Array]) -> Iterator[tuple[int, Array]]:
     """The variables that the blurred moves leave least certain, each with a way to move it.
 
-    They are the pivots of a Cholesky factor of the covariance that those moves span.
+    They are the pivots of a Cholesky factor of the covariance that those moves span, where a
+    variable that has gone far comes first.
     """
     spread = np.array([move / probe.size / max(1.0, probe.length(move)) for move in blurred])
+    growth = abs(probe.x) / probe.objective.first_size
     for remaining in range(len(blurred), max(0, len(blurred) - _MOST_VALLEYS), -1):
         unit = abs(spread).max()
         if not unit:
             return
-        i = int(np.argmax(np.sum((spread / unit) ** 2, axis=0)))
+        variances = np.sum((spread / unit) ** 2, axis=0)
+        far = (growth > GROWN) & (variances > _INVOLVED)
+        i = int(np.argmax(growth * far if far.any() else variances))
         weights = spread[:, i] / unit / np.linalg.norm(spread[:, i] / unit)
         stray = probe.random.uniform(-_STRAY, _STRAY, len(blurred)) / math.sqrt(remaining)
         yield i, (weights + stray) @ spread * probe.size
@@ -77,7 +83,7 @@ def hurry(probe: Probe) -> None:
     """If a variable has grown a lot, follow its valley onward. Steps would only creep along it."""
     growth = abs(probe.x) / probe.objective.first_size * probe.free
     i = int(np.argmax(growth))
-    if growth[i] > _GROWN:
+    if growth[i] > GROWN:
         follow(probe, i, probe.axis(i, probe.x[i]))
 
 
@@ -143,7 +149,7 @@ def _descend(objective: Objective, x: Array, origin: Probe) -> tuple[Probe, floa
         free = int(probe.free.sum())
         if not (free and are_few(objective, free)):
             break
-        quadratic = dense_model(probe)
+        probe, quadratic = modelled(probe, dense_model)
         metric, gain = quadratic.metric, quadratic.gain
         probe.search(quadratic.step)
         gain = max(gain, probe.value - probe.lowest[1] - NEGLIGIBLE * probe.noise)

@@ -32,7 +32,7 @@ class Verdicts:
     def converged(self, x: Array, noise: float, uncertainty: Array, *, unique: bool) -> Verdict:
         parts = [f"Reached a local {self.goal}; another start may find a better one."]
         loose = uncertainty > _WELL_PLACED * np.maximum(abs(x), self.objective.first_size)
-        if loose.any():
+        if loose.any() and unique:
             names = self.objective.names
             places = [f"{names[i]} to within {uncertainty[i]:.2g}" for i in np.flatnonzero(loose)]
             parts.append(f"Noise of about {noise:.2g} in f places {variable_list(places)}.")

@@ -18,6 +18,7 @@ nav:
       - Files: files.md
       - Clusters: cluster.md
       - Functions: functions.md
+      - Curves: curves.md
       - Calculus: calculus.md
       - Pictures: pictures.md
       - Coming from scikit-learn: from-scikit-learn.md

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from .calculus import gradient as gradient
     from .calculus import hessian as hessian
     from .calculus import partial_derivative as partial_derivative
+    from .curves import CurveFit as CurveFit
+    from .curves import ParameterFit as ParameterFit
+    from .curves import fit_curve as fit_curve
+    from .curves import fit_likelihood as fit_likelihood
     from .descent.result import GradientDescentResult as GradientDescentResult
     from .descent.result import Status as Status
     from .descent.result import Step as Step
@@ -50,6 +54,7 @@ if TYPE_CHECKING:
     from .plots import compare_learning_rates as compare_learning_rates
     from .plots import compare_methods as compare_methods
     from .plots import compare_variants as compare_variants
+    from .plots import plot_curve as plot_curve
     from .plots import plot_descent as plot_descent
     from .plots import plot_directional_derivative as plot_directional_derivative
     from .plots import plot_gradient_field as plot_gradient_field
@@ -66,6 +71,7 @@ else:
         ".calculus": "Formula derivative partial_derivative gradient directional_derivative"
         " hessian check_gradient",
         ".functions": "minimize maximize descend scipy_method",
+        ".curves": "fit_curve fit_likelihood CurveFit ParameterFit",
         ".files.api": "read_table scan",
         ".models.estimators": "GDRegressor GDClassifier load",
         ".models.migration": "old_pickles",
@@ -73,7 +79,7 @@ else:
         ".solver.method": "GradientDescentVariant",
         ".plots": "plot_results plot_optimization_path compare_variants plot_loss plot_descent"
         " compare_learning_rates compare_methods plot_gradient_field plot_directional_derivative"
-        " animate",
+        " plot_curve animate",
     }
     _HOME = {name: module for module, names in _NAMES.items() for name in names.split()}
     __all__ = list(_HOME)

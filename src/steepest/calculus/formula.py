@@ -37,7 +37,7 @@ class Formula:
     def __init__(self, text: Any, variables: Iterable[str] | str | None = None) -> None:
         declared = None if variables is None else _declared(variables)
         if isinstance(text, str):
-            tree, names = parse(text, declared)
+            tree, names = parse(text, declared or (), closed=declared is not None)
         elif isinstance(text, Formula):
             tree, names = text._tree, list(text.variables)
             declared = declared or text.variables

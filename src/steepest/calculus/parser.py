@@ -74,10 +74,10 @@ class FormulaError(ValueError):
         return f"{self.reason} (at position {self.position + 1}):\n  {shown}\n  {' ' * width}^"
 
 
-def parse(text: str, variables: Sequence[str] | None) -> tuple[Expr, list[str]]:
-    """The tree, and the name of every variable that the text mentions."""
-    reader = _Parser(text, variables)
-    return reader.read(), list(reader.names.values())
+def parse(text: str, variables: Sequence[str], *, closed: bool) -> tuple[Expr, list[str]]:
+    """The tree, and the names of `variables` and of any others, unless those are `closed`."""
+    parser = _Parser(text, variables, closed)
+    return parser.read(), list(parser.names.values())
 
 
 @cache
@@ -99,10 +99,10 @@ def _is_product(name: str, letters: set[str]) -> bool:
 
 
 class _Parser:
-    def __init__(self, text: str, variables: Sequence[str] | None) -> None:
+    def __init__(self, text: str, variables: Sequence[str], closed: bool) -> None:
         self.text = text
-        self.closed = variables is not None
-        self.names = {canonical(name): name for name in variables or ()}
+        self.closed = closed
+        self.names = {canonical(name): name for name in variables}
 
     def error(self, reason: str, where: Token | Tree[Token]) -> FormulaError:
         while isinstance(where, Tree):

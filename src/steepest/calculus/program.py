@@ -45,6 +45,11 @@ class Program:
                 values = [None if value is None else wide.widen(value) for value in values]
                 return [wide.narrow(value) for value in self._run(values, _wide_operation)]
 
+    def quickly(self, inputs: Sequence[Any]) -> list[Any]:
+        """The same in plain floats, which may overflow on the way to a result that fits."""
+        with np.errstate(all="ignore"):
+            return self._run([*inputs, *self._initial[len(inputs) :]], _NUMERIC.__getitem__)
+
     def _run(self, values: list[Any], find: Callable[[str], Callable[..., Any]]) -> list[Any]:
         for (name, target, sources), spent in zip(self._steps, self._spent, strict=True):
             values[target] = find(name)(*[values[slot] for slot in sources])

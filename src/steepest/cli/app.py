@@ -11,7 +11,7 @@ import typer
 
 from .. import __version__
 from ..base.options import shell_spelling
-from . import demo, diff, explore, minimize
+from . import curve, demo, diff, explore, minimize
 from .console import BAD_INPUT, escape_what_cannot_be_encoded, note, say
 from .fit import command as fit
 from .predict import command as predict
@@ -38,7 +38,7 @@ def build() -> typer.Typer:
     ) -> None:
         """Gradient descent that needs no tuning and says truthfully whether it arrived."""
 
-    for command in (fit, predict, minimize, diff, demo, explore):
+    for command in (fit, predict, curve, minimize, diff, demo, explore):
         command.register(app)
     return app
 

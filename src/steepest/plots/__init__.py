@@ -1,6 +1,7 @@
 """Figures. Each function returns its figure, shows nothing and changes no global setting."""
 
 from .animation import animate
+from .curve import plot_curve
 from .descent import plot_descent
 from .lines import plot_optimization_path, plot_results
 from .loss import plot_loss
@@ -15,6 +16,7 @@ __all__ = [
     "compare_learning_rates",
     "compare_methods",
     "compare_variants",
+    "plot_curve",
     "plot_descent",
     "plot_directional_derivative",
     "plot_gradient_field",

@@ -1,0 +1,183 @@
+"""`fit_curve` and `fit_likelihood`."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.checks import one_of, whole_number
+from ..base.messages import count, listed, quote
+from ..base.options import setting
+from ..base.uncertainty import ERROR_CHOICES
+from ..calculus.function import as_formula
+from ..calculus.layout import Layout, real_array
+from ..calculus.names import position
+from ..data.target import refuse_other_order
+from ..descent.result import warn_if_failed
+from ..functions.objective import Objective, limits_of
+from ..functions.run import run
+from .columns import as_table, column, column_names, finite, numbers
+from .curve import Curve, PythonCurve, parameters_of
+from .errors import no_spread, of_likelihood, of_squares
+from .fits import CurveFit, ParameterFit
+from .squares import Observations, SumOfSquares, gauss_newton
+from .starting import begin
+
+_NOT_CONVERGED = "the fit did not converge"
+
+
+def fit_curve(
+    f: Any,
+    x: Any,
+    y: Any = None,
+    start: Any = None,
+    *,
+    sigma: Any = None,
+    bounds: Any = None,
+    errors: str = "auto",
+    random_state: int = 0,
+) -> CurveFit:
+    """Fit a curve by least squares, with or without starting values.
+
+    Args:
+        f: A formula such as `"a*exp(-t/tau) + c"`, whose names are columns of `x` or else
+            parameters. Or a Python function `f(x, *parameters)`.
+        x: A frame or a mapping of columns; or one array, which a formula calls `x`.
+        y: The measured values, or the name of their column. A formula may name them on its left
+            side instead, as in `"signal = a*exp(-t/tau)"`.
+        start: A mapping from some of the parameters to values, or a value or None for each in
+            order. The rest are searched for.
+        sigma: The standard deviation of `y`: one number, one for each row, or a column's name.
+        bounds: Limits on the parameters, in the forms that `minimize` takes.
+        errors: `"classical"`, `"robust"`, or `"auto"` for robust errors only where the residuals
+            contradict the classical ones.
+        random_state: The seed of the search.
+
+    Returns:
+        The estimates with their errors. A fit that does not converge has none, and gives a
+        `ConvergenceWarning` with the cause.
+    """
+    one_of(setting("errors"), errors, ERROR_CHOICES)
+    seed = whole_number(setting("random_state"), random_state, least=0)
+    refuse_other_order({"x": x, "y": y, "sigma": sigma})
+    curve, target, name, notes = _curve_and_target(f, x, y, start)
+    observations = Observations(curve, target, _sigma(sigma, x, target.size))
+    given = _start(start, curve.parameters)
+    lower, upper = limits_of(bounds, Layout.of(dict.fromkeys(curve.parameters, 0.0), "start"))
+    if target.size < (fitted := int(np.sum(lower < upper))):
+        raise ValueError(
+            f"{count(fitted, 'parameter')} cannot be fitted to {count(target.size, 'row')}."
+        )
+    for i in np.flatnonzero((given < lower) | (given > upper)):
+        raise ValueError(f"The start of {curve.parameters[i]} is outside its bounds.")
+    given = np.where(lower == upper, lower, given)
+    beginning = begin(observations, given, lower, upper, seed)
+    objective = SumOfSquares(observations, beginning.theta, np.c_[lower, upper])
+    if not math.isfinite(objective.function.start_value):
+        row = int(np.isfinite(curve.values(beginning.theta) ** 2).argmin())
+        raise ValueError(f"At the start, the curve is not finite in row {row} (counting from 0).")
+    result = run(objective, steps=gauss_newton)
+    warn_if_failed(result)
+    if result.converged:
+        with np.errstate(all="ignore"):
+            spread = of_squares(objective, result.theta, result.loss, errors)
+    else:
+        spread = no_spread(given.size, _NOT_CONVERGED)
+    title = str(getattr(f, "__name__", f)).replace("<lambda>", "")
+    return CurveFit(objective, result, spread, notes + beginning.notes, name, title)
+
+
+def fit_likelihood(
+    negative_log_likelihood: Any,
+    start: Any,
+    *,
+    gradient: Callable[..., Any] | bool | None = None,
+    bounds: Any = None,
+) -> ParameterFit:
+    """Maximum-likelihood estimates, with errors from the curvature.
+
+    The arguments are those of `minimize`. The function must be the sum over all observations, and
+    not their mean.
+    """
+    objective = Objective(negative_log_likelihood, start, gradient=gradient, bounds=bounds)
+    result = run(objective)
+    warn_if_failed(result)
+    if not result.converged:
+        return ParameterFit(objective, result, no_spread(result.theta.size, _NOT_CONVERGED))
+    return ParameterFit(objective, result, of_likelihood(objective, result.theta))
+
+
+def _curve_and_target(f: Any, x: Any, y: Any, start: Any) -> tuple[Curve, Array, str, list[str]]:
+    """The curve, the values to fit, their name, and notes on the formula."""
+    target = None if y is None else _vector("y", y, x)
+    name = y if isinstance(y, str) else str(getattr(y, "name", None) or "y")
+    curve: Curve | None = None
+    notes = []
+    if isinstance(f, str) or as_formula(f):
+        from .equation import Equation
+
+        table = as_table(x, None if target is None else target.size)
+        if target is not None and isinstance(f, str):
+            f = re.sub(r"^\s*y\s*=", "", f)  # That only names the y that is given.
+        equation = Equation(
+            f, column_names(table) or [], start if isinstance(start, Mapping) else ()
+        )
+        curve, notes = equation.curve(table), equation.notes()
+        if equation.left and target is not None:
+            raise ValueError("The formula has a left side, so give no y.")
+        if equation.left:
+            target, name = equation.target_values(table), equation.target
+    if target is None:
+        raise ValueError("Name the measured column on the formula's left side, as in y = a*x + b.")
+    if not target.size:
+        raise ValueError("There are no rows.")
+    target = finite(name, target, len(np.atleast_1d(target)))
+    curve = curve or PythonCurve(f, x, target.size, parameters_of(f, start))
+    if not isinstance(curve, PythonCurve) or column_names(x) is None:
+        for column_name, values in curve.inputs().items():
+            finite(column_name, values, target.size)
+    return curve, target, name, notes
+
+
+def _vector(what: str, values: Any, x: Any) -> Array:
+    """Numbers that are given as such, or as the name of a column of `x`."""
+    if not isinstance(values, str):
+        return numbers(what, values)
+    if values not in (names := column_names(x) or []):
+        raise ValueError(f"There is no column {quote(values)}. The columns are: {listed(names)}.")
+    return column(x, values)
+
+
+def _sigma(sigma: Any, x: Any, rows: int) -> Array | None:
+    if sigma is None:
+        return None
+    values = _vector(setting("sigma"), sigma, x)
+    values = finite(setting("sigma"), values if values.ndim else np.full(rows, values), rows)
+    if values.min() <= 0:
+        raise ValueError(
+            f"{setting('sigma')} must be positive, but is {values.min():g} in row "
+            f"{values.argmin()} (counting from 0)."
+        )
+    return values
+
+
+def _start(start: Any, parameters: tuple[str, ...]) -> Array:
+    """A value for each parameter, or NaN where it has none."""
+    given = np.full(len(parameters), np.nan)
+    if start is None:
+        return given
+    if not hasattr(start, "items"):
+        values = np.ravel(np.array(start, dtype=object))
+        if values.size != given.size:
+            names = listed(parameters, spell=str)
+            raise ValueError(f"{setting('start')} needs a value for each of: {names}.")
+        start = dict(enumerate(values))
+    for name, value in start.items():
+        if value is not None:
+            given[position(name, parameters)] = number = real_array(setting("start"), value)
+            if not np.isfinite(number):
+                raise ValueError(f"{setting('start')} must be finite, not {value}.")
+    return given

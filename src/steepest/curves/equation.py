@@ -1,0 +1,97 @@
+"""A formula such as `log(y) = a + b*t`, sorted into its target, its columns and its parameters."""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..base.messages import listed, quote
+from ..calculus.formula import Formula
+from ..calculus.names import canonical, natural_order
+from ..calculus.parser import parse
+from .columns import column
+from .curve import FormulaCurve
+
+# A name that is not called as a function, as `gamma` and `max` may be.
+_NAME = re.compile(r"(?<![^\W\d])[^\W\d]\w*+(?!\s*\()")
+# `e` that is not raised to a power is far more often the fifth parameter than Euler's number.
+_BARE_E = re.compile(r"(?<![^\W\d])e(?!\w|\s*(\^|\*\*))(?!(?<=\de)[+-]\d)")
+_ALIKE = 0.75  # By difflib's measure. One wrong letter in four passes.
+
+
+class Equation:
+    """A formula over a table. Any name that is no column is a parameter.
+
+    Args:
+        f: Text, perhaps with a left side; a `Formula`; or a SymPy expression.
+        names: Those of the table's columns.
+        declared: Names that the user has called parameters.
+
+    Attributes:
+        left: The formula for the target, if there is one.
+        target: That as it was typed.
+        columns: Those that either side uses.
+    """
+
+    def __init__(self, f: Any, names: Sequence[Any], declared: Iterable[str] = ()) -> None:
+        self._names = names
+        self._known = {canonical(str(name)): name for name in names}
+        self.left: Formula | None = None
+        self.target = "y"
+        if isinstance(f, str) and (sides := re.fullmatch(r"((?:`[^`]*`|[^`=])*)=(.*)", f, re.S)):
+            self.left, f = self._side(sides[1], ()), sides[2].strip()
+            self.target = sides[1].replace("`", "").strip()
+        self._right = self._side(f, declared) if isinstance(f, str) else Formula(f)
+        self._inputs = [name for name in self._right.variables if canonical(name) in self._known]
+        self._parameters = [name for name in self._right.variables if name not in self._inputs]
+        used = [*(self.left.variables if self.left else ()), *self._inputs]
+        self.columns = [self._column(name) for name in used]
+
+    def _column(self, name: str) -> Any:
+        if canonical(name) not in self._known:
+            raise ValueError(f"There is no column {quote(name)}. {self._choices()}")
+        return self._known[canonical(name)]
+
+    def _choices(self) -> str:
+        return f"The columns are: {listed(self._names)}."
+
+    def _side(self, text: str, declared: Iterable[str]) -> Formula:
+        """A column or a parameter may have the name of a constant, or look like a slip."""
+        text = re.sub(r"`([^`]*)`", self._alias, text)
+        claimed = {*self._known, *declared, *(["e"] if _BARE_E.search(text) else [])}
+        present = sorted(claimed & set(_NAME.findall(canonical(text))))
+        return Formula(text, natural_order(parse(text, present, closed=False)[1]))
+
+    def _alias(self, quoted: re.Match[str]) -> str:
+        """A name that the grammar can read, for a column in backquotes."""
+        name = self._column(quoted[1])
+        plain = canonical(quoted[1])
+        alias = plain if plain.isidentifier() else f"column{self._names.index(name)}_"
+        self._known[alias] = name
+        return f" {alias} "
+
+    def curve(self, table: Any) -> FormulaCurve:
+        if not self._inputs:
+            raise ValueError(f"The formula uses no column. {self._choices()}")
+        if not self._parameters:
+            raise ValueError("The formula has no parameter to fit: each of its names is a column.")
+        formula = Formula(self._right, [*self._parameters, *self._inputs])
+        names = [self._column(name) for name in self._inputs]
+        return FormulaCurve(formula, {name: column(table, name) for name in names})
+
+    def target_values(self, table: Any) -> Array:
+        assert self.left
+        return np.asarray(self.left(*(column(table, self._column(v)) for v in self.left.variables)))
+
+    def notes(self) -> list[str]:
+        """On each parameter that looks like a misspelt column."""
+        unused = [str(name) for name in self._names if name not in self.columns]
+        spellings = {re.sub(r"\W+", "_", name).casefold(): name for name in unused}
+        return [
+            f"{quote(name)} is fitted as a parameter. Is it the column {quote(spellings[near])}?"
+            for name in self._parameters
+            for near in get_close_matches(name.casefold(), spellings, n=1, cutoff=_ALIKE)
+        ]

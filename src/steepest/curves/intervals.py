@@ -1,0 +1,141 @@
+"""Confidence intervals: from the parabola where it holds, and otherwise from the profile.
+
+The profile of a parameter is the least objective with that parameter pinned. Its interval is where
+the profile has risen by less than the parabola does at the ends of its own (Bates and Watts, 1988).
+"""
+
+import math
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..base.arrays import Array, Mask
+from ..descent.lbfgs import Memory
+from ..functions.objective import Objective
+from ..functions.quasi_newton import quasi_newton
+from .errors import Spread
+from .squares import SumOfSquares, gauss_newton
+
+LEVEL = 0.95
+# The parabola stands if the profile would move neither end by this share of the half-width.
+_CLOSE = 0.1
+_MOST_STEPS = 60
+# An end is sought in strides that grow at most _GROWTH times, out to _ENDLESS times the first.
+_GROWTH, _ENDLESS, _MOST_STRIDES = 3.0, 1e8, 60
+_ACCURACY = 1e-4
+
+
+class Intervals(NamedTuple):
+    ends: Array
+    profiled: Mask
+
+
+def quantile(freedom: float) -> float:
+    """How many standard errors an interval reaches to each side."""
+    return float(stdtrit(freedom, (1 + LEVEL) / 2))
+
+
+def intervals(objective: Objective, theta: Array, lowest: float, spread: Spread) -> Intervals:
+    """The low and the high end for each parameter. An end that the rows leave open is infinite."""
+    half = quantile(spread.freedom) * np.linalg.norm(spread.root, axis=0)
+    parabola = theta[:, None] + np.outer(np.where(spread.unknown, np.nan, half), [-1, 1])
+    ends, profiled = parabola.copy(), np.zeros(theta.size, dtype=bool)
+    fitted = objective.lower < objective.upper
+    at_bound = fitted & (objective.room(theta) == 0)
+    held = at_bound & (half == 0)
+    with np.errstate(all="ignore"), objective.probing():
+        for i in np.flatnonzero((fitted & ~spread.unknown) | held).tolist():
+            profile = _Profile(objective, theta, lowest, spread, i)
+            if at_bound.any() or not profile.follows_parabola():
+                found = np.array([profile.end(-1), profile.end(1)])
+                inside = (
+                    objective.lower[i] <= parabola[i, 0] <= parabola[i, 1] <= objective.upper[i]
+                )
+                profiled[i] = not (inside and abs(found - parabola[i]).max() <= _CLOSE * half[i])
+                ends[i] = found if profiled[i] else parabola[i]
+    return Intervals(ends, profiled)
+
+
+class _Profile:
+    """Heights are the square root of the rise, in units that put the ends of the interval at 1."""
+
+    def __init__(
+        self, objective: Objective, theta: Array, lowest: float, spread: Spread, i: int
+    ) -> None:
+        self.objective, self.theta, self.lowest, self.i = objective, theta, lowest, i
+        self.root = spread.curvature_root
+        reach = quantile(spread.freedom)
+        covariances = self.root.T @ self.root[:, i]
+        if covariances[i]:
+            half = reach * np.linalg.norm(spread.root[:, i])
+            self.rise = half**2 / covariances[i] / 2
+            self.tangent = covariances / covariances[i] * half
+        else:  # A likelihood's parameter that is held at a bound.
+            self.rise = reach**2 / 2
+            self.tangent = 1e-3 * objective.size(theta) * (np.arange(theta.size) == i)
+
+    def _height(self, value: float) -> float:
+        return math.inf if math.isnan(value) else math.sqrt(max(value - self.lowest, 0) / self.rise)
+
+    def follows_parabola(self) -> bool:
+        """Whether the objective is as the parabola says at both ends of its interval."""
+        for x in (self.theta - self.tangent, self.theta + self.tangent):
+            inside = np.array_equal(x, self.objective.clip(x))
+            if not (inside and abs(self._height(self.objective.value(x)) - 1) <= _CLOSE / 2):
+                return False
+        return True
+
+    def _floor(self, place: float, last: Array, before: Array) -> tuple[float, Array]:
+        """The height and the parameters of the profile at a place, from two earlier ones."""
+        objective, i = self.objective.pinned(self.i, place), self.i
+        onward = last + (last - before) * (place - last[i]) / (last[i] - before[i])
+        stretch = np.log(place / last[i]) / np.log(last[i] / before[i])
+        guesses = (onward, last * (last / before) ** stretch, last)
+        point = objective.point(min(guesses, key=lambda x: self._height(objective.value(x))))
+        if math.isnan(point.value):
+            return math.inf, point.x
+        if isinstance(objective, SumOfSquares):
+            steps = gauss_newton(objective, point, noise=_ACCURACY**2 * self.rise)
+        else:
+            steps = quasi_newton(objective, point, Memory(30), metric=self._metric)
+        *_, point = point, *islice(steps, _MOST_STEPS)
+        return self._height(point.value), point.x
+
+    def _metric(self, vector: Array) -> Array:
+        """The covariance with this parameter pinned, and a scale for any that a bound holds."""
+        root, pinned = self.root, self.root[:, self.i]
+        if pinned.any():
+            root = root - np.outer(pinned, pinned @ root) / (pinned @ pinned)
+        held = ~self.root.any(axis=0) * (1e-3 * self.objective.size(self.theta)) ** 2
+        return np.asarray(root.T @ (root @ vector) + held * vector)
+
+    def end(self, side: int) -> float:
+        """Where the height reaches 1 on one side: by secants, kept inside a bracket once known."""
+        i, centre, unit = self.i, self.theta[self.i], side * self.tangent[self.i]
+        limit = float((self.objective.upper if side > 0 else self.objective.lower)[i])
+        room = (limit - centre) / unit
+        last, before = self.theta, self.theta - side * self.tangent
+        inner, outer, latest = 0.0, math.inf, (0.0, 0.0)
+        distance = min(1.0, room)
+        for _ in range(_MOST_STRIDES if room else 0):
+            height, x = self._floor(
+                limit if distance == room else centre + distance * unit, last, before
+            )
+            if height >= 1:
+                outer = distance
+            elif distance >= min(room, _ENDLESS):
+                return limit
+            else:
+                inner, last, before = distance, x, last
+            if abs(height - 1) <= _ACCURACY or outer - inner <= _ACCURACY * inner:
+                break
+            secant = distance + (1 - height) * np.divide(distance - latest[0], height - latest[1])
+            latest = distance, height
+            if math.isinf(outer):
+                farthest = min(_GROWTH * distance, room)
+                distance = secant if distance < secant < farthest else farthest
+            else:
+                distance = secant if inner < secant < outer else (inner + outer) / 2
+        return float(centre + distance * unit)

@@ -1,0 +1,112 @@
+"""Where the descent on all rows begins, and what the search that found it has to report."""
+
+import math
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..base.arrays import EPSILON, Array
+from ..base.messages import listed
+from ..base.sampling import even_draws
+from .search import search
+from .squares import Observations, SumOfSquares, gauss_newton
+
+# The search sees this many rows, and its best results are compared on that many.
+_SEARCH_ROWS, _COMPARED_ROWS = 400, 10_000
+_FINALISTS = 4
+_SAME_SUM = 1e-4  # Lines whose sums agree to this share have found one fit.
+# Another fit is nearly as good if its sum is within this many variances of the best.
+_NEARLY = 6.0
+_MOST_FLIPS = 3
+
+
+class Beginning(NamedTuple):
+    theta: Array
+    notes: list[str]
+
+
+def begin(
+    observations: Observations, given: Array, lower: Array, upper: Array, seed: int
+) -> Beginning:
+    """Search for whatever has no start. On a long table, descend on a sample first."""
+    sample, bounds = _sample(observations, _COMPARED_ROWS), np.c_[lower, upper]
+    if not np.isnan(given).any():
+        return Beginning(
+            given if sample is observations else _settled(sample, given, bounds)[1], []
+        )
+    thetas, sums = search(_sample(sample, _SEARCH_ROWS), given, lower, upper, seed)
+    exact = (1e4 * EPSILON * np.linalg.norm(sample.whiten(sample.y))) ** 2
+    firsts = np.flatnonzero(np.r_[True, sums[1:] > sums[:-1] * (1 + _SAME_SUM) + exact])
+    groups = np.split(thetas, firsts[1:])[:_FINALISTS]
+    finalists = [(*_settled(sample, _smallest(g), bounds), len(g)) for g in groups]
+    finalists.sort(key=lambda finalist: finalist[0])
+    lowest = finalists[0][0]
+    if math.isinf(lowest):
+        return Beginning(thetas[0], [])
+    tied = [one for one in finalists if one[0] <= lowest * (1 + 1e-8) + exact]
+    best = _positive(sample, _smallest(np.array([one[1] for one in tied])), lower, upper)
+    notes = []
+    if len(thetas) > 1:
+        agreeing = sum(one[2] for one in tied)
+        notes.append(
+            f"{agreeing} of {len(thetas)} separate guesses led to this fit. A better one may exist."
+        )
+    if sample is observations:
+        notes += _rival(sample, best, lowest + exact, finalists[len(tied) :])
+    return Beginning(best, notes)
+
+
+def _sample(observations: Observations, rows: int) -> Observations:
+    total = observations.y.size
+    if total <= rows:
+        return observations
+    return observations.take(np.flatnonzero(even_draws(0, total) < rows / total))
+
+
+def _settled(observations: Observations, theta: Array, bounds: Array) -> tuple[float, Array]:
+    """The sum of squares where the steps from `theta` end, and that place."""
+    objective = SumOfSquares(observations, theta, bounds)
+    with objective.probing():
+        point = objective.point(theta)
+        if math.isnan(point.value):
+            return math.inf, theta
+        *_, point = point, *gauss_newton(objective, point)
+    return point.value, point.x
+
+
+def _smallest(thetas: Array) -> Array:
+    """Of fits that agree on the rows, the one whose parameters rank as the smallest."""
+    ranks = np.argsort(np.argsort(abs(thetas), axis=0), axis=0)
+    return np.asarray(thetas[ranks.sum(axis=1).argmin()])
+
+
+def _positive(observations: Observations, theta: Array, lower: Array, upper: Array) -> Array:
+    """The same curve with fewer negative parameters, where a sign makes no difference."""
+    curve = _sample(observations, _SEARCH_ROWS).curve
+    values, movable = curve.values(theta), np.flatnonzero((lower <= -theta) & (-theta <= upper))
+    for count in range(1, _MOST_FLIPS + 1):
+        for chosen in map(list, combinations(movable, count)):
+            if np.sign(theta[chosen]).sum() < 0:
+                flipped = theta.copy()
+                flipped[chosen] *= -1
+                if np.allclose(curve.many(flipped[None])[0], values, rtol=1e-12, atol=0):
+                    theta = flipped
+    return theta
+
+
+def _rival(observations: Observations, best: Array, lowest: float, others: list[Any]) -> list[str]:
+    """A note on another fit that the rows can hardly tell from the best, if there is one."""
+    curve = observations.curve
+    variance = lowest / max(curve.rows - best.size, 1)
+    for total, theta, _ in others:
+        if total - lowest > _NEARLY * variance:
+            break
+        apart = observations.whiten(curve.values(theta) - curve.values(best))
+        if apart @ apart > variance:
+            pairs = zip(curve.parameters, theta, strict=True)
+            values = listed((f"{name} = {value:.4g}" for name, value in pairs), spell=str)
+            return [
+                f"A different fit is nearly as good, with sum of squares {total:.4g}: {values}."
+            ]
+    return []

@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pytest
+
+FORMULA = "signal = a*exp(-`time (s)`/tau)"
+
+
+@pytest.fixture
+def file(tmp_path):
+    """A decay as a German spreadsheet saves it, with one cell empty."""
+    time = np.arange(30) / 3
+    signal = 3 * np.exp(-time / 2) + 0.01 * np.random.default_rng(0).normal(size=30)
+    rows = [f"{t:.4f};{y:.4f};0.01".replace(".", ",") for t, y in zip(time, signal, strict=True)]
+    path = tmp_path / "decay.csv"
+    path.write_text("\n".join(["time (s);signal;error", "0,5;;0,01", *rows]))
+    return path
+
+
+def test_prints_the_table_and_draws(command, file):
+    code, out, err = command("curve", file, FORMULA, "--plot", file.with_suffix(".png"))
+    assert code == 0
+    assert "on 30 rows" in out
+    assert "std. error" in out
+    assert "Left out 1 row" in err
+    assert file.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("sigma", ["error", "0.01"])
+def test_json_with_every_option(command, file, sigma):
+    options = "--start", "tau=1", "--bounds", "a=0:", "--sigma", sigma, "--errors", "classical"
+    answer = json.loads(command("curve", file, FORMULA, *options, "--json")[1])
+    assert answer["values"] == pytest.approx({"a": 3, "tau": 2}, rel=0.01)
+    assert answer["conf_int"]["tau"][0] < 2 < answer["conf_int"]["tau"][1]
+    assert 10 < answer["loss"] < 50
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["a*error"], "left side"),
+        ([FORMULA, "--sigma", "eror"], "neither a number nor one of"),
+        ([FORMULA, "--sigma", "0"], "--sigma must be positive"),
+        ([FORMULA, "--start", "1"], "--start needs a value for each of: a, tau"),
+    ],
+)
+def test_refuses_by_name(command, file, arguments, cause):
+    code, _, err = command("curve", file, *arguments)
+    assert code == 2
+    assert cause in err

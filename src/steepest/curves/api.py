@@ -15,7 +15,7 @@ from ..base.uncertainty import ERROR_CHOICES
 from ..calculus.function import as_formula
 from ..calculus.layout import Layout, real_array
 from ..calculus.names import position
-from ..data.target import refuse_other_order
+from ..data.alignment import refuse_other_order
 from ..descent.result import warn_if_failed
 from ..functions.objective import Objective, limits_of
 from ..functions.run import run

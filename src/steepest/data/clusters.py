@@ -5,10 +5,11 @@ from typing import Any, Self
 
 from ..base.messages import quote
 from ..base.options import setting
+from .alignment import refuse_other_order
 from .features import BadRow
 from .frames import as_frame
 from .source import Block
-from .target import Labels, read_labels, read_vector, refuse_other_order
+from .target import Labels, read_labels, read_vector
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..base.arrays import Array, Values
 from ..base.messages import listed
+from .alignment import refuse_other_order
 from .clusters import Clusters
 from .design import complete_text, design_matrix
 from .features import BadRow, Features, read_array
@@ -36,7 +37,6 @@ from .target import (
     read_labels,
     read_numbers,
     read_weights,
-    refuse_other_order,
 )
 
 T = TypeVar("T")

@@ -18,10 +18,10 @@ from narwhals import dependencies as known
 from ..base.arrays import Values
 from ..base.forks import refuse_forked_polars
 from ..base.messages import listed, quote
+from .alignment import refuse_other_order
 from .features import Coded, Features, side_by_side
 from .matrix import Matrix
 from .rule import ReadingRule
-from .target import refuse_other_order
 
 
 @dataclass(frozen=True)

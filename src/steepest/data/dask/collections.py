@@ -16,8 +16,9 @@ from dask.task_spec import DataNode, Task, TaskRef
 from narwhals.dependencies import is_dask_dataframe, is_pandas_dataframe, is_pandas_series
 from scipy.sparse import csr_array, hstack, issparse
 
+from ..alignment import refuse_other_order
 from ..pieces import Pieces
-from ..target import read_vector, refuse_other_order
+from ..target import read_vector
 from .checksum import checksum
 from .order import (
     ONE_TABLE,

@@ -1,4 +1,4 @@
-"""The whole `steepest fit` command: on a large CSV, on awkward shapes, and on Parquet over budget."""
+"""`steepest fit`: on a large CSV, on awkward shapes, and on Parquet over budget."""
 
 import json
 import os

@@ -34,10 +34,12 @@ WORDS = ("word", "date", "link", "flag")
 
 _HASHES = 10_000  # The smallest ones kept, which count the distinct cells to 1%.
 _SAMPLE = 200  # Cells that show the sort of a column with too many different ones to read all.
-# A point that cannot be between thousands: not 1.234, but 1.5, 0.234 or 1234.567.
-_DECIMAL_POINT = re.compile(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^[+-]?(?:0?|[0-9]{4,})\.|\..*[eE]")
-_ANY_POINT = re.compile(r"\.")
-_SEVERAL_DIGITS = re.compile(r"^[+-]?[1-9][0-9]+$")
+_BARE_MARKS = {
+    # A point that cannot be between thousands: not 1.234, but 1.5, 0.234 or 1234.567.
+    ".": re.compile(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^[+-]?(?:0?|[0-9]{4,})\.|\..*[eE]"),
+    "?.": re.compile(r"\."),
+    "whole": re.compile(r"^[+-]?[1-9][0-9]+$"),
+}
 _LONG_DIGITS = re.compile(r"^-?[0-9]{16,}$")
 
 
@@ -242,13 +244,14 @@ class Evidence:
         return numbers
 
     def _find_mark(self, bare: pl.Series, counted: Mask, block: CellBlock, file: int) -> None:
-        """Look closely at the few bare numbers that say something about the decimal mark."""
-        for pattern in (_DECIMAL_POINT, _ANY_POINT, _SEVERAL_DIGITS):
+        """Find the few bare numbers that say something about the decimal mark."""
+        for what, pattern in _BARE_MARKS.items():
             if (found := matches(bare, pattern) & counted).any():
-                cell = bare[int(found.argmax())]
-                self._note_marks(cell, parse(cell), self._noter(cell, bare, block), file)
-            if self._proven(file):
-                return
+                row = int(found.argmax())
+                example = Example(block.where, block.lines[row], bare[row])
+                self.marks.setdefault(file, {}).setdefault(what, example)
+                if what == ".":
+                    return
 
     def _add_levels(
         self, text: pl.Series, block: CellBlock, file: int, typed: bool = False

@@ -63,6 +63,8 @@ class Reading:
     def convert(self, column: pl.Series, file: int) -> pl.Series:
         """The values of a block's cells. A missing one is null."""
         if self.kind in ("number", "flag"):
+            if column.dtype == self.dtype and self._is_plain:
+                return column
             x = self.numbers(column, file)
             values = pl.Series(
                 self.name, x if self.scale == 1 else x * self.scale, nan_to_null=True
@@ -73,6 +75,11 @@ class Reading:
         if self.dtype != pl.String and self.level_of is None:
             return column.cast(self.dtype, strict=False)
         return by_cell(as_text(column), self.level_of or self._written, self.dtype)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the survey saw every value, and none is missing or needs converting."""
+        return self.span is not None and not self.missing and self.scale == 1
 
     def in_units_of(self, rule: ReadingRule) -> "Reading":
         """The same, for a model whose table may have given this column in another unit."""

@@ -91,8 +91,8 @@ class Body:
                 rows = rows[~matches(column.gather(rows), _STARTS_AS_NUMBER)]
                 worded[rows] |= np.array([*map(self._pattern.sort, column.gather(rows))]) != ""
         name, column = self._reader.header[0], block.frame.to_series(0)
-        if column.dtype == pl.String:
-            suspect |= (column == name).fill_null(False).to_numpy() if name in column else False
+        if column.dtype == pl.String and (same := column == name).any():
+            suspect[same.arg_true()] = True
         return list(map(int, np.flatnonzero(suspect | (worded & ~numbered))))
 
     def _after_gap(self, block: CellBlock, row: int, before: int | None = None) -> bool:

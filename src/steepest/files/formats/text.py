@@ -12,7 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain
+from itertools import chain, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from .layout import HEAD_ROWS, TELLING_COLUMNS, Row, find_layout, is_blank, is_c
 MAX_LINE = 16_000_000  # Characters. Stops a file with no line ends from filling the memory.
 _HEAD_SIZE = 1_000_000  # Characters in which to look for the layout, beyond the first few lines.
 _FEWEST_HEAD_LINES = 10
+_FIRST_BLOCK = 3  # Heads. Each block costs a wide table as much as dozens of rows do.
 _PARSING_COPIES = 8  # Text takes several times its size while it is cut into cells.
 _CHUNK = 1 << 16  # Characters decoded at once. They stay in the cache, which halves the cost.
 # In order of preference. The last two stand for any gap, and for any gap but a single space.
@@ -60,9 +61,8 @@ class _Lines:
 
     def take(self, size: int = 0) -> bytes:
         """At least `size` characters and then the rest of the line, as UTF-8."""
-        return b"".join(
-            [self._take(min(_CHUNK, size - done)) for done in range(0, size + 1, _CHUNK)]
-        )
+        chunks = (self._take(min(_CHUNK, size - done)) for done in range(0, size + 1, _CHUNK))
+        return b"".join(takewhile(bool, chunks))
 
     def _take(self, size: int) -> bytes:
         try:
@@ -85,7 +85,7 @@ class _Lines:
             line = self.count + 1 + text.count("\n", 0, error.start)
             byte = ord(text[error.start]) & 0xFF
             raise self._undecodable(f"at line {line} (byte 0x{byte:02X})") from None
-        self.count += _occurrences(data, "\n")
+        self.count += _occurrences(data, "\n") if size else len(rest) > 0
         return data
 
     def _undecodable(self, where: str) -> ValueError:
@@ -150,6 +150,8 @@ def _find_separator(head: bytes) -> str:
     """The separator that gives the most rows of one width and then the most numbers."""
 
     def merit(separator: str) -> tuple[int, float]:
+        if separator.encode() not in head:
+            return 0, 0.0
         rows = [row.cells for row in _head_rows(head, separator)]
         rows = [cells for cells in rows if not is_comment(cells)] or rows
         width, agreeing = _usual_width(rows)
@@ -159,9 +161,8 @@ def _find_separator(head: bytes) -> str:
         sample = [cell for cells in usual[-_FEWEST_HEAD_LINES:] for cell in cells[:TELLING_COLUMNS]]
         return agreeing, sum(parse(cell).sort == "number" for cell in sample) / len(sample)
 
-    present = [separator for separator in _SEPARATORS if separator.encode() in head]
     # Where nothing separates, the table has one column, and a tab leaves its cells whole.
-    return max(["\t", *present], key=merit)
+    return max(_SEPARATORS, key=merit)
 
 
 class TextReader(TableReader):
@@ -217,7 +218,9 @@ class TextReader(TableReader):
         return Body(self, self._layout).of(self._blocks(size // _PARSING_COPIES, hints))
 
     def _blocks(self, size: int, hints: Hints) -> Iterator[CellBlock]:
-        before, data = self._layout.skipped, self._head or self._lines.take(size)
+        # The first block is short, since it is parsed without hints.
+        before = self._layout.skipped
+        data = self._head + self._lines.take(min(_FIRST_BLOCK * len(self._head), size))
         while data:
             data = _plain(data, self._separator)
             rows = self._lines.count - before

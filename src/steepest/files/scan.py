@@ -127,7 +127,8 @@ class Scan(Pieces):
 
     def collect(self) -> pl.DataFrame:
         """All rows, in memory."""
-        return pl.concat(self.map(lambda _, frame: frame))
+        frames = list(self.map(lambda _, frame: frame))
+        return pl.concat(frames) if len(frames) > 1 else frames[0]
 
     def close(self) -> None:
         """Remove the temporary copy."""

@@ -18,6 +18,7 @@ from .series import (
     Dress,
     as_text,
     dress,
+    first_match,
     first_row,
     is_gap,
     is_unusable,
@@ -79,7 +80,7 @@ class Evidence:
     Attributes:
         counts: Cells of each sort that `parse` knows, "missing" ones, and "other" types.
         examples: The first cell of each sort, and the first number that is "infinite", too "long"
-            for a double, "not flag", "not ." or "not ,".
+            for a double, "not ." or "not ,".
         units: The first number with each unit; "" is a bare number.
         marks: By file, the first cell that proves "." or "," the decimal mark, and the first that
             depends on it, under "?." or "?," for the sign that it holds; and the first "whole"
@@ -173,8 +174,7 @@ class Evidence:
         """Take in the values `x` of a column. `marks` are those under which they hold."""
 
         def note(into: dict[str, Example], what: str, found: Mask) -> None:
-            if what not in into and found.any():
-                row = int(found.argmax())
+            if what not in into and found[row := int(found.argmax())]:
                 cell = str(column[row]).removesuffix(".0")
                 into[what] = Example(block.where, block.lines[row], cell)
 
@@ -189,8 +189,6 @@ class Evidence:
         note(self.examples, "number", ~gaps)
         if unit not in self.units:
             note(self.units, unit, ~gaps & (x != 0))
-        if "not flag" not in self.examples:
-            note(self.examples, "not flag", ~gaps & (x != 0) & (x != 1))
         low, high = float(x.min()), float(x.max())
         largest = max(high, -low)
         if largest == np.inf:
@@ -246,8 +244,7 @@ class Evidence:
     def _find_mark(self, bare: pl.Series, counted: Mask, block: CellBlock, file: int) -> None:
         """Find the few bare numbers that say something about the decimal mark."""
         for what, pattern in _BARE_MARKS.items():
-            if (found := matches(bare, pattern) & counted).any():
-                row = int(found.argmax())
+            if (row := first_match(bare, pattern, counted)) is not None:
                 example = Example(block.where, block.lines[row], bare[row])
                 self.marks.setdefault(file, {}).setdefault(what, example)
                 if what == ".":
@@ -304,8 +301,6 @@ class Evidence:
             value = cell.value(".") or 0.0
             if value:
                 note(self.units, cell.unit)
-            if value not in (0, 1):
-                note(self.examples, "not flag")
             if math.isinf(value):
                 note(self.examples, "infinite")
             elif abs(value) >= EXACT_WHOLE and _LONG_DIGITS.search(written):

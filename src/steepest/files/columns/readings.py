@@ -150,7 +150,7 @@ def kind_of(evidence: Evidence) -> Kind:
         return "date"
     if 2 * counts["link"] > values:
         return "identifier"
-    named = is_named_like_id(evidence.name) and evidence.extents["."].whole
+    named = evidence.extents["."].whole and is_named_like_id(evidence.name)
     is_number = _holds_numbers(evidence)
     if is_number and not named:
         return "number"
@@ -206,12 +206,13 @@ def _holds_numbers(evidence: Evidence) -> bool:
 
 def _is_numbered_date(evidence: Evidence) -> bool:
     first = evidence.examples.get("number")
-    named = evidence.is_numeric and is_named_like_date(evidence.name)
-    return bool(named and first and _NUMBERED_DATE.match(first.cell))
+    dated = first is not None and _NUMBERED_DATE.match(first.cell) is not None
+    return dated and evidence.is_numeric and is_named_like_date(evidence.name)
 
 
 def _is_flag(evidence: Evidence) -> bool:
-    if "not flag" in evidence.examples or evidence.levels is None:
+    numbers = evidence.extents["."]
+    if numbers.low < 0 or numbers.high > 1 or not numbers.whole or evidence.levels is None:
         return False
     keys = {key(cell) for cell in _cells(evidence) if parse(cell).sort == "flag"}
     letters = {spelt for spelt in keys if len(spelt) == 1}
@@ -328,7 +329,9 @@ def _as_missing(evidence: Evidence, cell: str) -> str:
 def _units(evidence: Evidence) -> list[str]:
     """A column's units that differ in meaning. Several units of time are all seconds."""
     units = list(evidence.units)
-    if len(units) > 1 and set(units) <= SECONDS.keys():
+    if len(units) < 2:
+        return units
+    if set(units) <= SECONDS.keys():
         return ["s"]
     return [unit for unit in units if unit] if any(map(is_currency, units)) else units
 

@@ -77,6 +77,15 @@ def matches(text: pl.Series, pattern: re.Pattern[str]) -> Mask:
     return np.array([bool(cell and pattern.search(cell)) for cell in text.to_list()], dtype=bool)
 
 
+def first_match(text: pl.Series, pattern: re.Pattern[str], among: Mask) -> int | None:
+    """The first of some rows, none of them null, in which a pattern is found."""
+    if len(text) > _SHORT:
+        found = matches(text, pattern) & among
+        return int(found.argmax()) if found.any() else None
+    cells = enumerate(text.to_list())
+    return next((row for row, cell in cells if among[row] and pattern.search(cell)), None)
+
+
 def first_row(text: pl.Series, cell: str) -> int:
     """Where a cell first occurs."""
     return text.to_list().index(cell) if len(text) <= _SHORT else text.index_of(cell) or 0

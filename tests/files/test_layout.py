@@ -34,6 +34,8 @@ BELOW = {
     "a note with commas": [["Source: the office", " table 7", " 2020"]],
     "a footnote": [["* provisional"]],
     "prose": [["All figures were checked twice"]],
+    "more notes than rows": [[f"{c}) {'see above ' * i}"] for i, c in enumerate("abcd" * 4)],
+    "numbered notes": [[], ["Notes"], [1, "provisional"], [2, "estimated"]],
     "a legend": [[], ["depth", "below the surface"], ["mass", "when dry"]],
     "a total and a note": [["Total", 1, 2], [], ["Exported", "3 May 2024"]],
 }
@@ -44,6 +46,30 @@ BELOW = {
 def test_what_stands_around_the_rows_is_left_out(save, name):
     grid = [*ABOVE.get(name, []), NAMES, *UNDER_THE_NAMES.get(name, []), *ROWS]
     assert values(save([*grid, *BELOW.get(name, [])])) == TABLE
+
+
+@pytest.mark.parametrize("line", ["-----+-----+----", "// second visit", "# a, b", "Islands"])
+@pytest.mark.parametrize("row", [0, 5])
+def test_lines_without_values_among_the_rows(line, row):
+    content = text([NAMES, *ROWS[:row]]) + line.encode() + b"\n" + text(ROWS[row:])
+    assert values(content) == TABLE
+
+
+@both_formats
+def test_titles_of_sections_in_a_column_of_numbers(save):
+    rows = [[mass, depth, site] for site, depth, mass in ROWS]
+    assert values(save([NAMES[::-1], ["Spring"], *rows[:5], ["Autumn"], *rows[5:]])) == TABLE
+
+
+def test_a_comment_may_have_as_many_cells_as_a_row():
+    assert values(text([NAMES, *ROWS[:5], ["# new", "day", "here"], *ROWS[5:]])) == TABLE
+
+
+def test_a_mark_at_the_end_is_no_truncated_row():
+    for end in (b"END", b"\x1a", b"_________"):
+        assert values(text([NAMES, *ROWS]) + end) == TABLE
+    with pytest.raises(ValueError, match="truncated"):
+        read(text([NAMES, *ROWS]) + b"E")
 
 
 @pytest.mark.parametrize("rows", [196, 197, 198, 199, 200, 700])

@@ -22,6 +22,10 @@ def test_every_format_gives_the_same_types_and_values(content):
     assert table.dtypes == [levels, pl.Float64, pl.Float64, pl.Boolean, pl.Float64, pl.Int64]
 
 
+TICKETS = [f"A/5 {21000 + i}" if i % 4 == 0 else str(110000 + 911 * i) for i in range(20)]
+LONG_KEYS = [str(1234567890123456789 + i) for i in range(4)]
+
+
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
@@ -47,6 +51,11 @@ def test_every_format_gives_the_same_types_and_values(content):
         (["45 min", "2 h", "1h 30m", "0:00:30"], [2700, 7200, 5400, 30]),
         (["45 min", "50 min"], [45, 50]),
         (["x^2", "log", "log"], ["x^2", "log", "log"]),
+        (["74 bhp", "103.5 bhp"], [74, 103.5]),
+        (["5.5 mg/dL", "NA"], [5.5, None]),
+        (["1E2", "3A1", "2E5", "3A1"], ["1E2", "3A1", "2E5", "3A1"]),
+        (TICKETS, TICKETS),
+        (LONG_KEYS, LONG_KEYS),
     ],
 )
 def test_cells(cells, expected):
@@ -70,6 +79,10 @@ def test_cells(cells, expected):
         ('x,y\n"1,234",1\n', {"decimal": "."}, {"x": [1234], "y": [1]}),
         ("x;y\n1.234;0,5\n", {}, {"x": [1234], "y": [0.5]}),
         ("x,y\nNA,-99\nNA,1\n", {"missing": "-99"}, {"x": ["NA", "NA"], "y": [None, 1]}),
+        ("x,y\n5,-99\nNA,1\n", {"missing": "-99"}, {"x": [5, None], "y": [None, 1]}),
+        ("x,y\nx^2,1\nlog,2\n", {}, {"x": ["x^2", "log"], "y": [1, 2]}),
+        ("a,b,c\n(1),(2),(3)\n4,5,7\n", {}, {"a": [4], "b": [5], "c": [7]}),
+        ("y,400.5,402.1\n1,2,4\n", {"drop": "y"}, {"400.5": [2], "402.1": [4]}),
         ("x,y\n07,1\n7,2\n", {"categorical": 1}, {"x": ["07", "7"], "y": [1, 2]}),
         ("a,b,c\n1,2,3\n", {"columns": "3,A"}, {"c": [3], "a": [1]}),
         ("a,b,c\n1,2,3\n", {"drop": "1-2"}, {"c": [3]}),
@@ -124,6 +137,8 @@ LONG = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(500))
         (gzip.compress(LONG.encode())[:-100], "truncated"),
         (workbook(CLEAN)[:-200], "truncated"),
         (workbook([]), "is empty"),
+        ('{"x": 1, "y": 2}\n{"x": 3, "y": 4}\n', "is JSON"),
+        ("<table><tr><td>1</td></tr></table>", "HTML"),
         (workbook([["x"], [1], [date(2020, 5, 1)], [2]]), "row 3.*'2020-05-01'"),
         (parquet(pl.DataFrame(VALUES))[:-20], "truncated"),
         ("1 1:2 3:4\n0 1:x\n", "line 2 is not valid LIBSVM: '1:x'"),

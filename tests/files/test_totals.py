@@ -57,6 +57,17 @@ def test_one_total(content, expected):
         assert read(content)["x"].to_list() == expected
 
 
+@pytest.mark.parametrize(
+    "statistics", [[np.mean], [np.sum, np.mean, np.std], [np.min, np.median, np.max]]
+)
+def test_statistics_under_the_table(statistics):
+    x = np.random.default_rng(0).uniform(10, 90, (30, 3)).round(1)
+    rows = [["Probe", *row] for row in x.tolist()]
+    closing = [["Kennzahl", *statistic(x, axis=0).round(2).tolist()] for statistic in statistics]
+    with pytest.warns(UserWarning, match=f"{len(closing)} rows? of totals"):
+        assert read(text([[*"nabc"], *rows, *closing])).rows() == list(map(tuple, rows))
+
+
 def test_totals_in_files_that_are_not_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(totals, "WINDOW", 300)
     monkeypatch.setattr(totals, "_LONGEST_RUN", 100)

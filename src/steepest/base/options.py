@@ -29,7 +29,8 @@ def option(name: str, value: object = None) -> str:
         return f"--no-{word}"
     if value is None or value is True:
         return f"--{word}"
-    return f"--{word} {shlex.quote(str(value))}"
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"--{word} {shlex.quote(str(one))}" for one in values)
 
 
 def setting(name: str) -> str:

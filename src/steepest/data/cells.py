@@ -27,7 +27,7 @@ _USUAL_MISSING = (
     *("(null)", "<na>", "\\n", "missing", "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!"),
     *("#name?", "#null!"),
 )
-_NOTHING = ("none", "nil", "nan", "-nan")
+_NOTHING = {*_USUAL_MISSING, "none", "nil"}
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai"), 1.0),
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux"), 0.0),
@@ -40,7 +40,10 @@ _REMEMBERED = 1 << 17  # Cells. Room for the levels of the largest category.
 _SYMBOL = r"[$¢£¤¥֏؋৳฿៛﷼\u20a0-\u20c0]"
 _CURRENCY = rf"(?:us|[acr]|hk|nz)?{_SYMBOL}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|kr\.?|zł|kč|元|円"
 _TIME = r"days?|h(?:ou)?rs?|h|min(?:ute)?s?|ms?|sec(?:ond)?s?|s"
-_UNIT = rf"%|[mk]?g|lbs?|oz|[mck]?m[23]?|mi|ft|in|m?l|°[cf]?|k|kwh?|km/h|mph|{_TIME}"
+_UNIT = (
+    rf"%|‰|[mk]?g|lbs?|oz|[mck]?m[23]?|mi|ft|in|m?l|°[cf]?|k|kwh?|mph|{_TIME}"
+    r"|b?hp|cc|rpm|mpg|kmpl|ppm|kcal|[hk]pa|sq\.? ?(?:ft|m)\.?|[a-zμ]{1,4}/[a-z]{1,4}[23]?"
+)
 _POWERS = {"k": 3, "m": 6, "b": 9, "bn": 9}
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[+-])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(])?"

@@ -6,8 +6,9 @@ lengths of run that were tried. Totals whose runs follow one another are weighed
 """
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,11 @@ _DIGITS = 12  # Those that a sum of doubles can be trusted to.
 _SINGLE = 1e-6  # The relative error of a sum in single precision.
 _SMALLEST, _LARGEST = 1e-100, 1e100  # Beyond these sizes, the arithmetic could overflow.
 _SAMPLE = 500  # Rows that show how a column is rounded, and which columns go together.
+_MOST_STATISTICS = 8  # Rows of them under a table.
+_STATISTICS: tuple[Callable[[Array], Any], ...] = (
+    *(np.mean, np.median, np.min, np.max, np.size),
+    *(partial(spread, ddof=ddof) for spread in (np.std, np.var) for ddof in (0, 1)),
+)
 _WAYS = np.array(
     [[math.comb(n, k) for k in range(MOST_COLUMNS + 1)] for n in range(MOST_COLUMNS + 1)]
 )
@@ -68,7 +74,43 @@ def find_totals(blocks: Iterable[tuple[Array, Mask]]) -> list[int]:
     if seen <= WINDOW:  # A total may also stand over its rows.
         rest = np.flatnonzero(~found)[::-1]
         found[rest] = _search(x.take(rest, axis=1), np.roll(opens, -1)[rest])
+        rest = np.flatnonzero(~found)
+        found[rest[len(rest) - _closing_statistics(x.take(rest, axis=1)) :]] = True
     return [row for row in totals + rows[found].tolist() if row >= 0]
+
+
+def _closing_statistics(x: Array) -> int:
+    """How many of the last rows each hold one statistic, like the mean, of the rows above."""
+    rows = x.shape[1]
+    x = np.where(np.abs(x) < _LARGEST, x, np.nan)
+    for count in range(min(_MOST_STATISTICS, rows // 3), 0, -1):
+        above = x[:, :-count]
+        chances = [_chance_of_statistic(above, row) for row in x[:, -count:].T]
+        if max(chances) < _WEAKEST_LINK and math.prod(chances) < _CHANCE / _MOST_STATISTICS:
+            return count
+    return 0
+
+
+def _chance_of_statistic(above: Array, row: Array) -> float:
+    """How likely an ordinary row is to match a statistic so well. 1 if it matches none."""
+    filled = np.flatnonzero(~np.isnan(row))
+    if (above[filled] == row[filled, None]).all(axis=0).any():
+        return 1
+    chances = np.ones(len(_STATISTICS))
+    for column in filled:
+        cells, value = above[column, ~np.isnan(above[column])], row[column]
+        if len(cells) < 2:
+            return 1
+        unit = _unit(np.append(value, cells))
+        slack = unit / 2 + _SINGLE * abs(value)
+        for which in np.flatnonzero(chances < np.inf):
+            if abs(_STATISTICS[which](cells) - value) > slack:
+                chances[which] = np.inf
+        if chances.min() == np.inf:
+            return 1
+        if value:  # Many a series ends at 0.
+            chances *= max(np.mean(cells == value), 2 * slack / max(cells.std(), 2 * slack))
+    return float(chances.min())
 
 
 def _search(x: Array, opens: Mask) -> Mask:

@@ -24,6 +24,7 @@ Kind = Literal["number", "flag", "category", "date", "identifier", "empty", "oth
 # Up to this many different texts are a category, unless no two rows share one.
 _FEW_LEVELS = 20
 _ALMOST_ALL = 0.9
+_FEW_STRAYS = 6  # More different words among numbers are no spellings of a gap.
 _FEWEST_CODES = 3  # Fewer among numbers may be slips of the finger.
 # A spreadsheet's count of days (45301, for the years 1954 to 2064), or 20240110.
 _NUMBERED_DATE = re.compile(r"([2-5][0-9]{4}|(19|20)[0-9]{2}[01][0-9][0-3][0-9])\b")
@@ -308,22 +309,29 @@ def check_numbers(evidence: Evidence) -> None:
     if stray:
         strays = sum(evidence.counts[sort] for sort in WORDS)
         others = f", the first of {strays:,} such cells" if strays > 1 else ""
+        words = [cell for cell in _cells(evidence) if parse(cell).sort in WORDS] or [stray.cell]
+        remedies = [f"{option('drop', name)} to leave the column out"]
+        if evidence.levels and len(evidence.levels) <= _ALMOST_ALL * max(
+            evidence.present, _FEW_LEVELS
+        ):
+            remedies.insert(0, f"{option('categorical', name)} if the column holds codes")
+        if len(words) <= _FEW_STRAYS:
+            remedies.insert(0, f"{_as_missing(words)} if that means no value")
         raise ValueError(
             f"{stray.place}: column {quote(name)} holds numbers, but this cell is"
-            f" {quote(stray.cell)}{others}. Correct it, or use {_as_missing(evidence, stray.cell)}"
-            f" if it means no value, {option('categorical', name)} if the column holds codes, or"
-            f" {option('drop', name)} to leave the column out."
+            f" {quote(stray.cell)}{others}. Correct it, or use {', or '.join(remedies)}."
         )
     if infinite := evidence.examples.get("infinite"):
         raise ValueError(
             f"{infinite.place}: column {quote(name)} holds {quote(infinite.cell)}, which is not a"
-            f" finite number. Correct it, or use {_as_missing(evidence, infinite.cell)} if it"
+            f" finite number. Correct it, or use {_as_missing([infinite.cell])} if it"
             " means no value."
         )
 
 
-def _as_missing(evidence: Evidence, cell: str) -> str:
-    return option("missing", cell.removesuffix(STORED).strip())
+def _as_missing(cells: list[str]) -> str:
+    spellings = [cell.removesuffix(STORED).strip() for cell in cells]
+    return option("missing", spellings if len(spellings) > 1 else spellings[0])
 
 
 def _units(evidence: Evidence) -> list[str]:

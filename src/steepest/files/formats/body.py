@@ -11,11 +11,10 @@ from ...base.options import option
 from ...data.cells import key
 from ..columns.series import matches, quick_numbers, unread
 from .blocks import CellBlock, TableReader
-from .layout import HEAD_ROWS, TELLING_COLUMNS, Layout, is_comment
+from .layout import HEAD_ROWS, NOTE, TELLING_COLUMNS, Layout, is_comment
 
 _SEARCHED_COLUMNS = 4  # Every heading has a word in one of so many columns of numbers.
 _STARTS_AS_NUMBER = re.compile(r"^\W*\d")
-_NOTE = re.compile(r"\s*(#|```|[*†‡©]|[(\[]?\w[)\]] |[^\W\d][\w ()]*(: |：))")
 # What a spreadsheet offers under a column. Only sums can be found by arithmetic.
 _TOTAL = re.compile(
     r"(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal|average|mean|合计|总计|合計)\W*"
@@ -49,7 +48,7 @@ class Body:
         if self._repeats:
             times = count(self._repeats, "row")
             self._reader.notes.append(
-                f"Left out {times} of headings inside {self._reader.file.name}."
+                f"Left out {times} of headings or comments inside {self._reader.file.name}."
             )
 
     def _without_headings(self, block: CellBlock) -> tuple[CellBlock, bool]:
@@ -62,7 +61,7 @@ class Body:
                 titles = range(self._start_of_notes(block, row), row)
                 start = next((r for r in titles if self._starts_notes(block, r)), row)
                 dropped.update(block.lines[start : row + 1])
-            elif is_comment(cells) and block.lines[row] in block.misfits:
+            elif self._is_remark(block, row):
                 dropped.add(block.lines[row])
             elif self._starts_table(block, row):
                 self._tell_of_table(block, row)
@@ -71,6 +70,16 @@ class Body:
         self._repeats += len(dropped)
         ends = end < len(block)
         return (block[:end] if ends else block).without(dropped), ends
+
+    def _is_remark(self, block: CellBlock, row: int) -> bool:
+        """Whether a row among the data is a comment, a rule or the title of a section."""
+        cells, is_misfit = _cells(block, row), block.lines[row] in block.misfits
+        has_values = self._pattern.has_values(cells)
+        if is_comment(cells):
+            return is_misfit or not has_values
+        if has_values or any(_keys(cells[1:])) or row >= self._start_of_notes(block, len(block)):
+            return False
+        return is_misfit or (0 in self._pattern.expected and len(self._pattern.filled) > 2)
 
     def _suspects(self, block: CellBlock) -> list[int]:
         """The rows that deserve a closer look. This must be quick, and find few in a clean file."""
@@ -111,7 +120,7 @@ class Body:
         if not (is_heading and (apart or self._pattern.agreement(cells)[1] > 1)):
             return False
         below = (_cells(block, row + 1), _cells(block, row + 2))
-        return not _NOTE.match(cells[0]) and all(map(self._pattern.has_values, below))
+        return not NOTE.match(cells[0]) and all(map(self._pattern.has_values, below))
 
     def _tell_of_table(self, block: CellBlock, row: int) -> None:
         names = listed(filter(None, _cells(block, row)), 4)
@@ -134,7 +143,7 @@ class Body:
         fits, clashes = self._pattern.agreement(cells)
         return (
             block.lines[row] in block.misfits
-            or clashes > (0 if _NOTE.match(cells[0]) else fits)
+            or clashes > (0 if NOTE.match(cells[0]) else fits)
             or not (fits or self._pattern.is_broad(cells))
             or self._label(cells) is not None
         )
@@ -146,18 +155,17 @@ class Body:
         if not filled:
             return False
         position, text = filled[0], cells[filled[0]]
-        if self._after_gap(block, row, before) or _NOTE.match(text):
-            return self._pattern.sort(text) != "number" or _NOTE.match(text) is not None
+        if self._after_gap(block, row, before) or NOTE.match(text):
+            has_words = self._pattern.agreement(cells)[1] > 0 and block.lines[row] in block.misfits
+            return self._pattern.sort(text) != "number" or has_words or bool(NOTE.match(text))
         if self._pattern.is_broad(cells) and block.lines[row] not in block.misfits:
             return False
         if position in self._pattern.expected:
             return self._pattern.sort(text) != self._pattern.expected[position]
-        column = (
-            other[position]
-            for other in self._layout.sample
-            if position < len(other) and other[position] != text
-        )
-        longest = max((len(cell.split()) for cell in column), default=0)
+        column = [other[position] for other in self._layout.sample if position < len(other)]
+        if len(cells) == 1 and block.lines[row] in block.misfits and text == text.upper():
+            return not any(cell.startswith(text) for cell in column)  # Like END, or a rule.
+        longest = max((len(cell.split()) for cell in column if cell != text), default=0)
         return len(text.split()) > longest and not self._pattern.agreement(cells)[0]
 
     def _label(self, cells: list[str]) -> int | None:

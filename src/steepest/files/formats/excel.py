@@ -16,7 +16,7 @@ import python_calamine as calamine
 
 from ...base.messages import count, listed, quote
 from ...base.options import option
-from ...data.cells import STORED, parse
+from ...data.cells import STORED, key, parse
 from ..columns.names import Names
 from ..columns.series import clock
 from ..options import Options
@@ -43,7 +43,7 @@ class ExcelReader(TableReader):
             self._check_archive()
             content = io.BytesIO(file.path.read_bytes())  # A path would be judged by its suffix.
             with calamine.load_workbook(content) as book:
-                self._sheet, self._facts = self._choose_sheet(book, options.sheet)
+                self._sheet, self._facts = self._choose_sheet(book, options.sheet, wanted)
         except _DAMAGE as error:
             cause = str(error).partition("\n")[0]
             raise ValueError(
@@ -71,9 +71,9 @@ class ExcelReader(TableReader):
             )
 
     def _choose_sheet(
-        self, book: calamine.CalamineWorkbook, wanted: str | int | None
+        self, book: calamine.CalamineWorkbook, wanted: str | int | None, columns: Collection[str]
     ) -> tuple[calamine.CalamineSheet, SheetFacts]:
-        """The first visible sheet with a number on it: sheets of notes have none."""
+        """The first visible sheet with numbers and one of the `columns`, or else with numbers."""
         names = book.sheet_names
         visible = calamine.SheetVisibleEnum.Visible
         choices = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
@@ -84,15 +84,19 @@ class ExcelReader(TableReader):
                 raise ValueError(
                     f"{self.file.name} has no sheet {wanted!r}. It has {listed(names)}."
                 ) from None
-        chosen = None
+        asked = {key(name) for name in columns if parse(name).sort != "number"}
+        chosen, best = None, (False, False, False)
         for name in choices:
             facts = self._search(name)
             sheet = book.get_sheet_by_name(name, load_merged_cells=not self._is_ods)
-            head = [cell for _, cells in islice(_rows(sheet), HEAD_ROWS) for cell in cells]
-            if any(parse(text).sort == "number" for text in map(_text, head) if text):
-                chosen = sheet, facts
+            rows = islice(_rows(sheet), HEAD_ROWS)
+            head = [text for _, cells in rows for text in map(_text, cells) if text]
+            has_numbers = any(parse(text).sort == "number" for text in head)
+            merit = has_numbers, not asked or not asked.isdisjoint(map(key, head)), bool(head)
+            if head and merit > best:
+                chosen, best = (sheet, facts), merit
+            if all(merit):
                 break
-            chosen = chosen or ((sheet, facts) if head else None)
         others = f" {option('sheet')} chooses another of {listed(names)}."
         others = others if len(names) > 1 else ""
         if chosen is None:

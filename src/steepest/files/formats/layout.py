@@ -26,6 +26,8 @@ _YEARS = range(1700, 2201)
 _FEWEST_STEPS = 3  # Whole numbers in so many equal steps are names, like 0, 1, 2, 3.
 _UNLIKELY = 0.01
 _COMMENT = re.compile(r"\s*(#|```)")
+#: The start of a comment or a footnote, like `* provisional`, `a) ...` or `Source: ...`.
+NOTE = re.compile(r"\s*(#|```|[*†‡©]|[(\[]?\w[)\]] |[^\W\d][\w ()]*(: |：))")
 
 
 class Row(NamedTuple):
@@ -44,6 +46,11 @@ def is_blank(cells: Sequence[str]) -> bool:
 def is_comment(cells: Sequence[str]) -> bool:
     """Whether a row starts like a comment or a Markdown fence."""
     return _COMMENT.match(cells[0]) is not None and cells[0] not in missing_cells(None)
+
+
+def is_note(cells: Sequence[str]) -> bool:
+    """Whether a row is a comment, or holds nothing but a footnote."""
+    return is_comment(cells) or (NOTE.match(cells[0]) is not None and is_blank(cells[1:]))
 
 
 class Pattern:
@@ -69,9 +76,7 @@ class Pattern:
 
     def sort(self, cell: str) -> str:
         """What `parse` makes of a cell, or "" if it holds no value."""
-        if cell in self._missing or cell in missing_cells(None):
-            return ""
-        return parse(cell).sort.replace("nothing", "")
+        return "" if cell in self._missing else parse(cell).sort.replace("nothing", "")
 
     def sorts(self, cells: Sequence[str]) -> list[str]:
         return list(map(self.sort, cells[:TELLING_COLUMNS]))
@@ -155,7 +160,8 @@ def find_layout(
     """No row may be blank. `wanted` are names that the caller expects the table to have."""
     where, lines = f"{file}, {unit}", [row.line for row in rows]
     step = min((below.line - row.end for row, below in pairwise(rows)), default=1)
-    given = None
+    asked = {key(name) for name in wanted if parse(name).sort != "number"}
+    given = _row_with(asked, rows) if options.header else None
     if options.header_row is not None:
         if options.header_row not in lines:
             raise ValueError(f"{file} has no names in {unit} {options.header_row}.")
@@ -169,7 +175,7 @@ def find_layout(
         names = first = next(rest, 0)
         header, skipped = [""] * len(block[0].cells), rows[first].line - 1
     else:
-        names = _find_names(rows, block, pattern, wanted, where) if given is None else given
+        names = _find_names(rows, block, pattern, asked, where) if given is None else given
         first = names + 1
         while first < len(rows) - 1 and _is_lower_heading(rows[first], rows[names], pattern):
             first += 1
@@ -181,6 +187,18 @@ def find_layout(
         cells = listed(_filled(row.cells), 4)
         layout.notes.append(f"Left out {where} {row.line} as units or a second header: {cells}.")
     return layout
+
+
+def _row_with(names: set[str], rows: list[Row]) -> int | None:
+    """The only row that has any of these names, if it could head the rows below it."""
+    heads = (row.cells[:TELLING_COLUMNS] for row in rows)
+    found = [i for i, cells in enumerate(heads) if not names.isdisjoint(map(key, cells))]
+    if len(found) != 1 or found[0] == len(rows) - 1:
+        return None
+    cells, below = (row.cells for row in rows[found[0] : found[0] + 2])
+    is_label = found[0] > 0 and any(parse(cell).sort == "number" for cell in _filled(cells))
+    spans = len(cells) == len(below) and len(_filled(cells)) >= len(_filled(below))
+    return found[0] if spans and not is_label else None
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
@@ -195,7 +213,7 @@ def _breadth(cells: Sequence[str]) -> int:
 def _main_block(rows: list[Row], step: int, first: bool) -> list[Row]:
     """Of the runs of rows with one width and no gap, the first that is a table in its own right."""
     blocks: list[list[Row]] = []
-    for row in [row for row in rows if not is_comment(row.cells)] or rows:
+    for row in [row for row in rows if not is_note(row.cells)] or rows:
         last = blocks[-1][-1] if blocks else None
         if last and len(last.cells) == len(row.cells) and row.line - last.end <= step:
             blocks[-1].append(row)
@@ -230,10 +248,9 @@ def _starts_table(row: Row, block: list[Row], pattern: Pattern) -> bool:
 
 
 def _find_names(
-    rows: list[Row], block: list[Row], pattern: Pattern, wanted: Collection[str], where: str
+    rows: list[Row], block: list[Row], pattern: Pattern, asked: set[str], where: str
 ) -> int:
     """Which of the rows has the names."""
-    asked = {key(name) for name in wanted if parse(name).sort != "number"}
 
     def merit(index: int) -> tuple[int, bool, int]:
         cells = rows[index].cells
@@ -342,6 +359,8 @@ def _is_lower_heading(row: Row, names: Row, pattern: Pattern) -> bool:
     cells = row.cells[:TELLING_COLUMNS]
     filled = [position for position, cell in enumerate(cells) if pattern.sort(cell)]
     unnamed = [p for p in filled if p < len(names.cells) and not names.cells[p].strip()]
+    if len(cells) > 2 and cells == [f"({position + 1})" for position in range(len(cells))]:
+        return True
     if not pattern.is_heading(cells):
         # pandas puts the name of the index on a row of its own.
         return bool(filled) and unnamed == filled and not pattern.has_values(cells)

@@ -24,7 +24,7 @@ from ..columns.series import matches
 from ..options import Options
 from .blocks import CellBlock, File, Hints, TableReader, numbered
 from .body import Body
-from .layout import HEAD_ROWS, TELLING_COLUMNS, Row, find_layout, is_blank, is_comment
+from .layout import HEAD_ROWS, TELLING_COLUMNS, Row, find_layout, is_blank, is_note
 
 MAX_LINE = 16_000_000  # Characters. Stops a file with no line ends from filling the memory.
 _HEAD_SIZE = 1_000_000  # Characters in which to look for the layout, beyond the first few lines.
@@ -35,6 +35,7 @@ _CHUNK = 1 << 16  # Characters decoded at once. They stay in the cache, which ha
 # In order of preference. The last two stand for any gap, and for any gap but a single space.
 _SEPARATORS = ("\t", ";", "|", ",", " ", "  ")
 _VISIBLE = re.compile(r"\S")
+_MARKUP = re.compile(rb'\s*(\[?\s*\{\s*"|<(\?xml|!doctype|html|table)\b)', re.IGNORECASE)
 _GAPS = {" ": r"[ \t]+", "  ": r"[ \t]{2,}|\t"}
 
 
@@ -153,7 +154,7 @@ def _find_separator(head: bytes) -> str:
         if separator.encode() not in head:
             return 0, 0.0
         rows = [row.cells for row in _head_rows(head, separator)]
-        rows = [cells for cells in rows if not is_comment(cells)] or rows
+        rows = [cells for cells in rows if not is_note(cells)] or rows
         width, agreeing = _usual_width(rows)
         if width < 2 or max(map(len, rows[: len(rows) // 2 + 1])) < 2:
             return 0, 0.0
@@ -176,6 +177,11 @@ class TextReader(TableReader):
         self._lines = _Lines(stream, file.name, options.encoding)
         lines = self._read_head(options.header_row or 0)
         head = b"".join(lines)
+        if _MARKUP.match(head):
+            raise ValueError(
+                f"{file.name} is JSON, HTML or XML, which are not read. Save the table as CSV,"
+                " Parquet or .xlsx."
+            )
         self._separator = options.separator or _find_separator(head)
         self.separator = _delimiter(self._separator)
         rows = _head_rows(head, self._separator)
@@ -241,7 +247,7 @@ class TextReader(TableReader):
         schema = {name: hints.get(name, pl.String) for name in self.names}
         try:
             frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):  # It takes text like x^2 for a zlib stream.
             return None
         if frame.height != rows:
             return None

@@ -6,11 +6,12 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as some
+from kinds_of_data import KINDS, WELL_SPECIFIED, simulate
 from numpy.testing import assert_allclose
 from scipy import sparse
+from wards import design, drawn, estimator
 
 import steepest as st
-from steepest.objective.losses import LOSSES
 
 ROWS = 400
 FAMILIES = {
@@ -18,30 +19,6 @@ FAMILIES = {
     "poisson": sm.families.Poisson(),
     "logistic": sm.families.Binomial(),
 }
-
-
-def drawn(loss="squared", rows=ROWS, seed=0):
-    """Two numbers and a category of 12 levels, with a target, weights and 40 clusters."""
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame({"age": rng.normal(50, 10, rows), "dose": rng.uniform(size=rows)})
-    X["ward"] = rng.permutation(np.resize(list("abcdefghijkl"), rows))
-    eta = 0.03 * (X.age - 50) + X.dose - 0.4 * (X.ward == "c")
-    y = {
-        "logistic": rng.random(rows) < 1 / (1 + np.exp(-eta)),
-        "softmax": np.digitize(eta + 2 * rng.logistic(size=rows), [-1, 2]),
-        "poisson": rng.poisson(np.exp(eta)),
-    }.get(loss, eta + rng.normal(size=rows) * (0.5 + X.dose))
-    return X, np.asarray(y, float), rng.uniform(0.5, 3, rows), rng.integers(40, size=rows)
-
-
-def design(X):
-    return sm.add_constant(pd.get_dummies(X, drop_first=True, dtype=float)).to_numpy()
-
-
-def estimator(loss):
-    if LOSSES[loss].classifies:
-        return st.GDClassifier(alpha=0, tol=1e-14)
-    return st.GDRegressor(loss=loss, tol=1e-14)
 
 
 def hc3(A, slopes, curvature):
@@ -238,3 +215,29 @@ def test_bad_options_are_refused(options, message):
     X, y, _, _ = drawn()
     with pytest.raises(ValueError, match=message):
         st.GDRegressor().fit(X, y).summary(X, y, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_default_intervals_hold_the_truth(kind):
+    """A slice of the benchmark. The mean of 320 intervals has a deviation of about 1.5%."""
+    covered, classical = simulate(kind, rows=200, samples=80)
+    assert 0.91 <= covered.mean() <= 0.98
+    assert classical >= 0.85 or kind not in WELL_SPECIFIED
+
+
+def test_rare_events_alone_are_no_reason_for_robust_errors():
+    rng = np.random.default_rng(0)
+    kinds = []
+    for _ in range(30):
+        X = rng.normal(size=(2000, 3))
+        y = X[:, 0] - 4.5 + rng.logistic(size=2000) > 0
+        kinds.append(st.GDClassifier(alpha=0).fit(X, y).summary(X, y).errors)
+    assert kinds.count("classical") >= 26
+
+
+def test_huber_errors_are_a_sandwich_of_the_rows_within_delta():
+    X, y, _, _ = drawn()
+    model = estimator("huber").fit(X, y)
+    residuals, delta = y - model.predict(X), model.huber_delta_
+    expected = hc3(design(X), residuals.clip(-delta, delta), 1.0 * (abs(residuals) <= delta))
+    close(model.summary(X, y, errors="robust").covariance, expected)

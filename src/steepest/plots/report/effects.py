@@ -46,6 +46,7 @@ def effects(summary: Summary, columns: list[Importance]) -> list[Effect]:
         values = size * summary.effect[terms]
         if len(terms) > _MOST_TERMS:
             step = f"the range of {count(len(terms), 'effect')}, {step}"
+            step += "" if column.stands_out else ", which chance may explain"
             found.append(Effect(column.name, step, math.nan, values.min(), values.max()))
             continue
         for term, value in zip(terms.tolist(), values.tolist(), strict=True):
@@ -85,7 +86,7 @@ def _picture(row: Effect, reach: float) -> str:
     parts = [f'<line x1="50%" x2="50%" y1="0" y2="100%" stroke="{MUTED}"/>']
     folded = math.isnan(row.value)
     if not math.isnan(row.low):
-        look = f'stroke="{SKY}" stroke-width="8"' if folded else f'stroke="{BLUE}" stroke-width="2"'
+        look = f'stroke="{SKY}" stroke-width="6"' if folded else f'stroke="{BLUE}" stroke-width="2"'
         parts.append(
             f'<line x1="{place(row.low)}" x2="{place(row.high)}" y1="50%" y2="50%" {look}/>'
         )

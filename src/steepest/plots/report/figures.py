@@ -88,6 +88,7 @@ def _residuals(summary: Summary, found: Examination, rows: str, ax: Axes) -> Non
     faint = float(np.clip(20 / np.sqrt(len(mean) + 1), 0.08, 0.8))
     ax.scatter(mean[:, 0], residuals, 12, BLUE, alpha=faint, lw=0, rasterized=True)
     ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.ticklabel_format(useOffset=False)
     if loss.link.multiplicative and len(mean) and 0 < _WIDE * mean.min() < mean.max():
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(LogLocator(numticks=5))
@@ -104,7 +105,8 @@ def _calibration(found: Examination, colours: dict[int, str], rows: str, ax: Axe
     limits = min(ends), max(ends)
     ax.plot(limits, limits, color=MUTED, linewidth=1, linestyle="--", zorder=1)
     ax.set(xlim=limits, ylim=limits)
-    ax.locator_params(nbins=5)
+    ax.locator_params(nbins=4)
+    ax.ticklabel_format(useOffset=False)
     if found.classes.size:
         dress(ax, f"Calibration on {rows}", "predicted probability", "share that was so")
     else:

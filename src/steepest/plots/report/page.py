@@ -17,7 +17,7 @@ from ...models.inference.examination import Examination
 from ...models.inference.importance import Importance, importances
 from ...models.inference.scores import label
 from ...models.inference.summary import Summary
-from ..style import FAINT, INK, MUTED, ORANGE
+from ..style import BLUE, FAINT, INK, MUTED, ORANGE
 from . import effects, figures, opening
 
 _NAMED_FILES = 3
@@ -36,18 +36,21 @@ h1 {{ font-size: 1.7rem; line-height: 1.25 }} h2 {{ font-size: 1.2rem; margin: 2
 small, figcaption, h2 + p {{ color: {MUTED} }} small {{ display: block; font-weight: 400 }}
 span {{ white-space: nowrap }} ul {{ padding-left: 1.2rem }} summary {{ cursor: pointer }}
 .wide {{ overflow-x: auto; margin: .8rem 0 }}
-table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
-th, td {{ padding: .25rem 0 .25rem 1.2rem; text-align: right; border-bottom: 1px solid {FAINT} }}
-td, thead th + th {{ white-space: nowrap }} tbody th {{ font-weight: 500 }}
+table {{ font-size: .92rem; border-collapse: collapse; font-variant-numeric: tabular-nums }}
+th, td {{ padding: .25rem 0 .25rem 1rem; text-align: right; border-bottom: 1px solid {FAINT} }}
+td {{ white-space: nowrap }} thead th + th {{ overflow-wrap: normal }} tbody th {{ font-weight: 500 }}
 tr > :first-child {{ text-align: left; padding-left: 0; min-width: 7rem; max-width: 28rem }}
 .effects {{ width: 100%; max-width: 46rem; line-height: 1.3 }}
 .effects td {{ white-space: normal; padding-left: .6rem }}
 .effects th, .effects th + td {{ width: 36% }}
 .effects svg {{ display: block; width: 100%; height: 2.2rem }}
 .figures {{ display: grid; gap: 1.5rem;
-  grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)) }}
-figure {{ margin: 0 }} figure svg {{ width: 100%; height: auto }} figcaption {{ font-size: .9rem }}
+  grid-template-columns: repeat(auto-fit, minmax(19rem, 1fr)) }}
+figure {{ margin: 0; max-width: 26rem }}
+figure svg {{ width: 100%; height: auto }} figcaption {{ font-size: .9rem }}
 figure ul {{ list-style: none; padding: 0; margin: 0 0 .4rem; color: {INK} }}
+.bar {{ display: block; width: 100%; height: .5rem }}
+@media (max-width: 30rem) {{ table {{ font-size: .8rem }} th, td {{ padding-left: .6rem }} }}
 """
 _MEANINGS = {
     "r2": "The share of the target's variation that is explained: 1 is all of it.",
@@ -58,7 +61,13 @@ _MEANINGS = {
     "accuracy": "The share of rows whose likeliest class was the true one.",
 }
 # A browser would break these at their hyphens.
-_HYPHENATED = re.compile(r"(\b\d(?:\.\d{1,20})?e[-+]\d{1,3}\b|\b\d{4}-\d\d-\d\d\b)")
+_HYPHENATED = re.compile(
+    r"""( \b\d (\.\d{1,20})? e[-+]\d{1,3}\b  # A number with an exponent,
+        | \b\d{4}-\d\d-\d\d\b               # a date,
+        | --[a-z][a-z-]{1,20}               # or an option.
+        )""",
+    re.VERBOSE,
+)
 
 
 class Origin(NamedTuple):
@@ -125,13 +134,6 @@ def _folded(heading: str, rows: Rows) -> str:
     return f"<details>{_tag('summary', heading)}{_table(rows)}</details>"
 
 
-def _long_table(rows: Rows, noun: str) -> str:
-    heading, *body = rows
-    rest = body[_OPEN_ROWS:]
-    tail = _folded(count(len(rest), f"more {noun}"), [heading, *rest]) if rest else ""
-    return _table([heading, *body[:_OPEN_ROWS]]) + tail
-
-
 def _effects(summary: Summary, columns: list[Importance]) -> Iterator[str]:
     if not (rows := effects.effects(summary, columns)):
         return
@@ -177,17 +179,27 @@ def _classes(summary: Summary, found: Examination) -> Iterator[str]:
     classes = summary.basis.fit.classes
     if classes is None:
         return
-    rows = [["class", "rows", "caught", "missed", "false alarms"]]
-    tallies = found.classes.astype(int).T.tolist()
-    for name, (actual, said, caught) in zip(classes.tolist(), tallies, strict=True):
-        share = f" ({opening.percent(caught / actual)})" if actual else ""
-        others = (f"{number:,}" for number in (actual - caught, said - caught))
-        rows.append([str(name), f"{actual:,}", f"{caught:,}{share}", *others])
     words = (
-        "A row is caught if its true class is the likeliest one. A false alarm is a row of another"
-        " class that was taken for this one. Each row counts once."
+        "A row is caught (blue) if its true class is the likeliest one, and missed (orange) if not."
+        " A false alarm is a row of another class that was taken for this one. Each row counts once."
     )
-    yield "<h2>Classes</h2>" + _tag("p", words) + _long_table(rows, "class")
+    yield "<h2>Classes</h2>" + _tag("p", words) + '<div class="wide"><table><thead><tr>'
+    yield from (_tag("th", word) for word in ("", "rows", "caught", "missed", "false alarms"))
+    yield "</tr></thead>"
+    tallies = found.classes.astype(int).T.tolist()
+    most = max(found.classes[0].max(), 1)
+    for name, (actual, said, caught) in zip(classes.tolist(), tallies, strict=True):
+        bars = "".join(
+            f'<rect width="{rows / most:.1%}" height="100%" fill="{colour}"/>'
+            for rows, colour in ((actual, ORANGE), (caught, BLUE))
+        )
+        share = _tag("small", opening.percent(caught / actual)) if actual else ""
+        yield (
+            f'<tr><th>{_text(str(name))}<svg class="bar" aria-hidden="true">{bars}</svg></th>'
+            f"<td>{actual:,}</td><td>{caught:,}{share}</td><td>{actual - caught:,}</td>"
+            f"<td>{said - caught:,}</td></tr>"
+        )
+    yield "</table></div>"
 
 
 def _figures(summary: Summary, found: Examination) -> Iterator[str]:
@@ -211,7 +223,10 @@ def _coefficients(summary: Summary) -> Iterator[str]:
     for terms in long.values():
         shown[terms] = False
     yield "<h2>Coefficients</h2>" + _tag("p", f"{summary.title}.")
-    yield _long_table(summary.cells(np.flatnonzero(shown)), "coefficient")
+    first, rest = np.split(np.flatnonzero(shown), [_OPEN_ROWS])
+    yield _table(summary.cells(first))
+    if len(rest):
+        yield _folded(count(len(rest), "more coefficient"), summary.cells(rest))
     for name, terms in long.items():
         yield _folded(f"{name}: {count(len(terms), 'coefficient')}", summary.cells(terms))
     if summary.joint:

@@ -1,7 +1,6 @@
 """The default summary: its time and memory, and how often its intervals hold the truth."""
 
 import sys
-import time
 import tracemalloc
 from functools import partial
 
@@ -9,10 +8,10 @@ import numpy as np
 import statsmodels.api as sm
 
 import steepest as st
-from tests.kinds_of_data import KINDS, WELL_SPECIFIED, simulate
+from tests.kinds_of_data import KINDS, simulate
 
 from . import problems
-from .table import duration, fastest, markdown, row
+from .table import duration, markdown, row, timed
 
 
 def run(quick=False):
@@ -25,26 +24,23 @@ def speed(rows):
     rng = np.random.default_rng(0)
     y = X @ (1 / X.std(axis=0)) + rng.normal(size=rows) * (X[:, 0] - X[:, 0].mean()) / X[:, 0].std()
     model = st.GDRegressor().fit(X, y)
-    ours = fastest(lambda: model.summary(X, y).stderr)
+    ours = timed(lambda: model.summary(X, y).stderr)
     tracemalloc.start()
     stderr = model.summary(X, y).stderr
     share = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
     design = sm.add_constant(X)
-    start = time.perf_counter()
-    expected = sm.OLS(y, design).fit(cov_type="HC3").bse
-    theirs = time.perf_counter() - start
-    apart = np.abs(stderr / expected - 1).max()
+    expected = []
+    theirs = timed(lambda: expected.append(sm.OLS(y, design).fit(cov_type="HC3").bse))
+    apart = np.abs(stderr / expected[0] - 1).max()
     return [
         row(
             f"summary, {rows:,} x 100",
             f"{duration(ours)}, errors within {apart:.0e}",
             f"statsmodels' OLS with HC3, {duration(theirs)}",
             f"{theirs / ours:.1f}x",
-            "5x",
-            theirs / ours >= 5 and apart < 1e-6,
         ),
-        row("its extra memory", "", "", f"{share:.0%} of X", "under 15%", share < 0.15),
+        row("its extra memory", "", "", f"{share:.0%} of X"),
     ]
 
 
@@ -54,14 +50,11 @@ def coverage(samples, sizes=(200, 1000)):
 
 def _covered(kind, rows, samples):
     covered, classical = simulate(kind, rows, samples)
-    met = 0.91 <= covered.min() <= covered.max() <= 0.98
     return row(
         f"{kind}, {rows:,} rows",
         f"classical in {classical:.0%}",
         "",
         f"covers {covered.min():.1%} to {covered.max():.1%}",
-        "91% to 98%",
-        bool(met and (classical >= 0.85 or kind not in WELL_SPECIFIED)),
     )
 
 

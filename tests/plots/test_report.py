@@ -7,14 +7,17 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 import statsmodels.api as sm
 from chromium import chromium, is_installed
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from wards import design, drawn, estimator
 
 import steepest as st
 from steepest.models.inference.examination import examine
+from steepest.plots.report import curves
 from steepest.plots.report.figures import fit_figure
 
 HOSTILE = "<script src=//x>$a^$</script>"
@@ -108,6 +111,39 @@ def test_noise_gets_no_credit_for_its_offset(report, options):
     page = report(table, "--loss", "poisson", "--offset", "log_years", *options)
     assert "no better than guessing from the offset alone" in page.opening
     assert "R²" not in page.text
+
+
+def test_a_formula_gets_its_curves_and_ranks_columns_whatever_their_coding(report):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.uniform(0, 6, 900), "year": rng.integers(2000, 2020, 900)})
+    table["sex"] = rng.choice(["f", "m"], 900)
+    table["y"] = 2 * np.sin(table.age) + (table.sex == "m") * (table.year - 2010) / 10
+    table["y"] += rng.normal(size=900)
+    page = report(table, "--formula", "spline(age) + year*sex")
+    assert "most are 'age' and 'year' (together with 'sex'), in that order" in page.opening
+    assert "spline(age): the effect of 'age', against its effect at" in page.text
+
+
+@pytest.mark.parametrize("formula", ["spline(age, 3)", "wing*spline(age, 3)", "wing/poly(age, 2)"])
+def test_a_curve_and_its_band_are_those_of_statsmodels(formula):
+    X, y, _, _ = drawn("poisson")
+    table = X.assign(y=y, wing=np.where(X.ward < "e", "east", "west"))
+    theirs = formula.replace("spline(age, 3)", "cr(age, df=3, constraints='center')")
+    theirs = theirs.replace("poly(age, 2)", "(age + I(age**2))")
+    terms = patsy.dmatrix(f"dose + {theirs}", table)
+    peer = sm.Poisson(y, terms).fit(disp=0)
+    model = st.GDRegressor(loss="poisson", formula=f"y ~ dose + {formula}", tol=1e-14).fit(table)
+    (panel,) = curves.panels(model.summary(table, errors="classical"))
+    panel.draw(ax := Figure().subplots())
+    knots = np.quantile(X.age, [0, 1] if "poly" in formula else [1 / 3, 2 / 3])
+    for k, wing in enumerate(panel.legend or ["east"]):
+        ages, ratios = ax.lines[1 + k].get_data()
+        rows = pd.DataFrame({"age": [*ages, knots.mean()], "dose": 0.0, "wing": wing})
+        (A,) = patsy.build_design_matrices([terms.design_info], rows)
+        expected = peer.t_test(A[:-1] - A[-1])
+        band = ax.collections[k].get_paths()[0].vertices
+        assert_allclose(ratios, np.exp(expected.effect), rtol=1e-5)
+        assert_allclose(band[1:201, 1], np.exp(expected.conf_int()[:, 0]), rtol=1e-5)
 
 
 def test_classes_are_counted_as_caught_and_missed(report):

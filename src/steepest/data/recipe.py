@@ -11,7 +11,7 @@ from ..base.messages import listed
 from ..base.options import setting
 from .features import BadRow, Features
 from .filling import Filling
-from .formula.expansion import Curve, Expansion
+from .formula.expansion import Expansion
 from .formula.learning import Learnt
 from .formula.notation import ModelFormula
 from .formula.values import FactorValues
@@ -85,10 +85,6 @@ class Recipe:
         if self.expansion:
             return self.dense_width - self.expansion.dense_width + self.expansion.values_in_a_row
         return self.schema.count
-
-    @property
-    def curves(self) -> list[Curve]:
-        return self.expansion.curves(self.schema) if self.expansion else []
 
     def apply(self, features: Features) -> Features:
         """From the user's columns, in which missing text already has its level."""

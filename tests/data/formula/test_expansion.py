@@ -233,3 +233,25 @@ def test_a_target_given_twice_and_columns_without_names():
         st.GDRegressor(formula="log(wage) ~ age").fit(WORKERS, WORKERS["wage"])
     with pytest.raises(ValueError, match="must be a data frame"):
         st.GDRegressor(formula="x0").fit(np.eye(3), [1, 2, 3])
+
+
+def test_each_term_is_tested_as_a_whole():
+    joint = fitted(FULL).summary(WORKERS, errors="classical").joint
+    spline = "cr(age, df=4, constraints='center')"
+    theirs = f"np.log(wage) ~ educ + {spline} + region*union + C(grade) + region:educ"
+    tests = smf.ols(theirs, WORKERS).fit().wald_test_terms(scalar=True).table
+    expected = tests.drop(["Intercept", "educ"]).rename({spline: "spline(age)"})
+    assert set(joint) == set(expected.index)
+    for name, (statistic, pvalue, terms, _) in expected.iterrows():
+        assert_allclose(joint[name], [statistic, terms, pvalue], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["region*union*C(grade)", "region/union + educ", "region*spline(age, 2) + union:educ", "educ"],
+)
+def test_a_slight_penalty_leaves_the_effects_against_the_reference_levels(terms):
+    plain, penalised = (fitted(f"wage ~ {terms}", alpha=a, tol=1e-14).summary() for a in (0, 1e-9))
+    expected = dict(zip(plain.names, plain.effect, strict=True))
+    expected = [expected.get(name, 0) for name in penalised.names[1:]]
+    assert_allclose(penalised.effect[1:], expected, atol=1e-4)

@@ -84,12 +84,25 @@ def test_a_nested_category_is_tested_for_what_it_adds():
     assert joint["wing"].terms == 0
 
 
-def test_robust_joint_tests_find_nothing_in_many_small_levels_of_noise():
+def test_robust_joint_tests_hold_their_level_on_many_small_and_uneven_levels():
     rng = np.random.default_rng(0)
-    levels = pd.DataFrame({"postcode": np.arange(240).astype(str).repeat(5)})
-    noise = rng.normal(size=(5, 1200))
-    fits = (st.GDRegressor().fit(levels, y).summary(levels, y, errors="robust") for y in noise)
-    assert min(summary.joint["postcode"].pvalue for summary in fits) > 0.01
+    codes = np.arange(80).repeat(2 + 100 // np.arange(1, 81) ** 2)
+    levels, spread = pd.DataFrame({"postcode": codes.astype(str)}), rng.lognormal(0, 0.5, 80)
+    noise = rng.normal(size=(40, len(codes))) * spread[codes]
+
+    def pvalue(y):
+        model = st.GDRegressor().fit(levels, y)
+        return model.summary(levels, y, errors="robust").joint["postcode"].pvalue
+
+    assert sum(pvalue(y) < 0.05 for y in noise) <= 4
+    assert pvalue(noise[0] + 3 * rng.normal(size=80)[codes]) < 0.001
+
+
+@pytest.mark.parametrize("options", [{"errors": "robust"}, {"cluster": clusters}])
+def test_the_joint_test_of_two_levels_is_that_of_their_coefficient(options):
+    halves = X.assign(ward=np.where(X.ward < "d", "east", "west"))
+    summary = st.GDRegressor().fit(halves, y).summary(halves, y, **options)
+    assert summary.joint["ward"].pvalue == pytest.approx(summary.pvalue[-1])
 
 
 def test_a_long_category_does_not_push_out_the_other_columns():

@@ -27,18 +27,6 @@ from .learning import Learnt
 from .notation import MOST_TERMS, ModelFormula, Term, term_label
 from .values import FactorValues
 
-_GRID_POINTS = 200
-
-
-class Curve(NamedTuple):
-    """A spline or a polynomial over its fitted range: `basis @ coefficients[columns]`."""
-
-    term: str
-    variable: str
-    grid: Array
-    columns: Index
-    basis: Array
-
 
 class _Cells(NamedTuple):
     """Columns of an interaction: for each of these cells, one for each numeric column."""
@@ -65,7 +53,7 @@ class Expansion:
     def _numeric(self, term: Term) -> list[Factor]:
         return [factor for factor in term if factor not in self.learnt.levels]
 
-    def _width(self, term: Term) -> int:
+    def width(self, term: Term) -> int:
         """The number of columns in the product of its numeric factors."""
         knots = self.learnt.knots
         return prod(curve_width(factor, knots[factor]) for factor in term if factor in knots)
@@ -90,6 +78,17 @@ class Expansion:
                 found.append(_Cells(term, list(coding), cells))
         return [group for group in found if len(group.cells)]
 
+    def cells(self, term: Term) -> Index:
+        """The levels of the cells that have columns, in a term whose categories are coded together.
+
+        That is so under a penalty, and wherever a term has at most one category.
+        """
+        sizes = [len(self.learnt.levels[f]) for f in term if f in self.learnt.levels]
+        if term not in self.learnt.cells:
+            return np.arange(sizes[0])[:, None] if sizes else np.empty((1, 0), int)
+        own = (group.cells for group in self._interactions if group.term == term)
+        return next(own, np.empty((0, len(sizes)), int))
+
     def _labels(self, term: Term, cell: dict[Factor, int]) -> list[str]:
         """Of a term's columns in one cell, such as `region[North]:spline(age)[2]`."""
         choices = []
@@ -97,24 +96,24 @@ class Expansion:
             if factor in cell:
                 choices.append([f"{factor.label}[{self.learnt.levels[factor][cell[factor]]}]"])
             elif factor in self.learnt.knots:
-                choices.append([f"{factor.label}[{k + 1}]" for k in range(self._width((factor,)))])
+                choices.append([f"{factor.label}[{k + 1}]" for k in range(self.width((factor,)))])
             elif factor not in self.learnt.levels:
                 choices.append([factor.label])
         return [":".join(parts) for parts in product(*choices)]
 
     @property
     def dense_width(self) -> int:
-        return sum(self._width(term) for term in self._simple_terms if self._numeric(term))
+        return sum(self.width(term) for term in self._simple_terms if self._numeric(term))
 
     @property
     def values_in_a_row(self) -> int:
         """At most."""
         terms = [*self._simple_terms, *(group.term for group in self._interactions)]
-        return sum(map(self._width, terms))
+        return sum(map(self.width, terms))
 
     def schema(self, extras: Sequence[str]) -> Schema:
         """The simple terms, then some more numeric columns, and then the interactions."""
-        sparse_width = sum(len(cells) * self._width(term) for term, _, cells in self._interactions)
+        sparse_width = sum(len(cells) * self.width(term) for term, _, cells in self._interactions)
         if self.values_in_a_row > MOST_TERMS or sparse_width > MOST_LEVELS:
             raise ValueError(
                 f"The formula makes too many columns: {self.dense_width + sparse_width:,}. The "
@@ -222,16 +221,6 @@ class Expansion:
         starts = np.append(0, np.bincount(rows, minlength=len(numbers)).cumsum() * width)
         shape = len(numbers), len(known) * width
         return csr_array((values.ravel(), columns.ravel(), starts), shape=shape)
-
-    def curves(self, schema: Schema) -> list[Curve]:
-        """Those that are terms by themselves."""
-        curves = []
-        for factor, knots in self.learnt.knots.items():
-            if (factor,) in self._simple_terms:
-                grid = np.linspace(knots[0], knots[-1], _GRID_POINTS)
-                columns, basis = schema.groups[factor.label], curve_columns(factor, knots, grid)
-                curves.append(Curve(factor.label, factor.quantity.label, grid, columns, basis))
-        return curves
 
 
 def _row_products(left: Array, right: Array) -> Array:

@@ -40,12 +40,14 @@ class Errors:
     Attributes:
         contradicted: Whether it is classical although the rows rule that out.
         quality: The dispersion and the AIC, where they mean something.
+        classical: The classical covariance, whichever is shown.
     """
 
     covariance: Covariance
     notes: list[str]
     contradicted: bool = False
     quality: dict[str, float] = field(default_factory=dict)
+    classical: Covariance | None = None
 
 
 class _Dispersions(NamedTuple):
@@ -126,7 +128,8 @@ def standard_errors(fit: Fit, review: Review, contrasts: Contrasts, asked: str) 
             sums.model.deviance / dispersions.likelihood - 2 * meats.saturated + 2 * rank
         )
     if silent:
-        return Errors(classical, [f"Standard errors are classical: {silent}."], quality=quality)
+        note = f"Standard errors are classical: {silent}."
+        return Errors(classical, [note], quality=quality, classical=classical)
     # Huber's loss is also flat for a level whose rows all lie beyond delta.
     flat = _undetermined(problem, observed.shaped(observed.flat))
     comparison = _Comparison(problem, influence, contrasts, classical, flat)
@@ -134,7 +137,7 @@ def standard_errors(fit: Fit, review: Review, contrasts: Contrasts, asked: str) 
         found = _clustered(comparison, rank)
     else:
         found = _by_rows(comparison, meats.hc2, meats.hc3, asked, fit.factors is not None)
-    return found if isinstance(found, str) else replace(found, quality=quality)
+    return found if isinstance(found, str) else replace(found, quality=quality, classical=classical)
 
 
 def _dispersions(review: Review, rank: int) -> _Dispersions:

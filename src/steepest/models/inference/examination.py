@@ -9,6 +9,8 @@ import numpy as np
 from ...base.arrays import Array
 from ...base.sampling import even_draws
 from ...data.encoding import Encoder
+from ...data.matrix import Matrix
+from ...data.moments import Moments
 from ..prediction import targets
 from .scores import Scores
 from .summary import Summary
@@ -33,6 +35,8 @@ class Examination:
     Attributes:
         baseline: The scores of the fitted rows' best constant, with the model's offset.
         classes: For each class, how many rows were of it, were said to be, and were both.
+        variances: For each family of a formula's terms that has several columns, the variance of
+            its part of the predictors.
         notes: On levels that the fit did not see.
     """
 
@@ -42,6 +46,7 @@ class Examination:
     baseline: Scores
     classes: Array
     sample: Sample
+    variances: dict[tuple[str, ...], float]
     notes: list[str]
 
 
@@ -57,14 +62,20 @@ def examine(
     share = min(_SAMPLE_ROWS, _SAMPLE_VALUES / loss.outputs) / rows
     model = baseline = Scores()
     classes, parts, notes, seen = np.zeros((3, count)), [], list[str](), 0
+    families = _family_thetas(summary)
+    stacked = replace(predictor, theta=np.vstack([predictor.theta, constant, *families.values()]))
+    moments = Moments.empty(len(families) * loss.outputs)
     for batch in batches:
         features, labels, weights = encoder.parse(*batch)
         y = targets(labels, predictor.classes)
         w = np.ones(len(y)) if weights is None else weights
         loss.check(y)
-        eta, remarks = predictor.linear(features)
+        etas, remarks = stacked.linear(features)
+        eta, guess, by_family = np.hsplit(etas, [loss.outputs, 2 * loss.outputs])
+        if families and w.any():
+            moments += Matrix(np.ascontiguousarray(by_family)).moments(w)
         model += Scores.of(loss, eta, y, w)
-        baseline += Scores.of(loss, replace(predictor, theta=constant).linear(features)[0], y, w)
+        baseline += Scores.of(loss, guess, y, w)
         mean = loss.mean(eta)
         if count:
             said, counted = mean.argmax(axis=1), w > 0
@@ -76,4 +87,20 @@ def examine(
         notes += remarks
         seen += len(y)
     sample = Sample(*map(np.concatenate, zip(*parts, strict=True)))
-    return Examination(seen, held_out, model, baseline, classes, sample, list(dict.fromkeys(notes)))
+    squares = moments.squares.reshape(-1, loss.outputs).sum(axis=1)
+    variances = dict(zip(families, squares / (moments.weight or 1), strict=True))
+    notes = list(dict.fromkeys(notes))
+    return Examination(seen, held_out, model, baseline, classes, sample, variances, notes)
+
+
+def _family_thetas(summary: Summary) -> dict[tuple[str, ...], Array]:
+    """Theta with only one family's coefficients, for those that are not a plain category."""
+    contrasts, theta = summary.basis.contrasts, summary.basis.predictor.theta
+    schema, found = contrasts.schema, {}
+    theta = theta - theta.mean(axis=0) if len(theta) > 1 else theta
+    for names, labels in contrasts.comparisons.families().items() if contrasts.comparisons else ():
+        columns = [column for label in labels for column in schema.groups.get(label, ())]
+        if len(columns) > 1 and (len(labels) > 1 or labels[0] not in schema.text_columns):
+            own = np.intersect1d(columns, summary.basis.fit.listing.columns)
+            found[names] = theta * np.isin(np.arange(theta.shape[1]), 1 + own)
+    return found

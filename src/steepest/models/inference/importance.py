@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from ...base.arrays import Array, Index
+from ...base.arrays import Index
+from .examination import Examination
 from .summary import Summary
 
 _SIGNIFICANT = 0.05
@@ -14,16 +15,16 @@ _ROWS_FOR_TEST = 5
 
 
 class Importance(NamedTuple):
-    """Of one of the model's columns.
+    """Of one of the table's columns, or of those that a formula's terms tie together.
 
     Attributes:
-        terms: Its rows of the summary.
+        terms: By category or formula term, its rows of the summary.
         size: The standard deviation of its part of the predictor, less what chance would give.
         stands_out: Whether it is beyond chance, even as the best of all the columns.
     """
 
-    name: str
-    terms: Index
+    names: tuple[str, ...]
+    terms: dict[str, Index]
     size: float
     stands_out: bool
 
@@ -62,46 +63,55 @@ def may_be_chance(summary: Summary) -> bool:
     return not effects or (noise > 0 and chdtrc(effects, max(gain, 0) / noise) > _SIGNIFICANT)
 
 
-def importances(summary: Summary) -> list[Importance]:
+def importances(summary: Summary, found: Examination) -> list[Importance]:
     """The model's columns, the largest first."""
-    basis, contrasts = summary.basis, summary.basis.contrasts
-    schema, sums = basis.fit.schema, basis.sums
+    contrasts, sums = summary.basis.contrasts, summary.basis.sums
     assert sums is not None
-    theta = basis.predictor.theta[:, 1:]
-    theta = theta - theta.mean(axis=0) if len(theta) > 1 else theta
     # Each coefficient that is fitted to noise adds this much to the predictor's variance.
     noise = dispersion(summary) / sums.information if _fitted(summary) and sums.information else 0.0
-    order = np.argsort(contrasts.places, kind="stable")
-    order = order[contrasts.places[order] > 0]
-    positions, starts = np.unique(schema.positions[contrasts.places[order] - 1], return_index=True)
-    by_start = np.argsort(starts)
-    runs = np.split(order, starts[by_start][1:])
-    found = []
-    for position, terms in zip(positions[by_start].tolist(), runs, strict=False):
-        name = schema.name(position)
-        variance = _variance(summary, theta, position, terms)
+    columns, families = [], _families(summary)
+    for names, groups in families.items():
+        terms = np.concatenate(list(groups.values()))
+        variance = found.variances.get(names)
+        if variance is None:
+            variance = _variance(summary, contrasts.schema.groups[next(iter(groups))])
         effects = np.count_nonzero(summary.effect[terms])
-        chance = _chance(summary, name, terms)
+        chance = _chance(summary, terms)
         if np.isnan(chance):
             chance = chdtrc(effects, variance / noise) if noise and effects else float(not variance)
         size = max(variance - effects * noise, 0) ** 0.5
-        found.append(Importance(name, np.sort(terms), size, chance < _SIGNIFICANT / len(runs)))
-    return sorted(found, key=lambda column: -column.size)
+        columns.append(Importance(names, groups, size, chance < _SIGNIFICANT / len(families)))
+    return sorted(columns, key=lambda column: -column.size)
 
 
-def _variance(summary: Summary, theta: Array, position: int, terms: Index) -> float:
-    """Of one column's part of the predictors."""
+def _families(summary: Summary) -> dict[tuple[str, ...], dict[str, Index]]:
+    """The `terms` of each importance, by its `names`."""
+    contrasts = summary.basis.contrasts
+    rows = {label: contrasts.terms_of(own) for label, own in contrasts.schema.groups.items()}
+    rows = {label: terms for label, terms in rows.items() if len(terms)}
+    tied = contrasts.comparisons.families() if contrasts.comparisons else {}
+    families = {
+        names: {label: rows.pop(label) for label in labels if label in rows}
+        for names, labels in tied.items()
+    }
+    families |= {(label,): {label: terms} for label, terms in rows.items()}
+    return {names: groups for names, groups in families.items() if groups}
+
+
+def _variance(summary: Summary, columns: Index) -> float:
+    """Of the part of the predictors that comes from one numeric column or one category."""
     basis = summary.basis
     assert basis.spread is not None
-    if span := basis.fit.schema.spans.get(position):
-        shares, levels = basis.fit.shares[span], theta[:, span]
-        return float(((levels - (levels @ shares)[:, None]) ** 2 @ shares).sum())
-    column = basis.contrasts.places[terms[0]] - 1
-    return float(((theta[:, column] * basis.spread[column]) ** 2).sum())
+    theta = basis.predictor.theta[:, 1 + columns]
+    theta = theta - theta.mean(axis=0) if len(theta) > 1 else theta
+    if len(columns) == 1:
+        return float(((theta * basis.spread[columns]) ** 2).sum())
+    shares = basis.fit.shares[columns]
+    return float(((theta - (theta @ shares)[:, None]) ** 2 @ shares).sum())
 
 
-def _chance(summary: Summary, name: str, terms: Index) -> float:
+def _chance(summary: Summary, terms: Index) -> float:
     """A column's p-value, or NaN if it has none."""
-    if name in summary.joint:
-        return summary.joint[name].pvalue
-    return np.nan if summary.pvalue is None else float(summary.pvalue[terms].min() * len(terms))
+    if summary.pvalue is None:
+        return np.nan
+    return float(summary.pvalue[terms[0]]) if len(terms) == 1 else summary.test(terms).pvalue

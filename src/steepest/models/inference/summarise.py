@@ -10,6 +10,7 @@ from ...base.messages import listed, quote
 from ...base.options import option, setting
 from ...base.uncertainty import ERROR_CHOICES
 from ...data.encoding import open_source
+from ...data.formula.comparisons import Comparisons
 from ...data.threads import own_threads
 from ...objective.influence import Counting
 from ..fitted import Fit
@@ -51,7 +52,7 @@ def summarise(
     fit: Fit, predictor: Predictor, data: Data | None, question: Question, n_jobs: int | None
 ) -> Summary:
     basis = Basis(fit, predictor, Contrasts.of(fit, question.positive), n_jobs)
-    title, notes = _title(fit, basis.contrasts), _fit_notes(fit)
+    title, notes = _title(fit, basis.contrasts), _fit_notes(fit, basis.contrasts.comparisons)
     if data is None:
         if fit.covariance and question.errors == "auto" and question.cluster is None:
             notes.append(f"Standard errors are {fit.covariance.errors}, as saved with the model.")
@@ -83,7 +84,12 @@ def summarise(
     is_open = errors.covariance.leaves_open(basis.contrasts.coefficients)
     if undetermined := [basis.contrasts.names[term] for term in np.flatnonzero(is_open)]:
         errors.notes.append(f"These rows do not determine {listed(undetermined)}.")
-    basis = replace(basis, covariance=errors.covariance, contradicted=errors.contradicted)
+    basis = replace(
+        basis,
+        covariance=errors.covariance,
+        classical=errors.classical,
+        contradicted=errors.contradicted,
+    )
     return Summary(title, basis, [*notes, *errors.notes], found.quality() | errors.quality)
 
 
@@ -105,16 +111,31 @@ def _weights_note(counting: Counting) -> str:
     )
 
 
-def _fit_notes(fit: Fit) -> list[str]:
+def offset_note(fit: Fit) -> str | None:
+    recipe = fit.schema.recipe
+    if recipe and recipe.is_exposure and recipe.offset is not None:
+        exposure = quote(recipe.inputs.name(recipe.offset))
+        return f"{exposure} is the exposure: the prediction is proportional to it."
+    if fit.terms.offset is None:
+        return None
+    offset = quote(fit.schema.labels(np.array([fit.terms.offset]))[0])
+    return f"{offset} is an offset: its coefficient is 1."
+
+
+def _fit_notes(fit: Fit, comparisons: Comparisons | None) -> list[str]:
     terms, schema, notes = fit.terms, fit.schema, []
     if fit.alpha:
         units = "standardised coefficients" if terms.standardize else "the coefficients as they are"
         notes.append(f"Penalty: alpha {fit.alpha:.4g} and l1_ratio {terms.l1_ratio:g}, on {units}.")
     if fit.loss.robust:
         notes.append(f"Residuals beyond {fit.loss.delta:.6g} count in proportion, not squared.")
-    if terms.offset is not None:
-        offset = schema.labels(np.array([terms.offset]))[0]
-        notes.append(f"{quote(offset)} is an offset: its coefficient is 1.")
+    if offset := offset_note(fit):
+        notes.append(offset)
+    if comparisons and comparisons.has_interactions:
+        notes.append(
+            "A term that is also part of an interaction shows its effect where the other columns"
+            " are 0 or at their first level, and is tested there."
+        )
     firsts = [span.start for span in schema.spans.values()]
     dropped = terms.dropped(schema)
     if dropped:

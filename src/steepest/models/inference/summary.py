@@ -17,8 +17,9 @@ from ..fitted import Fit
 from ..prediction import Predictor, over_table
 from .covariance import Covariance
 from .intervals import Bands
+from .joint import JointTest, joint_test
 from .review import Sums
-from .terms import Contrasts, JointTest, joint_test
+from .terms import Contrasts
 
 LEVEL = 0.95
 # A longer table shows only the first levels of each category, and then only its first rows.
@@ -37,6 +38,7 @@ class Basis:
     """What a summary is made from.
 
     Attributes:
+        classical: The classical covariance, if the one that is shown was made from rows.
         sums: Over the rows that it was given, if any.
         baseline: The theta of the best constant for those rows.
         spread: Each matrix column's standard deviation in them.
@@ -49,6 +51,7 @@ class Basis:
     contrasts: Contrasts
     n_jobs: int | None
     covariance: Covariance | None = None
+    classical: Covariance | None = None
     sums: Sums | None = None
     baseline: Array | None = None
     spread: Array | None = None
@@ -117,7 +120,7 @@ class Summary:
     @cached_property
     def conf_int(self) -> Array | None:
         """A row of lower and upper 95% limits for each coefficient."""
-        return self._limits(self.basis.contrasts.coefficients)
+        return self.limits(self.basis.contrasts.coefficients)
 
     @cached_property
     def covariance(self) -> Array | None:
@@ -136,7 +139,7 @@ class Summary:
     @cached_property
     def effect_conf_int(self) -> Array | None:
         """The 95% limits of `effect`."""
-        return self._limits(self.basis.contrasts.effects)
+        return self.limits(self.basis.contrasts.effects)
 
     @cached_property
     def ratio(self) -> Array | None:
@@ -150,16 +153,20 @@ class Summary:
 
     @cached_property
     def joint(self) -> dict[str, JointTest]:
-        """By category, a test that it has no effect: its `statistic`, `terms` and `pvalue`."""
-        basis, contrasts = self.basis, self.basis.contrasts
-        if basis.covariance is None:
-            return {}
-        tests = {}
-        for name, group in contrasts.groups.items():
-            rows = basis.covariance.observations * basis.fit.shares[group.levels]
-            effects = contrasts.effects[group.terms]
-            tests[name] = joint_test(basis.covariance, effects, basis.predictor.theta, rows)
-        return tests
+        """A test that each category, spline or interaction has no effect at all.
+
+        Each has its `statistic`, `terms` and `pvalue`. They need the rows.
+        """
+        groups = self.basis.contrasts.groups if self.basis.classical else {}
+        return {name: self.test(terms) for name, terms in groups.items()}
+
+    def test(self, terms: Index) -> JointTest:
+        """Test that the effects in some rows of the table are all 0."""
+        basis = self.basis
+        assert basis.covariance is not None
+        assert basis.classical is not None
+        effects = basis.contrasts.effects[terms]
+        return joint_test(basis.covariance, basis.classical, effects, basis.predictor.theta)
 
     def to_frame(self) -> Any:
         """The whole table as a Polars frame, with a row for each term."""
@@ -249,7 +256,8 @@ class Summary:
             f"{''.join(map(html_table, tables))}{paragraphs}</div>"
         )
 
-    def _limits(self, contrasts: Any) -> Array | None:
+    def limits(self, contrasts: Any) -> Array | None:
+        """The 95% limits of each row of a matrix times the flattened theta."""
         covariance = self.basis.covariance
         if covariance is None:
             return None
@@ -296,11 +304,12 @@ class Summary:
         contrasts = self.basis.contrasts
         shown = np.ones(len(self.names), bool)
         cuts = []
-        for name, group in contrasts.groups.items() if len(shown) > _SHOWN_ROWS else ():
-            later = np.unique(contrasts.places[group.terms])[_SHOWN_LEVELS:]
+        for name, terms in contrasts.groups.items() if len(shown) > _SHOWN_ROWS else ():
+            later = np.unique(contrasts.places[terms])[_SHOWN_LEVELS:]
             if len(later):
                 shown[np.isin(contrasts.places, later)] = False
-                cuts.append(f"{count(len(later), 'more level')} of {quote(name)}")
+                unit = "level" if name in contrasts.schema.text_columns else "coefficient"
+                cuts.append(f"{count(len(later), f'more {unit}')} of {quote(name)}")
         terms = np.flatnonzero(shown)
         if len(terms) > _SHOWN_ROWS:
             cuts.append(count(len(terms) - _SHOWN_ROWS, "more coefficient"))

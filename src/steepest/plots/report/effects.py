@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...base.arrays import Index
 from ...base.messages import count, printable
 from ...base.uncertainty import number_text
 from ...models.inference.importance import Importance
@@ -38,32 +39,35 @@ def effects(summary: Summary, columns: list[Importance]) -> list[Effect]:
         limits = np.full((len(summary.names), 2), np.nan)
     compared = np.diff(contrasts.effects.indptr) > 0  # A first level or class is not.
     found = []
+    curved = contrasts.comparisons.curved_terms if contrasts.comparisons else set()
     for column in columns[:MOST_COLUMNS]:
-        terms = column.terms[compared[column.terms]]
-        if not len(terms):
-            continue
-        size, step = _step(summary, column)
-        values = size * summary.effect[terms]
-        if len(terms) > _MOST_TERMS:
-            step = f"the range of {count(len(terms), 'effect')}, {step}"
-            step += "" if column.stands_out else ", which chance may explain"
-            found.append(Effect(column.name, step, math.nan, values.min(), values.max()))
-            continue
-        for term, value in zip(terms.tolist(), values.tolist(), strict=True):
-            found.append(Effect(summary.names[term], step, value, *(size * limits[term])))
+        for name, all_terms in column.terms.items():
+            terms = all_terms[compared[all_terms]]
+            if name in curved or not len(terms):
+                continue
+            size, step = _step(summary, name, terms)
+            values = size * summary.effect[terms]
+            if len(terms) > _MOST_TERMS:
+                step = f"the range of {count(len(terms), 'effect')}, {step}"
+                step += "" if column.stands_out else ", which chance may explain"
+                found.append(Effect(name, step, math.nan, values.min(), values.max()))
+                continue
+            for term, value in zip(terms.tolist(), values.tolist(), strict=True):
+                found.append(Effect(summary.names[term], step, value, *(size * limits[term])))
     return found
 
 
-def _step(summary: Summary, column: Importance) -> tuple[float, str]:
-    basis, schema = summary.basis, summary.basis.fit.schema
+def _step(summary: Summary, name: str, terms: Index) -> tuple[float, str]:
+    basis, contrasts = summary.basis, summary.basis.contrasts
     assert basis.spread is not None
-    first = basis.contrasts.places[column.terms[0]] - 1
-    if levels := schema.levels.get(int(schema.positions[first])):
+    if levels := contrasts.schema.text_columns.get(name):
         return 1.0, f"against {levels[0]}"
-    mean, spread = basis.fit.shares[first], basis.spread[first]
-    if spread and math.isclose(spread**2, mean * (1 - mean), rel_tol=1e-9):
-        return 1.0, "from 0 to 1"
-    return float(spread), f"for {number_text(spread, 3)} more"
+    columns = contrasts.places[terms] - 1
+    mean, spread = basis.fit.shares[columns], basis.spread[columns]
+    if spread.any() and np.allclose(spread**2, mean * (1 - mean), rtol=1e-9, atol=0):
+        is_cell = summary.names[terms[0]].endswith("]") and not name.endswith("]")
+        return 1.0, "for this combination" if is_cell else "from 0 to 1"
+    return float(spread.max()), f"for {number_text(spread.max(), 3)} more"
 
 
 def table(summary: Summary, rows: list[Effect]) -> str:

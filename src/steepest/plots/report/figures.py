@@ -28,7 +28,7 @@ from ..style import BLUE, COLOURS, INK, MUTED, dress, literal, new_figure
 
 _BINS = 10
 _FEWEST_IN_BIN = 15  # With fewer rows, a bin's mean is mostly noise.
-_CLASS_COLOURS = tuple(dict.fromkeys(COLOURS.values()))
+LINE_COLOURS = tuple(dict.fromkeys(COLOURS.values()))
 _PANEL_INCHES = 4.2, 3.4  # Small, so that its text is still legible at the width of a phone.
 _LEGEND_CELLS = 60
 _DPI = 150
@@ -37,11 +37,11 @@ _WIDE = 30
 
 
 class Panel(NamedTuple):
-    """`caption` says how to read it. `classes` gives the colour of each class that it draws."""
+    """`caption` says how to read it. `legend` gives the colour of each named line."""
 
     draw: Callable[[Axes], object]
     caption: str
-    classes: dict[int, str]
+    legend: dict[str, str]
 
 
 def panels(summary: Summary, found: Examination) -> list[Panel]:
@@ -67,11 +67,12 @@ def panels(summary: Summary, found: Examination) -> list[Panel]:
             Panel(partial(_calibration, found, {0: BLUE}, rows), caption, {}),
             descent,
         ]
-    commonest = np.sort(np.argsort(-found.classes[0], kind="stable")[: len(_CLASS_COLOURS)])
+    commonest = np.sort(np.argsort(-found.classes[0], kind="stable")[: len(LINE_COLOURS)])
     drawn = [summary.basis.contrasts.positive] if len(fit.classes) == 2 else commonest.tolist()
-    colours = dict(zip(drawn, _CLASS_COLOURS, strict=False))
+    colours = dict(zip(drawn, LINE_COLOURS, strict=False))
     caption = f"{groups} On the dashed line, a class occurs as often as the model says."
-    return [Panel(partial(_calibration, found, colours, rows), caption, colours), descent]
+    legend = {str(fit.classes[k]): colour for k, colour in colours.items()}
+    return [Panel(partial(_calibration, found, colours, rows), caption, legend), descent]
 
 
 def _residuals(summary: Summary, found: Examination, rows: str, ax: Axes) -> None:
@@ -145,28 +146,28 @@ def inline_svg(panel: Panel) -> str:
 def fit_figure(summary: Summary, found: Examination, any_glyph: bool = False) -> Figure:
     """The panels side by side. `any_glyph` says that the viewer's fonts will set the text."""
     shown = panels(summary, found)
-    classes = shown[0].classes
+    classes = shown[0].legend
     width, height = _PANEL_INCHES
     figure = new_figure(1.2 * width * len(shown), 1.2 * height + 0.25 * len(classes))
     for panel, ax in zip(shown, figure.subplots(1, len(shown)), strict=True):
         panel.draw(ax)
     if classes:
-        labels = [_label(summary, k) for k in classes]
+        labels = list(map(_label, classes))
         lines = figure.axes[0].lines[: len(classes)]
         legend = figure.legend(
             lines, labels, loc="outside lower center", frameon=False, labelcolor=INK
         )
-        for k, text in zip(classes, legend.get_texts(), strict=True):
+        for name, text in zip(classes, legend.get_texts(), strict=True):
             if families := _families(text.get_text()):
                 text.set_fontfamily(families)
             elif not any_glyph:
-                text.set_text(f"class {k + 1} in sorted order (no font here can write its name)")
+                place = list(map(str, summary.basis.fit.classes)).index(name) + 1  # type: ignore[arg-type]
+                text.set_text(f"class {place} in sorted order (no font here can write its name)")
     return figure
 
 
-def _label(summary: Summary, k: int) -> str:
-    assert summary.basis.fit.classes is not None
-    text = Text(f"class {k + 1}: {printable(str(summary.basis.fit.classes[k]))}")
+def _label(name: str) -> str:
+    text = Text(f"class {printable(name)}")
     text.truncate(_LEGEND_CELLS, overflow="ellipsis")
     return literal(text.plain)
 

@@ -55,7 +55,10 @@ def guess(summary: Summary) -> str:
     fit = summary.basis.fit
     if fit.classes is not None:
         return "guessing from how common each class is"
-    return "guessing the average" if fit.terms.offset is None else "guessing from the offset alone"
+    if fit.terms.offset is None:
+        return "guessing the average"
+    is_exposure = fit.schema.recipe and fit.schema.recipe.is_exposure
+    return f"guessing from the {'exposure' if is_exposure else 'offset'} alone"
 
 
 def percent(share: float) -> str:
@@ -81,7 +84,7 @@ def _subject(summary: Summary, columns: list[Importance], target: str) -> str:
         what = f"the chance that {what} is {quote(modelled)}"
     elif classes is not None:
         what = f"which of {len(classes):,} classes {what} is,"
-    names = _joined([column.name for column in columns])
+    names = _joined([name for column in columns for name in column.names])
     return f"This model predicts {what} from {names or 'its offset alone'}."
 
 
@@ -117,9 +120,15 @@ def _against_guessing(summary: Summary, found: Examination) -> str:
 
 
 def _leaders(columns: list[Importance]) -> str:
-    names = [column.name for column in columns if column.stands_out][:_LEADING_COLUMNS]
-    if not names:
+    leaders = [column.names for column in columns if column.stands_out][:_LEADING_COLUMNS]
+    if not leaders:
         return "No single column has an effect that stands out from chance."
-    if len(names) == 1:
-        return f"The column that matters most is {quote(names[0])}."
-    return f"The columns that matter most are {_joined(names)}, in that order."
+    words = [
+        quote(first) + (f" (together with {_joined(others)})" if others else "")
+        for first, *others in leaders
+    ]
+    if len(words) == 1:
+        return f"The column that matters most is {words[0]}."
+    return (
+        f"The columns that matter most are {', '.join(words[:-1])} and {words[-1]}, in that order."
+    )

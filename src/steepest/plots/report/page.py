@@ -16,9 +16,10 @@ from ...base.uncertainty import number_text
 from ...models.inference.examination import Examination
 from ...models.inference.importance import Importance, importances
 from ...models.inference.scores import label
+from ...models.inference.summarise import offset_note
 from ...models.inference.summary import Summary
 from ..style import BLUE, FAINT, INK, MUTED, ORANGE
-from . import effects, figures, opening
+from . import curves, effects, figures, opening
 
 _NAMED_FILES = 3
 # A category with more terms than this is folded, and so is the tail of a long table.
@@ -38,7 +39,8 @@ span {{ white-space: nowrap }} ul {{ padding-left: 1.2rem }} summary {{ cursor: 
 .wide {{ overflow-x: auto; margin: .8rem 0 }}
 table {{ font-size: .92rem; border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .25rem 0 .25rem 1rem; text-align: right; border-bottom: 1px solid {FAINT} }}
-td {{ white-space: nowrap }} thead th + th {{ overflow-wrap: normal }} tbody th {{ font-weight: 500 }}
+td {{ white-space: nowrap }} thead th + th {{ overflow-wrap: normal }}
+tbody th {{ font-weight: 500 }}
 tr > :first-child {{ text-align: left; padding-left: 0; min-width: 7rem; max-width: 28rem }}
 .effects {{ width: 100%; max-width: 46rem; line-height: 1.3 }}
 .effects td {{ white-space: normal; padding-left: .6rem }}
@@ -60,6 +62,10 @@ _MEANINGS = {
     "log_loss": "How surprised the model was by the true classes: 0 is perfect.",
     "accuracy": "The share of rows whose likeliest class was the true one.",
 }
+_INTERACTIONS = (
+    "A name with a colon is an interaction, which comes on top of its parts. A part's own effect"
+    " holds where the others are 0 or at their first level."
+)
 # A browser would break these at their hyphens.
 _HYPHENATED = re.compile(
     r"""( \b\d (\.\d{1,20})? e[-+]\d{1,3}\b  # A number with an exponent,
@@ -89,7 +95,7 @@ class Origin(NamedTuple):
 def page(summary: Summary, found: Examination, origin: Origin) -> str:
     """The report. `found` is of the held-out rows, if there are any."""
     title = escape(printable(f"Model of {origin.target}"))
-    columns = importances(summary)
+    columns = importances(summary, found)
     warning = opening.warning(summary)
     sentences = opening.sentences(summary, found, columns, origin.target, origin.leak)
     parts = [
@@ -102,9 +108,10 @@ def page(summary: Summary, found: Examination, origin: Origin) -> str:
         *(_tag("p", sentence) for sentence in sentences),
         "</div>",
         *_effects(summary, columns),
+        *_figures("Curves", list(curves.panels(summary))),
         *_scores(summary, found, origin),
         *_classes(summary, found),
-        *_figures(summary, found),
+        *_figures("Checks", figures.panels(summary, found)),
         *_coefficients(summary),
         "<h2>How the fit was made</h2>",
         _bullets(_making(summary, found, origin)),
@@ -137,7 +144,7 @@ def _folded(heading: str, rows: Rows) -> str:
 def _effects(summary: Summary, columns: list[Importance]) -> Iterator[str]:
     if not (rows := effects.effects(summary, columns)):
         return
-    fit = summary.basis.fit
+    fit, comparisons = summary.basis.fit, summary.basis.contrasts.comparisons
     change = "What each change adds to the prediction"
     if fit.classes is not None and len(fit.classes) > 2:
         first = quote(fit.classes.tolist()[0])
@@ -148,6 +155,7 @@ def _effects(summary: Summary, columns: list[Importance]) -> Iterator[str]:
     words = [
         f"{change}, with the other columns held fixed.",
         "A number is raised by one standard deviation.",
+        _INTERACTIONS if comparisons and comparisons.has_interactions else "",
         "The lines are 95% intervals." if summary.errors else "",
         "These are associations in the data, and need not be causes.",
     ]
@@ -181,7 +189,7 @@ def _classes(summary: Summary, found: Examination) -> Iterator[str]:
         return
     words = (
         "A row is caught (blue) if its true class is the likeliest one, and missed (orange) if not."
-        " A false alarm is a row of another class that was taken for this one. Each row counts once."
+        " A false alarm is a row of another class that was taken for this one. Rows count equally."
     )
     yield "<h2>Classes</h2>" + _tag("p", words) + '<div class="wide"><table><thead><tr>'
     yield from (_tag("th", word) for word in ("", "rows", "caught", "missed", "false alarms"))
@@ -202,14 +210,14 @@ def _classes(summary: Summary, found: Examination) -> Iterator[str]:
     yield "</table></div>"
 
 
-def _figures(summary: Summary, found: Examination) -> Iterator[str]:
-    classes = summary.basis.fit.classes
-    names = [] if classes is None else classes.tolist()
-    yield '<h2>Checks</h2><div class="figures">'
-    for panel in figures.panels(summary, found):
+def _figures(heading: str, panels: list[figures.Panel]) -> Iterator[str]:
+    if not panels:
+        return
+    yield f'<h2>{heading}</h2><div class="figures">'
+    for panel in panels:
         legend = "".join(
-            f'<li><span style="color:{colour}">●</span> {_text(str(names[k]))}</li>'
-            for k, colour in panel.classes.items()
+            f'<li><span style="color:{colour}">●</span> {_text(name)}</li>'
+            for name, colour in panel.legend.items()
         )
         caption = (f"<ul>{legend}</ul>" if legend else "") + _text(panel.caption)
         yield f"<figure>{figures.inline_svg(panel)}<figcaption>{caption}</figcaption></figure>"
@@ -218,7 +226,7 @@ def _figures(summary: Summary, found: Examination) -> Iterator[str]:
 
 def _coefficients(summary: Summary) -> Iterator[str]:
     groups = summary.basis.contrasts.groups
-    long = {name: group.terms for name, group in groups.items() if len(group.terms) > _OPEN_TERMS}
+    long = {name: terms for name, terms in groups.items() if len(terms) > _OPEN_TERMS}
     shown = np.ones(len(summary.names), bool)
     for terms in long.values():
         shown[terms] = False
@@ -243,9 +251,10 @@ def _making(summary: Summary, found: Examination, origin: Origin) -> Iterator[st
         yield "All rows have the same weight."
     else:
         yield f"Rows are weighted by {quote(origin.weights)}."
-    if fit.terms.offset is not None:
-        offset = fit.schema.labels(np.array([fit.terms.offset]))[0]
-        yield f"The offset is {quote(offset)}. The baseline has it too."
+    if offset := offset_note(fit):
+        yield f"{offset} The baseline has it too."
+    if fit.schema.recipe and (expansion := fit.schema.recipe.expansion):
+        yield f"The formula is {expansion.formula.text}."
     if origin.cluster is not None:
         yield f"Rows are clustered by {quote(origin.cluster)}."
     yield from found.notes

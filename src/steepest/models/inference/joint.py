@@ -1,0 +1,67 @@
+"""The test that several terms of a summary are all 0."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import chdtrc, fdtrc
+
+from ...base.arrays import Array
+from ...data.threads import interruptible
+from .covariance import NEGLIGIBLE, Covariance
+
+
+class JointTest(NamedTuple):
+    """A test that a category, or a term of a formula, has no effect at all.
+
+    Attributes:
+        statistic: F, which is about 1 if there is none.
+        terms: The number of effects that are tested. Undetermined ones are left out.
+        pvalue: NaN if no effect is left.
+    """
+
+    statistic: float
+    terms: int
+    pvalue: float
+
+
+def joint_test(shown: Covariance, classical: Covariance, effects: Any, theta: Array) -> JointTest:
+    """Wald's test under the classical covariance, corrected by the shown one (Rao and Scott, 1984).
+
+    A sandwich is too noisy to invert: it would find an effect in most categories that have small
+    levels. So it only gives the statistic its distribution. That is a sum of chi-squares, weighted
+    by the eigenvalues of the sandwich over the classical, and Satterthwaite's F stands in for it.
+    """
+    size = np.linalg.norm(classical.roots_of(effects), axis=1)
+    fitted = np.flatnonzero(size)
+    effects = sparse.diags_array(1 / size[fitted]) @ effects[fitted]
+    if (drift := shown.drift_of(effects)).any():
+        drift = drift[:, drift.any(axis=0)]
+        basis = _orthogonal_to(drift / np.abs(drift).max(axis=0))
+    else:
+        basis = sparse.eye_array(len(fitted))
+    if not basis.shape[0]:
+        return JointTest(math.nan, 0, math.nan)
+    roots = basis @ classical.roots_of(effects)
+    variances, axes = interruptible(lambda: np.linalg.eigh(roots @ roots.T))
+    kept = variances > NEGLIGIBLE**2 * variances[-1]
+    whiten = (axes[:, kept] / np.sqrt(variances[kept])).T @ basis
+    total = freedom = float(len(whiten))
+    if shown.errors != "classical":
+        roots = interruptible(np.matmul, whiten, shown.roots_of(effects))
+        ratio = interruptible(np.matmul, roots, roots.T)
+        total = float(np.trace(ratio))
+        freedom = total**2 / float(np.vdot(ratio, ratio))
+    statistic = float(np.sum((whiten @ (effects @ theta.ravel())) ** 2)) / total
+    if shown.freedom == math.inf:
+        pvalue = chdtrc(freedom, freedom * statistic)
+    else:
+        pvalue = fdtrc(freedom, shown.freedom, statistic)
+    return JointTest(statistic, len(whiten), max(float(pvalue), float(np.finfo(float).tiny)))
+
+
+def _orthogonal_to(columns: Array) -> Array:
+    """Orthonormal rows that span all that these columns do not."""
+    axes, sizes, _ = interruptible(np.linalg.svd, columns)
+    return np.asarray(axes.T[np.count_nonzero(sizes > NEGLIGIBLE * sizes[0]) :])

@@ -1,0 +1,86 @@
+"""A panel for each spline and polynomial: its curve, with a band."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ...base.arrays import Array, Index
+from ...base.messages import quote
+from ...base.uncertainty import number_text
+from ...data.formula.comparisons import Curve
+from ...models.inference.summary import Summary
+from ..style import MUTED, dress
+from .figures import LINE_COLOURS, Panel
+
+_MOST_CURVES = 24
+_MOST_LINES = 5  # More bands than this hide each other.
+# A band that reaches this many times as far as the curves runs off the picture.
+_FURTHEST = 3.0
+
+
+class _Line(NamedTuple):
+    name: str
+    values: Array
+    limits: Array | None
+
+
+def panels(summary: Summary) -> Iterator[Panel]:
+    comparisons = summary.basis.contrasts.comparisons
+    for curve in islice(comparisons.curves(), _MOST_CURVES) if comparisons else ():
+        pairs = list(product(curve.lines.items(), _classes(summary).items()))
+        lines = [
+            _line(summary, curve, ", ".join(filter(None, [level, label])), columns, terms)
+            for (level, columns), (label, terms) in pairs[:_MOST_LINES]
+        ]
+        caption = (
+            f"{curve.term}: the effect of {quote(curve.variable)}, against its effect at"
+            f" {number_text(curve.middle, 3)}."
+        )
+        caption += " The band is its 95% interval." if summary.errors else ""
+        if len(pairs) > len(lines):
+            caption += f" Of {len(pairs):,} curves, these are the first {len(lines)}."
+        legend = {line.name: c for line, c in zip(lines, LINE_COLOURS, strict=False) if line.name}
+        yield Panel(partial(_draw, summary, curve, lines), caption, legend)
+
+
+def _classes(summary: Summary) -> dict[str, Index]:
+    """The summary's terms for each class that is compared with the first."""
+    terms, classes = np.arange(len(summary.names)), summary.basis.fit.classes
+    if classes is None or len(classes) == 2:
+        return {"": terms}
+    each = terms.reshape(-1, len(np.unique(summary.basis.contrasts.places)))
+    return dict(zip(map(str, classes[1:]), each[1 - len(classes) :], strict=True))
+
+
+def _line(summary: Summary, curve: Curve, name: str, columns: list[Index], terms: Index) -> _Line:
+    contrasts = summary.basis.contrasts
+    term_of = dict(zip(contrasts.places[terms] - 1, terms, strict=True))
+    effects = sum(contrasts.effects[[term_of[column] for column in own]] for own in columns)
+    along = curve.basis @ effects
+    return _Line(name, along @ summary.basis.predictor.theta.ravel(), summary.limits(along))
+
+
+def _draw(summary: Summary, curve: Curve, lines: list[_Line], ax: Axes) -> None:
+    as_ratio = summary.ratio is not None
+
+    def shown(effect: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(effect) if as_ratio else effect
+
+    ax.axhline(float(as_ratio), color=MUTED, linewidth=1)
+    for line, colour in zip(lines, LINE_COLOURS, strict=False):
+        ax.plot(curve.grid, shown(line.values), color=colour)
+    low, high = ax.get_ylim()
+    reach = _FURTHEST * (high - low)
+    for line, colour in zip(lines, LINE_COLOURS, strict=False):
+        if line.limits is not None:
+            limits = shown(line.limits).clip(low - reach, high + reach)
+            ax.fill_between(curve.grid, *limits.T, color=colour, alpha=0.18, linewidth=0)
+    ax.margins(x=0)
+    ax.locator_params(nbins=5)
+    ax.ticklabel_format(useOffset=False)
+    dress(ax, "", "", "multiplies by" if as_ratio else "adds")

@@ -32,6 +32,11 @@ class Problem:
             losses = logsumexp(eta, axis=1) - eta[np.arange(len(y)), y]
         elif self.loss == "logistic":
             losses = np.logaddexp(0, eta[:, 0]) - y * eta[:, 0]
+        elif self.loss == "gamma":
+            losses = y * np.exp(-eta[:, 0]) - 1 + eta[:, 0] - np.log(y)
+        elif self.loss == "tweedie":
+            root = np.exp(eta[:, 0] / 2)
+            losses = 2 * (root + y / root) - 4 * np.sqrt(y)
         elif self.loss == "poisson":
             losses = np.exp(eta[:, 0]) - y * eta[:, 0] + xlogy(y, y) - y
         else:
@@ -48,20 +53,67 @@ def correlated(rows, width, rng):
     return X
 
 
-def dense(loss, rows, width):
-    """Scales run from 1e-2 to 1e3, and offsets up to five standard deviations."""
+def target(loss, eta, rng):
+    """For a predictor of unit variance."""
+    draw = {
+        "squared": lambda: 10 + 2 * eta + rng.standard_normal(len(eta)),
+        "logistic": lambda: (rng.random(len(eta)) < expit(1.5 * eta - 0.5)).astype(int),
+        "poisson": lambda: rng.poisson(np.exp(0.5 + 0.5 * eta)).astype(float),
+        "gamma": lambda: rng.gamma(2, np.exp(7 + 0.5 * eta)),
+        "tweedie": lambda: rng.gamma(rng.poisson(np.exp(0.25 * eta - 1)), np.exp(7 + 0.25 * eta)),
+    }
+    return draw[loss]()
+
+
+def dense(loss, rows, width, factors=0):
+    """Scales run from 1e-2 to 1e3, and offsets up to five standard deviations.
+
+    With `factors`, so many common causes explain nine tenths of every column's variance.
+    """
     rng = np.random.default_rng(0)
     X = correlated(rows, width, rng)
+    if factors:
+        X /= np.sqrt(10)
+        X += rng.standard_normal((rows, factors)) @ rng.normal(
+            0, (0.9 / factors) ** 0.5, (factors, width)
+        )
     eta = X @ rng.standard_normal(width)
     eta /= eta.std()
     X += rng.uniform(-5, 5, width)
     X *= rng.permutation(np.geomspace(1e-2, 1e3, width))
-    y = {
-        "squared": lambda: 10 + 2 * eta + rng.standard_normal(rows),
-        "logistic": lambda: (rng.random(rows) < expit(1.5 * eta - 0.5)).astype(int),
-        "poisson": lambda: rng.poisson(np.exp(0.5 + 0.5 * eta)).astype(float),
-    }[loss]()
-    return Problem(loss, X, y, 1 / rows)
+    return Problem(loss, X, target(loss, eta, rng), 1 / rows)
+
+
+def embeddings(rows, width, classes):
+    """Like a network's last layer, in float32: classes overlap, and variances fall off."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.arange(rows) % classes)
+    X = rng.normal(0, 3.5 / width**0.5, (classes, width))[y] + rng.standard_normal((rows, width))
+    rotation = np.linalg.qr(rng.standard_normal((width, width))).Q
+    X = (X / np.arange(1, width + 1) ** 0.5) @ rotation + rng.normal(0, 0.2, width)
+    return Problem("softmax", (X / X.std(axis=0).mean()).astype(np.float32), y, 1 / rows)
+
+
+def panel(loss, rows, moving):
+    """Ten years of each worker, with two numbers that follow the worker's and the firm's effects.
+
+    A share `moving` goes to a neighbouring firm each year. At 1, firms are drawn at random.
+    """
+    rng = np.random.default_rng(0)
+    workers = rows // 10
+    firms = workers // 23
+    firm = rng.integers(firms, size=(workers, 10))
+    if moving < 1:
+        hops = rng.choice([-3, -2, -1, 1, 2, 3], (workers, 10)) * (
+            rng.random((workers, 10)) < moving
+        )
+        firm = (firm[:, :1] + hops.cumsum(axis=1)) % firms
+    codes = {"worker": np.arange(rows) // 10, "firm": firm.ravel(), "year": np.arange(rows) % 10}
+    effects = sum(rng.standard_normal(code.max() + 1)[code] for code in codes.values())
+    numbers = {name: 0.3 * effects + rng.standard_normal(rows) for name in ("x1", "x2")}
+    eta = effects + numbers["x1"] - 0.5 * numbers["x2"]
+    frame = pd.DataFrame(numbers | {name: pd.Categorical(code) for name, code in codes.items()})
+    return frame, target(loss, eta / eta.std(), rng)
 
 
 def lasso(rows, width):

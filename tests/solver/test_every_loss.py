@@ -126,7 +126,8 @@ def test_wide_ridge_equals_the_fit_in_the_row_space(loss, storage, variant):
     X = sparse.random_array((150, 3000), density=0.5 if storage == "dense" else 0.01, rng=rng)
     dense = X.toarray()
     y = target_for(loss, dense / dense.std() - dense.mean() / dense.std(), rng)
-    model = model_for(loss, alpha=2, variant=variant).fit(dense if storage == "dense" else X, y)
+    model = model_for(loss, alpha=2, variant=variant, tol=1e-12)
+    model.fit(dense if storage == "dense" else X, y)
     basis = np.linalg.qr(dense.T).Q
     narrow = model_for(loss, alpha=2).fit(dense @ basis, y)
     assert model.result_.converged

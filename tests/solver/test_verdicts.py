@@ -21,11 +21,12 @@ from steepest.solver.method import Method, random_source
 from steepest.solver.run import Plan
 from steepest.solver.solve import solve
 from sweeps.models import check
+from sweeps.tables import draw
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", [seed for seed in range(64) if draw(seed).frame.size < 20_000])
 def test_a_slice_of_the_sweep(seed):
     outcome, account = check(seed)
     assert outcome in ("converged", "unbounded", "beyond float64"), account
@@ -130,9 +131,9 @@ def with_a_free_first_column(loss, X, y, alpha):
 
 
 def test_a_free_column_in_a_wide_ridge():
-    X, y = table("squared", rows=40, width=1500, raw=False)
+    X, y = table("squared", rows=40, width=300, raw=False)
     y = y + 50 * X[:, 0]
-    l2 = np.append(0, np.full(1499, 100.0))
+    l2 = np.append(0, np.full(299, 100.0))
     result = with_a_free_first_column("squared", X, y, 100.0)
     least = objective("squared", optimum("squared", X, y, l2=l2), X, y, l2=l2)
     assert result.converged

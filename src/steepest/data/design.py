@@ -46,8 +46,10 @@ def design_matrix(schema: Schema, features: Features) -> tuple[Matrix, list[Unse
     for k, (position, levels) in enumerate(schema.levels.items()):
         coded = features.categories[position]
         first = schema.spans[position].start - numbers.width
-        known = {level: first + j for j, level in enumerate(levels)}
-        lookup = np.array([known.get(level, -1) for level in coded.levels], dtype=np.int32)
+        lookup = np.arange(first, first + len(levels), dtype=np.int32)
+        if tuple(coded.levels) != levels:
+            known = dict(zip(levels, lookup.tolist(), strict=True))
+            lookup = np.array([known.get(level, -1) for level in coded.levels], dtype=np.int32)
         codes[:, k] = found = lookup.take(coded.codes)
         if (rows := found < 0).any():
             strangers = [coded.levels[code] for code in np.unique(coded.codes[rows])]

@@ -244,7 +244,8 @@ def _from_distinct(name: str, codes: Any, values: list[Any], as_category: bool) 
 
 def as_labels(values: Iterable[Any]) -> list[str]:
     """Levels or names as text, in which 3 and 3.0 are the same."""
-    return list(map(_label, values))
+    values = list(values)
+    return list(map(str if set(map(type, values)) <= {int, str} else _label, values))
 
 
 def _label(value: Any) -> str:

@@ -67,8 +67,11 @@ class Schema:
             if coded.declared:
                 declared[position] = tuple(dict.fromkeys(coded.levels))
             present = np.flatnonzero(np.bincount(coded.codes))
-            found = {coded.levels[code] for code in present}
-            levels[position] = _in_order(found, declared.get(position, ()))
+            order = declared.get(position, ())
+            if len(present) == len(coded.levels) == len(order) and MISSING not in order:
+                levels[position] = order
+                continue
+            levels[position] = _in_order({coded.levels[code] for code in present.tolist()}, order)
         return cls(features.count, features.names, levels, declared, features.numbered)
 
     @property

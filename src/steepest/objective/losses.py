@@ -413,7 +413,7 @@ class Binomial(Loss):
         return np.asarray(ways + xlogy(won, y) + xlogy(lost, 1 - y))
 
     def escape_signs(self, y: Array) -> Array:
-        return np.trunc(y) - (y == 0)
+        return np.select([y == 0, y == 1], [-1.0, 1.0])
 
 
 @register
@@ -468,7 +468,13 @@ class Softmax(Logistic):
         return np.asarray(p / p.sum(axis=1, keepdims=True))
 
     def diagonal(self, curvature: Array) -> Array:
-        return curvature * (curvature @ (1 - np.eye(self.outputs)))
+        rows, likeliest = np.arange(len(curvature)), curvature.argmax(axis=1)
+        own = curvature.copy()
+        own[rows, likeliest] = 0
+        others = own.sum(axis=1)  # Near 1, a probability's complement would lose its digits.
+        own *= 1 - own
+        own[rows, likeliest] = others * (1 - others)
+        return own
 
     def most_curvature(self, y: Array) -> Array:
         return np.full(len(y), 0.5)

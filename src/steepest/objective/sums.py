@@ -4,21 +4,23 @@
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
 from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from ..base.arrays import Array, Index
 from ..base.sampling import even_draws
 from ..data.matrix import Matrix
 from ..data.moments import Moments
+from ..data.parts import Compressed
 from ..data.source import Block
-from .losses import Loss
+from ..kernels import pairs
+from .losses import Loss, Squared
 
 T = TypeVar("T")
 #: From eta and y to a curvature for each row, in the form that `Loss.curvature` gives.
@@ -28,6 +30,8 @@ RowCurvature = Callable[[Array, Array], Array]
 _PRODUCT_ROWS = 512
 # Where each chunk costs many calls to NumPy, it is this long at least.
 _LONG_CHUNK = 4096
+# A sparse Hessian is summed from chunks with about this many pairs of values.
+_PAIRS = 6_000_000
 
 
 def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Array:
@@ -80,13 +84,16 @@ def of_predictors(
 
 def slope_moments(loss: Loss, centre: Array, theta: Array, block: Block) -> Moments:
     """The columns' statistics, with each row weighted by the size of its slope."""
-    total = Moments.empty(block.X.width)
+    sizes = []
     for chunk in block.chunks(block.X.dense_width + loss.outputs, _PRODUCT_ROWS):
         slopes = chunk.X.times(theta, centre)
         loss.slopes(slopes, chunk.y, chunk.w)
-        if (weights := np.abs(slopes).sum(axis=1)).any():
-            total += chunk.X.moments(weights)
-    return total
+        sizes.append(np.abs(slopes).sum(axis=1))
+    return _moments(block.X, np.concatenate(sizes))
+
+
+def _moments(X: Matrix, weights: Array) -> Moments:
+    return X.moments(weights) if weights.any() else Moments.empty(X.width)
 
 
 def predictors(centre: Array, theta: Array, block: Block) -> Array:
@@ -123,6 +130,69 @@ class DualSums:
     def __add__(self, other: "DualSums") -> "DualSums":
         blocking = max(self.blocking, other.blocking)
         return DualSums(self.gap + other.gap, blocking, self.gradient + other.gradient)
+
+
+@dataclass(frozen=True, slots=True)
+class SparseSums:
+    """Parts of a Hessian in which the sparse columns are not centred.
+
+    Attributes:
+        dense: Its columns for the intercept and the dense columns.
+        sparse: A line for each sparse column, with an entry for each chosen one that it meets.
+            Two chosen columns meet only in the line of the first.
+    """
+
+    dense: Array
+    sparse: Any
+    diagonal: Array
+
+    def __add__(self, other: "SparseSums") -> "SparseSums":
+        return SparseSums(
+            self.dense + other.dense, self.sparse + other.sparse, self.diagonal + other.diagonal
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """Which sparse columns share rows.
+
+    Attributes:
+        nearest: For each, the first later one that it meets, or else the number of them.
+        pairs: The pairs of values that share a row.
+    """
+
+    nearest: Index
+    pairs: float
+
+    @classmethod
+    def of(cls, block: Block) -> "Pairing":
+        rows = block.X.compressed()
+        nearest = np.full(rows.width, rows.width)
+        return cls(nearest, pairs.survey(rows.arrays, nearest))
+
+    def __add__(self, other: "Pairing") -> "Pairing":
+        return Pairing(np.minimum(self.nearest, other.nearest), self.pairs + other.pairs)
+
+    @property
+    def disjoint(self) -> slice:
+        """The longest run of columns of which no row has two, like the levels of a category."""
+        ends = np.minimum.accumulate(self.nearest[::-1])[::-1]
+        first = int(np.argmax(ends - np.arange(len(ends))))
+        return slice(first, int(ends[first]))
+
+
+def _pair_products(rows: Compressed, w: Array, chosen: Index) -> tuple[Any, Array]:
+    """`SparseSums.sparse` for some rows, and each column's weighted sum of squares."""
+    place = np.full(rows.width, -1)
+    place[chosen] = np.arange(len(chosen))
+    counts, squares = np.zeros(rows.width, np.int64), np.zeros(rows.width)
+    pairs.count(rows.arrays, w, place, counts, squares)
+    ends = np.cumsum(counts) - counts
+    others, products = np.empty(counts.sum(), np.int32), np.empty(counts.sum())
+    pairs.file(rows.arrays, w, place, ends, others, products)
+    pairs.merge(ends, others, products, np.full(len(chosen), -1))
+    starts = np.append(0, ends).astype(np.int32)
+    return csr_array((products, others, starts), (rows.width, len(chosen))), squares
 
 
 @dataclass(frozen=True)
@@ -179,9 +249,44 @@ class Curvature:
             total[k, :, k] = -total[k].sum(axis=1)
         return flat
 
+    def _weights(self, block: Block, output: int | None = 0) -> Array:
+        """Each row's weight times its curvature in one output, or else in all of them."""
+        if self.loss.quadratic and self.override is None:
+            return block.w
+        parts = []
+        for chunk, h in self._chunks(block, block.X.dense_width + self.loss.outputs):
+            diagonal = self.loss.diagonal(h)
+            parts.append(
+                chunk.w * (diagonal.sum(axis=1) if output is None else diagonal[:, output])
+            )
+        return np.concatenate(parts)
+
+    def sparse_matrix(self, chosen: Index, block: Block) -> SparseSums:
+        """For one output. `chosen` counts from the first sparse column."""
+        block = replace(block, weights=self._weights(block))
+        per_row = block.X.stored // len(block) - block.X.dense_width + 1
+        least = max(block.X.width, _PAIRS // (per_row**2 + block.X.dense_width))
+
+        def of(chunk: Block) -> SparseSums:
+            rows, design = chunk.X.compressed(), chunk.X.dense_design(self.centre)
+            weighted = design * chunk.w[:, None]
+            dense = design.T @ weighted
+            products, squares = _pair_products(rows, chunk.w, chosen)
+            columns = np.vstack([dense, rows.csr().T @ weighted])
+            return SparseSums(columns, products, np.append(np.diag(dense), squares))
+
+        return reduce(add, map(of, block.chunks(least=least)))
+
+    def _along(self, vector: Array, block: Block) -> Array:
+        """For one output: half the curvature along a vector, followed by the Hessian times it."""
+        against_zero = Block(block.X, np.zeros(len(block)), self._weights(block))
+        return loss_gradient(Squared(), self.centre, vector, against_zero)
+
     def times(self, vectors: Array, block: Block) -> Array:
         """The Hessian times each of several arrays shaped like theta."""
         flat = vectors.reshape(-1, vectors.shape[-1])
+        if len(flat) == 1 and not (self.densify and block.X.sparse):
+            return self._along(flat, block)[1:].reshape(vectors.shape)
         total = np.zeros(flat.shape)
         for chunk, h in self._chunks(block, self._dense_width(block) + len(flat)):
             X = chunk.X
@@ -196,6 +301,9 @@ class Curvature:
     ) -> DualSums:
         """Change each row's slope at `theta` by its curvature times its move along `step`."""
         outputs = len(theta)
+        if loss.quadratic and self.override is None:
+            sums = self._along(step, block)
+            return DualSums(float(sums[0]), 0.0, sums[None, 1:])
         total = DualSums(0.0, 0.0, np.zeros(theta.shape if with_gradient else 0))
         vectors = np.vstack([theta, step])
         with np.errstate(all="ignore"):
@@ -218,25 +326,15 @@ class Curvature:
                 total += DualSums(gap, worst, gradient)
         return total
 
-    def _pooled(self, chunk: Block, h: Array, output: int | None) -> Array:
-        diagonal = self.loss.diagonal(h)
-        return np.asarray(chunk.w * (diagonal.sum(1) if output is None else diagonal[:, output]))
-
     def gram(self, output: int, block: Block) -> Array:
         """One output's own block of the Hessian."""
-        grams = (
-            chunk.X.gram(self._pooled(chunk, h, output), self.centre, self.densify)
-            for chunk, h in self._chunks(block, self._dense_width(block))
-        )
-        return reduce(add, grams)
+        block = replace(block, weights=self._weights(block, output))
+        chunks = block.chunks(self._dense_width(block), _PRODUCT_ROWS)
+        return reduce(add, (chunk.X.gram(chunk.w, self.centre, self.densify) for chunk in chunks))
 
     def moments(self, output: int | None, block: Block) -> Moments:
         """The columns' statistics under one output's curvature, or else under that of all."""
-        total = Moments.empty(block.X.width)
-        for chunk, h in self._chunks(block, block.X.dense_width + self.loss.outputs):
-            if (weights := self._pooled(chunk, h, output)).any():
-                total += chunk.X.moments(weights)
-        return total
+        return _moments(block.X, self._weights(block, output))
 
     def coupling(self, block: Block) -> Array:
         """The Hessian of the intercepts."""

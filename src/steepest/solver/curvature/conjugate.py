@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,46 @@ from .metrics import PART_OF_FLAT, Metric, NewtonMetric, value_noise
 SOLVED = 1e-14
 # Products for one projection on the flat directions. They are no part of the descent's budget.
 _MOST_PRODUCTS = 2000
+
+
+class Solved(NamedTuple):
+    """`ended_flat` says that the iteration ended at a direction without curvature."""
+
+    x: Array
+    products: int
+    ended_flat: bool = False
+
+
+def conjugate_gradients(
+    times: Callable[[Array], Array],
+    guess: Callable[[Array], Array],
+    target: Array,
+    tolerance: Array,
+    floor: Array,
+    most: int,
+) -> Solved:
+    """Solve `times(x) = target`, until every entry of what is left is within its `tolerance`.
+
+    `guess` is the preconditioner. A direction is flat if it curves less than the diagonal `floor`.
+    """
+    x, residual = np.zeros(target.shape), target
+    direction, before = x, np.inf
+    for products in range(most):
+        if (np.abs(residual) <= tolerance).all():
+            return Solved(x, products)
+        guessed = guess(residual)
+        now = float(np.vdot(residual, guessed))
+        if not now > 0:
+            return Solved(x, products, ended_flat=True)
+        direction = guessed + now / before * direction
+        product = times(direction)
+        curvature = float(np.vdot(direction, product))
+        if not curvature > np.vdot(floor * direction, direction):
+            return Solved(x, products + 1, ended_flat=True)
+        x = x + now / curvature * direction
+        residual = residual - now / curvature * product
+        before = now
+    return Solved(x, most)
 
 
 class ConjugateGradients(NewtonMetric):
@@ -39,16 +80,21 @@ class ConjugateGradients(NewtonMetric):
         most_products: int = _MOST_PRODUCTS,
     ) -> None:
         super().__init__(problem, point, override, mask)
-        self._guide, self._most_products = guide(problem, point, override), most_products
+        self._guide, with_intercept, diagonal = self._guided(point, guide)
+        self._most_products = most_products
         self.mean_curvature = self._guide.mean_curvature
         self.ended_flat = False
-        mean, about_mean = column_curvature(problem, self.curvature, None)
-        diagonal = about_mean + about_mean[0] * mean**2
-        with_intercept = about_mean[0] * np.append(1.0, mean[1:])
         noise = value_noise(problem, with_intercept[None], diagonal[None])[0]
         self._floor = noise + RESOLVED**2 * diagonal
         #: Each column's root mean square over the rows, weighted by their curvature.
-        self._sizes = np.sqrt(diagonal / (about_mean[0] or 1))
+        self._sizes = np.sqrt(diagonal / (diagonal[0] or 1))
+
+    def _guided(self, point: Point, kind: type[Metric]) -> tuple[Metric, Array, Array]:
+        """The guide, with the Hessian's first row and its diagonal."""
+        mean, about_mean = column_curvature(self.problem, self.curvature, None)
+        with_intercept = about_mean[0] * np.append(1.0, mean[1:])
+        diagonal = about_mean + about_mean[0] * mean**2
+        return kind(self.problem, point, self.curvature.override), with_intercept, diagonal
 
     def like(self, point: Point, override: RowCurvature | None) -> "ConjugateGradients":
         """The same metric with another curvature."""
@@ -64,7 +110,7 @@ class ConjugateGradients(NewtonMetric):
     def solve(self, gradient: Array) -> Array:
         tally = self.problem.tally
         most = max(0, min(self._most_products, tally.left - 1))
-        step, products = self._iterate(gradient, lambda r: np.abs(r) <= self.tolerance, most)
+        step, products, _ = self._iterate(gradient, self.tolerance, most)
         tally.passes += products
         return step
 
@@ -73,8 +119,7 @@ class ConjugateGradients(NewtonMetric):
         size = np.linalg.norm(vector * self._sizes)
         tolerance = SOLVED * self.mean_curvature * size * self._sizes / np.sqrt(vector.size)
         product = self.times(vector[None])[0]
-        curved, _ = self._iterate(product, lambda r: np.abs(r) <= tolerance, _MOST_PRODUCTS)
-        flat = vector - curved
+        flat = vector - self._iterate(product, tolerance, _MOST_PRODUCTS).x
         if len(flat) > 1:  # Moving all classes together is flat, and tells nothing.
             flat -= flat.mean(axis=0)
         return flat
@@ -84,34 +129,23 @@ class ConjugateGradients(NewtonMetric):
         spread = np.where(self.problem.spread > 0, self.problem.spread, 1)
         flat = self.flat_part(np.random.default_rng(0).normal(size=self.theta.shape) / spread)
         sizes = np.abs(flat * spread).max(axis=0)
-        curvature = np.vdot(flat, self.times(flat[None])[0])
         # What an unfinished projection leaves is small, or else it is curved.
-        if (
-            sizes.max() < PART_OF_FLAT
-            or curvature > np.vdot(self._floor * flat, flat) / SOLVED**0.5
-        ):
+        if sizes.max() < PART_OF_FLAT:
+            return np.empty(0, np.int64)
+        curvature = np.vdot(flat, self.times(flat[None])[0])
+        if curvature > np.vdot(self._floor * flat, flat) / SOLVED**0.5:
             return np.empty(0, np.int64)
         return np.flatnonzero(sizes[1:] > PART_OF_FLAT * sizes.max())
 
-    def _iterate(
-        self, target: Array, is_small: Callable[[Array], Mask], most: int
-    ) -> tuple[Array, int]:
-        """Solve `hessian @ x = target` over the mask. Also returns the number of products."""
-        x, residual = np.zeros(target.shape), target * self.mask
-        direction, before = x, np.inf
-        self.ended_flat = False
-        for products in range(most):
-            guess = self._guide.solve(residual) * self.mask
-            now = float(np.vdot(residual, guess))
-            if is_small(residual).all() or not now > 0:
-                return x, products
-            direction = guess + now / before * direction
-            product = self.times(direction[None])[0] * self.mask
-            curvature = float(np.vdot(direction, product))
-            if not curvature > np.vdot(self._floor * direction, direction):
-                self.ended_flat = True
-                return x, products + 1
-            x = x + now / curvature * direction
-            residual = residual - now / curvature * product
-            before = now
-        return x, most
+    def _iterate(self, target: Array, tolerance: Array, most: int) -> Solved:
+        """Solve `hessian @ x = target` over the mask."""
+        solved = conjugate_gradients(
+            lambda direction: self.times(direction[None])[0] * self.mask,
+            lambda residual: self._guide.solve(residual) * self.mask,
+            target * self.mask,
+            tolerance,
+            self._floor,
+            most,
+        )
+        self.ended_flat = solved.ended_flat
+        return solved

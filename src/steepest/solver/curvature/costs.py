@@ -9,6 +9,7 @@ import math
 from ...objective.problem import Problem
 from .class_tree import ROWS_PER_COLUMN, ClassTree
 from .diagonal import Diagonal, RowSpace
+from .elimination import SparseNewton
 from .metrics import Metric
 from .working_set import PreciseWorkingSet
 
@@ -18,6 +19,7 @@ _SCATTER = 1.0  # One sparse value's coefficient, fetched or updated out of orde
 _ROW_LOSS = 3.0  # One predictor's loss and slope.
 _DENSE_PRODUCT = 0.012  # One entry of a row's outer product, in BLAS.
 _SPARSE_PRODUCT = 0.5  # The same for a pair of stored values.
+_SPARSE_HESSIAN = 10.0  # The same where the result is sparse too, with the solutions by it.
 # Each of these is for the cube of a matrix's side.
 _CHOLESKY = 0.01
 _INVERSE = 0.03  # With the factor's inverse.
@@ -40,6 +42,8 @@ def metric_cost(kind: type[Metric], problem: Problem, columns: int | None = None
     passes = 2 * pass_cost(problem)
     if kind is Diagonal:
         return passes
+    if kind is SparseNewton:
+        return passes + _SPARSE_HESSIAN * source.stored**2 / source.rows
     if kind is RowSpace:
         return passes + _EIGENVECTORS * source.rows**2 * size
     per_row = _DENSE_PRODUCT * size**2

@@ -10,8 +10,8 @@ from ...objective.sums import Curvature, RowCurvature
 from .factor import patiently
 from .metrics import Metric
 
-# The inverse of a smaller curvature could overflow.
-_LEAST_CURVATURE = 1e-290
+#: The inverse of a smaller curvature could overflow.
+LEAST_CURVATURE = 1e-290
 # A singular value within this many roundings of the rows' size is taken for zero.
 _ROUNDINGS = 16
 
@@ -41,7 +41,7 @@ class Diagonal(Metric):
         self._inverse = self._invert(self.rows + problem.penalty.l2)
 
     def _invert(self, curvature: Array) -> Array:
-        usable = self.problem.free & (curvature > _LEAST_CURVATURE)
+        usable = self.problem.free & (curvature > LEAST_CURVATURE)
         return np.divide(1, curvature, where=usable, out=np.zeros(curvature.shape))
 
     def _decoupled(self, gradient: Array) -> Array:

@@ -23,8 +23,8 @@ _ROUNDS = 8
 _LANCZOS_STEPS = 8
 #: Sums over the rows resolve a direction that moves them by this share of its columns' spreads.
 RESOLVED = 4e-15
-# A stored matrix resolves only half the digits: this share of the squares.
-_STORED = 1e-13
+#: A stored matrix resolves only half the digits: this share of the squares.
+STORED = 1e-13
 # Past this many columns, one call to LAPACK could keep Ctrl-C waiting.
 _LONG_CALL = 1000
 # A column without curvature is stretched no further, or it would drown the others in `flat`.
@@ -50,7 +50,7 @@ def factor(
     """
     count = len(hessian)
     # Below this curvature a direction is flat.
-    floor = noise + (RESOLVED**2 if times else _STORED) * np.diag(hessian)
+    floor = noise + (RESOLVED**2 if times else STORED) * np.diag(hessian)
     diagonal = np.maximum(np.diag(hessian), _LEAST_SCALE * usual)
     scale = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
     level = hessian * scale * scale[:, None]

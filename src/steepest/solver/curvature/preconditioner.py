@@ -12,6 +12,7 @@ from .class_tree import ClassTree
 from .conjugate import ConjugateGradients
 from .costs import metric_cost, pass_cost
 from .diagonal import Diagonal, RowSpace
+from .elimination import Elimination, SparseNewton, pairing
 from .metrics import Dense, Metric, Newton
 from .working_set import PreciseWorkingSet, WorkingSet, in_play
 
@@ -21,6 +22,9 @@ SMALL = 1024
 LARGEST = 4096
 # Factoring holds about ten copies of a matrix, at eight bytes an entry.
 _BYTES_PER_ENTRY = 80
+_BYTES_PER_SPARSE_ENTRY = 24
+# With up to this many sparse values in a row, their Hessian costs fewer passes than it saves.
+_FEW_CATEGORIES = 5
 # A pass that leaves more than this share of the predicted gain is slow.
 _SLOW = 0.03
 # A better metric is bought at once if nobody notices its cost, or if it is sure to save it.
@@ -70,9 +74,31 @@ def _kinds(problem: Problem) -> list[type[Metric]]:
         return [Dense]
     room = min(LARGEST**2, (source.memory or math.inf) / _BYTES_PER_ENTRY)
     kinds: list[type[Metric]] = [] if size <= SMALL else [Diagonal]
+    if count == size and _has_sparse_hessian(problem):
+        is_cheap = _sparse_per_row(problem) <= _FEW_CATEGORIES
+        kinds = [SparseNewton] if is_cheap else [*kinds, SparseNewton]
     if count > size and count * size <= room:
         kinds.append(ClassTree)
     return [*kinds, Dense] if count**2 <= room else kinds or [Diagonal]
+
+
+def _sparse_per_row(problem: Problem) -> float:
+    return problem.source.stored / problem.source.rows - problem.source.dense_width
+
+
+def _has_sparse_hessian(problem: Problem) -> bool:
+    """Whether it has entries enough to matter, and few enough to be held."""
+    source = problem.source
+    if problem.densify or source.width == source.dense_width:
+        return False
+    room = min(
+        max(LARGEST**2, _FEW_CATEGORIES * source.stored),
+        (source.memory or math.inf) / _BYTES_PER_SPARSE_ENTRY,
+    )
+    room -= source.width * source.dense_width
+    if source.rows * _sparse_per_row(problem) ** 2 / 2 > room:  # Rows of even length have fewest.
+        return False
+    return pairing(source).pairs <= room
 
 
 def _options(problem: Problem, sample: Problem | None) -> list[_Option]:
@@ -91,13 +117,15 @@ def _options(problem: Problem, sample: Problem | None) -> list[_Option]:
     elif problem.past is None and not kinds[-1].exact:
         cost = math.inf if problem.penalty.holds_any else _SLOW_PASSES * pass_cost(problem)
         options.append(_Option(ConjugateGradients, problem, cost))
-    elif problem.past is None and len(options) > 1 and sample is None:
+    elif kinds[-1] is SparseNewton:  # Products with the rows keep digits that a matrix loses.
+        options.append(_Option(ConjugateGradients, problem, math.inf))
+    elif problem.past is None and len(options) > 1 and sample is None and SparseNewton not in kinds:
         options.insert(-1, _Option(ConjugateGradients, problem, math.inf))
     return options
 
 
 def starts_diagonal(problem: Problem) -> bool:
-    return _kinds(problem)[0] is Diagonal
+    return _kinds(problem)[0] in (Diagonal, SparseNewton)
 
 
 class Preconditioner:
@@ -194,7 +222,8 @@ class Preconditioner:
         """Move to a better metric or to all rows, if there is such a move."""
         if len(self._options) <= rung:
             return False
-        self._guide = self._options[0].kind
+        kind = self._options[0].kind
+        self._guide = Elimination if kind is SparseNewton else kind
         del self._options[:rung]
         self._upgraded = self.problem.tally.passes
         self.refresh(point)

@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from .models.lesson import create_sample_data as create_sample_data
     from .models.lesson import gradient_descent as gradient_descent
     from .models.migration import old_pickles as old_pickles
+    from .models.path import PenaltyPath as PenaltyPath
+    from .models.path import penalty_path as penalty_path
     from .plots import animate as animate
     from .plots import compare_learning_rates as compare_learning_rates
     from .plots import compare_methods as compare_methods
@@ -60,6 +62,7 @@ if TYPE_CHECKING:
     from .plots import plot_gradient_field as plot_gradient_field
     from .plots import plot_loss as plot_loss
     from .plots import plot_optimization_path as plot_optimization_path
+    from .plots import plot_path as plot_path
     from .plots import plot_results as plot_results
     from .solver.method import GradientDescentVariant as GradientDescentVariant
 else:
@@ -75,11 +78,12 @@ else:
         ".files.api": "read_table scan",
         ".models.estimators": "GDRegressor GDClassifier load",
         ".models.migration": "old_pickles",
+        ".models.path": "penalty_path PenaltyPath",
         ".models.lesson": "gradient_descent create_sample_data",
         ".solver.method": "GradientDescentVariant",
         ".plots": "plot_results plot_optimization_path compare_variants plot_loss plot_descent"
         " compare_learning_rates compare_methods plot_gradient_field plot_directional_derivative"
-        " plot_curve animate",
+        " plot_curve plot_path animate",
     }
     _HOME = {name: module for module, names in _NAMES.items() for name in names.split()}
     __all__ = list(_HOME)

@@ -120,7 +120,7 @@ def spoiled(value, row=41):
         ({"offset_column": "sise"}, (SALES, y), r"offset_column.*'size'"),
         ({"offset_column": "region"}, (SALES, y), "holds text"),
         ({"alpha": 1, "l1_ratio": 1, "variant": "stochastic"}, (X, y), r"L1.*variant='batch'"),
-        ({"alpha": 1, "l1_ratio": 1, "method": "adam"}, (X, y), r"'adam'.*L1"),
+        ({"alpha": 1, "l1_ratio": 1, "method": "adam"}, (X, y), r"L1.*'adam'"),
     ],
 )
 def test_bad_input_is_named_and_leaves_the_earlier_fit(settings, data, cause):

@@ -34,13 +34,23 @@ def point(option: str, text: str) -> list[float] | dict[str, float]:
 
 def limits(texts: list[str]) -> dict[str, tuple[float | None, ...]]:
     """Read each `x=0:1`, in which either end may be left out."""
-    found = {}
-    for text in ",".join(texts).split(",") if texts else []:
-        name, _, span = text.partition("=")
-        if span.count(":") != 1:
-            raise ValueError(f"--bounds looks like x=0:1 or x=0:, not {text!r}.")
-        ends = (constant("--bounds", end) if end.strip() else None for end in span.split(":"))
-        found[name.strip()] = tuple(ends)
+    return {name: span(text) for name, text in named("--bounds", texts, "x=0:1 or x=0:").items()}
+
+
+def span(text: str) -> tuple[float | None, ...]:
+    """Read `0:1`."""
+    if text.count(":") != 1:
+        raise ValueError(f"--bounds looks like x=0:1 or x=0:, not {text!r}.")
+    return tuple(constant("--bounds", end) if end.strip() else None for end in text.split(":"))
+
+
+def named(option: str, texts: list[str], example: str) -> dict[str, str]:
+    """Read each `a=1,b=2`. A name may hold commas."""
+    found: dict[str, str] = {}
+    for text in texts:
+        if not re.fullmatch(r"(?:[^=]+=[^=,]+(?:,|$))+", text):
+            raise ValueError(f"{option} looks like {example}, not {text!r}.")
+        found |= {name.strip(): value for name, value in re.findall(r"([^=]+)=([^=,]+),?", text)}
     return found
 
 

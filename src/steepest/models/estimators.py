@@ -34,7 +34,9 @@ class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[
 
     Args:
         loss: "squared" (half of r²), "huber", "poisson", "gamma", "tweedie" or "binomial".
-        alpha: The strength of the penalty. "auto" is one over the total weight.
+        alpha: The strength of the penalty. "auto" is one over the total weight. "cv" chooses the
+            one with the least held-out loss, "cv_1se" the strongest within a standard error of
+            that, and a sequence gives those to choose from.
         huber_delta: Where the Huber loss turns straight. "auto" is 1.345 robust deviations.
         power: For "tweedie", between 1 and 2: the variance is in proportion to `mean ** power`.
         offset_column: The name or position of a column of X that is added to the predictor.
@@ -43,8 +45,13 @@ class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[
         on_missing: "error" refuses a missing value in X. "fill" gives missing text the level
             `(missing)`, and a missing number its column's mean and an indicator `name[missing]`.
         l1_ratio: From 0 for ridge to 1 for lasso.
-        standardize: Whether the penalty is on standardised coefficients. "auto" is True exactly
-            when `alpha="auto"`. Coefficients are reported in your units either way.
+        cv: The number of folds on which alpha is chosen, or a scikit-learn splitter.
+        penalty_factor: Multiplies each column's penalty: a mapping by name, or a vector. 0 leaves a
+            column free.
+        bounds: On the coefficients: one `(low, high)` pair for all, a pair for each column, or a
+            mapping from names to pairs. None is no limit.
+        standardize: Whether the penalty is on standardised coefficients. "auto" is True unless
+            alpha is a number. Coefficients are reported in your units either way.
         fit_intercept: Whether there is an intercept. It is never penalised.
         variant: "batch", "stochastic" or "mini_batch".
         batch_size: The rows in a mini-batch: 32 by default.
@@ -53,7 +60,7 @@ class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[
         max_iter: The most passes over the data.
         tol: The largest `(objective - optimum) / objective` that counts as converged.
         warm_start: Start from the last fit, if it had the same columns and classes.
-        random_state: Seeds the sample and the shuffling.
+        random_state: Seeds the sample, the folds and the shuffling.
         n_jobs: The number of threads. None uses the cores that the process may use.
         verbose: Show a progress bar on standard error.
 
@@ -62,6 +69,7 @@ class GDRegressor(model.Regressor, RegressorMixin, _Estimator):  # type: ignore[
         intercept_: The intercept.
         coef_names_: A name for each coefficient, such as `region[North]`.
         alpha_: The strength of the penalty that was used.
+        path_: If alpha was chosen, the `PenaltyPath` with each alpha's fit and held-out loss.
         huber_delta_: The delta that was used, for the Huber loss.
         n_iter_: The passes that the descent took from its start, at least 1.
         result_: The `GradientDescentResult`, with the status, gap and histories.
@@ -83,7 +91,7 @@ class GDClassifier(model.Classifier, ClassifierMixin, _Estimator):  # type: igno
     Other parameters and attributes are those of `GDRegressor`.
 
     Args:
-        alpha: The strength of the penalty. "auto" is one over the total weight.
+        alpha: As for the regressor, but "auto" by default.
         class_weight: None, "balanced", or a mapping from class to weight.
 
     Attributes:

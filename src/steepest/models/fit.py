@@ -1,14 +1,16 @@
 """From an estimator's settings and a user's data to a fit. Nothing here changes the estimator."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..base.arrays import Array
 from ..base.messages import count, listed
 from ..base.options import option, setting
+from ..data.alignment import refuse_other_order
 from ..data.encoding import NO_ROWS, Encoder, as_pieces, open_source, with_chunk
+from ..data.frames import as_frame
 from ..data.recipe import Recipe
 from ..data.schema import Schema
 from ..data.source import InMemory
@@ -24,14 +26,64 @@ from ..solver.solve import solve
 from ..solver.stream import Stream
 from .exposure import refuse_exposure_as_offset
 from .fitted import Fit, Listing
+from .path import PenaltyPath
 from .progress import progress
-from .settings import Settings
+from .selection import Splitting, follow
+from .settings import Settings, Setup
 
 
-def fit_model(
-    settings: Settings, X: Any, y: Any, weights: Any, warm: tuple[Fit, Array] | None
-) -> Fit:
+class Given(NamedTuple):
+    """The arguments of `fit`."""
+
+    X: Any
+    y: Any
+    weights: Any
+    groups: Any = None
+
+
+def fit_model(settings: Settings, given: Given, warm: tuple[Fit, Array] | None) -> Fit:
     """`warm` is an earlier fit with its theta, to start from if it is of the same model."""
+    with own_threads(settings.n_jobs) as threads:
+        problem, encoder, setup, splitting = _posed(settings, given, threads)
+        path = start = None
+        if settings.selection:
+            path, traced = follow(
+                settings.selection, splitting, problem, setup.terms, setup.plan, settings.verbose
+            )
+            assert path.chosen is not None
+            terms = replace(settings.terms, alpha=float(path.alphas[path.chosen]))
+            setup, found = replace(settings, terms=terms).setup(encoder), traced.found[path.chosen]
+            source, statistics = problem.source, problem.statistics
+            problem = Problem.of(source, found.loss, setup.terms, setup.schema, statistics)
+            start = found.theta if settings.method.rule is None and not found.failure else None
+        elif warm and _same_model(warm[0], encoder, setup.loss, setup.terms):
+            start = problem.from_user(warm[1])
+        with progress(problem.source, settings.verbose) as watch:
+            start = None if start is None else problem.penalty.clipped(start)
+            problem, point, result, passes, metric = solve(
+                problem, replace(setup.plan, watch=watch), start
+            )
+    if result.status is Status.DIVERGED:
+        raise Diverged(result.message)
+    stream = Stream.after(problem, point, metric)
+    fit = _fitted(encoder, setup.listing, problem, setup.terms, result, passes, given.y, stream)
+    return replace(fit, path=path)
+
+
+def fit_path(settings: Settings, given: Given) -> PenaltyPath:
+    """The path on all rows, with no folds."""
+    assert settings.selection is not None
+    selection = replace(settings.selection, cv=None)
+    with own_threads(settings.n_jobs) as threads:
+        problem, _, setup, splitting = _posed(settings, given, threads)
+        return follow(selection, splitting, problem, setup.terms, setup.plan, settings.verbose)[0]
+
+
+def _posed(
+    settings: Settings, given: Given, threads: int
+) -> tuple[Problem, Encoder, Setup, Splitting]:
+    """Read and check the rows."""
+    X, y, weights, groups = given
     if settings.method.batch and as_pieces(X, y, weights):
         raise ValueError(
             f"A stochastic {setting('variant')} needs all rows in memory. Use "
@@ -39,29 +91,25 @@ def fit_model(
             "chunks to partial_fit."
         )
     _refuse_two_targets(settings, y)
-    with own_threads(settings.n_jobs) as threads:
-        source, encoder = open_source(settings.encoder(), X, y, weights, threads)
-        schema, loss, terms, listing, plan = settings.setup(encoder)
-        with progress(source, settings.verbose) as watch:
-            problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
-            if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
-                raise ValueError("Only one class has any weight. A classifier needs at least two.")
-            if (
-                loss.link.multiplicative
-                and terms.offset is not None
-                and not settings.preparation.is_exposure
-            ):
-                refuse_exposure_as_offset(problem, terms.offset)
-            start = None
-            if warm and _same_model(warm[0], encoder, loss, terms):
-                start = problem.from_user(warm[1])
-            problem, point, result, passes, metric = solve(
-                problem, replace(plan, watch=watch), start
-            )
-    if result.status is Status.DIVERGED:
-        raise Diverged(result.message)
-    stream = Stream.after(problem, point, metric)
-    return _fitted(encoder, listing, problem, terms, result, passes, y, stream)
+    if groups is not None and not settings.selection:
+        raise ValueError(
+            f"groups is for the folds of {option('alpha', 'cv')}, and has no other use."
+        )
+    refuse_other_order({"X": X, "y": y, "sample_weight": weights, "groups": groups})
+    if isinstance(groups, str) and not as_pieces(X, y, weights):
+        if (frame := as_frame(X)) is None:
+            raise ValueError(f"X has no column {groups!r}: its columns have no names.")
+        X, groups = frame.without({groups}), frame.vector(groups)
+    source, encoder = open_source(settings.encoder(), X, y, weights, threads)
+    schema, loss, terms, _, _ = setup = settings.setup(encoder)
+    problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
+    if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
+        raise ValueError("Only one class has any weight. A classifier needs at least two.")
+    is_exposure = settings.preparation.is_exposure
+    if loss.link.multiplicative and terms.offset is not None and not is_exposure:
+        refuse_exposure_as_offset(problem, terms.offset)
+    balanced = isinstance(settings.class_weight, str)
+    return problem, encoder, setup, Splitting(given.X, groups, encoder.classes, balanced)
 
 
 def fit_chunk(
@@ -71,6 +119,11 @@ def fit_chunk(
     if as_pieces(X, y, weights):
         raise ValueError(
             "partial_fit takes one chunk that is in memory. Give files or Dask to fit."
+        )
+    if settings.selection:
+        raise ValueError(
+            "partial_fit cannot choose alpha, as folds need all the rows. Give alpha a number, "
+            "such as the alpha_ of a fit to some of them."
         )
     stream = earlier.stream if earlier else None
     if earlier and not stream:

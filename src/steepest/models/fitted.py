@@ -14,6 +14,7 @@ from ..objective.losses import Loss
 from ..objective.problem import Terms
 from ..solver.stream import Stream
 from .inference.covariance import Covariance
+from .path import PenaltyPath
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Fit:
         shares: Each matrix column's mean, which for an indicator is its level's share of the rows.
         stream: What `partial_fit` goes on from. A model file does not hold it.
         covariance: That of a summary which was saved with the model.
+        path: If alpha was chosen. A model file does not hold it.
     """
 
     listing: Listing
@@ -67,6 +69,7 @@ class Fit:
     target: str | None
     stream: Stream | None = None
     covariance: Covariance | None = None
+    path: PenaltyPath | None = None
 
     @property
     def schema(self) -> Schema:

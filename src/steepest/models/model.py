@@ -1,6 +1,7 @@
 """The models without scikit-learn, whose import takes longer than most fits. Commands use these."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from inspect import signature
 from typing import Any, Self
@@ -15,15 +16,17 @@ from ..descent.result import warn_if_failed
 from ..descent.schedules import Rate
 from ..objective.losses import Tweedie
 from . import model_file, pickling, prediction
-from .fit import fit_chunk, fit_model
+from .fit import Given, fit_chunk, fit_model, fit_path
 from .fitted import Fit
 from .inference.summarise import Data, Question, summarise
 from .inference.summary import Summary
+from .path import PenaltyPath
 from .prediction import Predictor
+from .selection import penalties
 from .settings import Settings
 
 # An estimator lacks these attributes where they do not apply, as scikit-learn expects.
-_OPTIONAL = ("feature_names_in_", "classes_", "huber_delta_")
+_OPTIONAL = ("feature_names_in_", "classes_", "huber_delta_", "path_")
 
 
 def _attributes(fit: Fit) -> dict[str, Any]:
@@ -44,6 +47,7 @@ def _attributes(fit: Fit) -> dict[str, Any]:
         "feature_names_in_": inputs.names and np.array(inputs.names, dtype=object),
         "classes_": fit.classes,
         "huber_delta_": fit.loss.delta if fit.loss.robust else None,
+        "path_": fit.path,
     }
 
 
@@ -56,21 +60,31 @@ class Model:
     intercept_: Any
     n_jobs: int | None
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
 
         Args:
             X: An array, a sparse matrix, a data frame, a `scan` or a Dask collection.
             y: The target, or the name of its column in X. None if the formula has a left side.
             sample_weight: A weight for each row, or the name of their column in X.
+            groups: Where alpha is chosen, a label for each row, or the name of their column in X.
+                The rows of a group are held out together.
         """
         settings = self._settings()
         warm = None
         if settings.warm_start and self.__sklearn_is_fitted__():
             warm = self._fit, self._theta()
-        fit = fit_model(settings, X, y, sample_weight, warm)
+        fit = fit_model(settings, Given(X, y, sample_weight, groups), warm)
         warn_if_failed(fit.result)
         return self._adopt(fit)
+
+    def _path(self, X: Any, y: Any, sample_weight: Any, alphas: Any) -> PenaltyPath:
+        given = vars(self).copy()
+        if alphas is not None:
+            given["alpha"] = penalties("alphas", alphas)
+        elif isinstance(given["alpha"], str) or not np.iterable(given["alpha"]):
+            given["alpha"] = "cv"
+        return fit_path(Settings.of(type(self).__name__, given), Given(X, y, sample_weight))
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         earlier = self._fit if self.__sklearn_is_fitted__() else None
@@ -192,7 +206,7 @@ class Regressor(Model):
         self,
         *,
         loss: str = "squared",
-        alpha: float | str = 0.0,
+        alpha: float | str | Sequence[float] = 0.0,
         huber_delta: float | str = "auto",
         power: float = Tweedie.power,
         offset_column: str | int | None = None,
@@ -200,6 +214,9 @@ class Regressor(Model):
         formula: str | None = None,
         on_missing: str = "error",
         l1_ratio: float = 0.0,
+        cv: Any = 5,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         standardize: bool | str = "auto",
         fit_intercept: bool = True,
         variant: str = "batch",
@@ -228,11 +245,14 @@ class Classifier(Model):
     def __init__(
         self,
         *,
-        alpha: float | str = "auto",
+        alpha: float | str | Sequence[float] = "auto",
         class_weight: Any = None,
         formula: str | None = None,
         on_missing: str = "error",
         l1_ratio: float = 0.0,
+        cv: Any = 5,
+        penalty_factor: Any = None,
+        bounds: Any = None,
         standardize: bool | str = "auto",
         fit_intercept: bool = True,
         variant: str = "batch",

@@ -21,6 +21,7 @@ from ..descent.result import GradientDescentResult, Status, without_path
 from ..descent.rules import METHODS
 from ..objective.losses import LOSSES, for_classes, regression_losses
 from ..objective.problem import Terms
+from .by_column import is_named_series
 from .fitted import Fit, Listing
 from .inference.covariance import MOST_SAVED, Covariance
 from .migration import VERSION, refuse_newer, upgraded
@@ -46,6 +47,8 @@ def describe(fit: Fit, shown: Array) -> dict[str, Any]:
             "power": fit.loss.power,
             "alpha": fit.alpha,
             "l1_ratio": terms.l1_ratio,
+            "penalty_factors": terms.factors,
+            "bounds": None if terms.bounds is None else _describe_bounds(terms.bounds),
             "standardize": terms.standardize,
             "fit_intercept": terms.fit_intercept,
             "offset_column": recipe.offset,
@@ -87,6 +90,10 @@ def _columns(fit: Fit) -> list[dict[str, Any]]:
     for position, order in schema.inputs.declared.items():
         columns[position]["declared"] = list(order)
     return columns
+
+
+def _describe_bounds(bounds: Array) -> Any:
+    return np.where(np.isfinite(bounds), bounds.astype(object), np.array(None)).T.tolist()
 
 
 def _describe_covariance(covariance: Covariance) -> dict[str, Any] | None:
@@ -138,20 +145,32 @@ def object_from(plain: dict[str, Any]) -> Any:
 def _json_setting(name: str, value: Any) -> Any:
     """What is code or a generator's state becomes the default."""
     if isinstance(value, np.generic):
-        return value.item()
+        value = value.item()
+    if isinstance(value, float) and math.isinf(value):  # As a bound, it means no limit.
+        return None
+    if name == "cv":
+        return value if isinstance(value, int) else 5
+    if hasattr(value, "lb"):  # SciPy's bounds.
+        pairs = np.column_stack([value.lb, value.ub])
+        value = pairs[0] if len(pairs) == 1 else pairs
+    if is_named_series(value):
+        value = value.to_dict()
     if isinstance(value, Mapping):
         return [[_json_setting(name, part) for part in pair] for pair in value.items()]
     if plain := plain_object(value):
         return {key: _json_setting(key, item) for key, item in plain.items()}
     if value is None or isinstance(value, str | int | float):
         return value
+    if np.iterable(value):
+        return {"type": "list", "items": [_json_setting(name, item) for item in value]}
     return None if name == "random_state" else "auto"
 
 
 def _setting_from(value: Any) -> Any:
     if isinstance(value, dict):
-        return object_from(value)
-    return dict(value) if isinstance(value, list) else value
+        is_list = value["type"] == "list"
+        return list(map(_setting_from, value["items"])) if is_list else object_from(value)
+    return {key: _setting_from(item) for key, item in value} if isinstance(value, list) else value
 
 
 @contextmanager
@@ -204,6 +223,7 @@ def fit_from(document: dict[str, Any]) -> Fit:
         bool(objective["standardize"]),
         bool(objective["fit_intercept"]),
         recipe.offset_column,
+        *_by_column_from(objective, schema.width),
     )
     listing = Listing.of(schema, terms)
     intercept = finite_numbers(document["intercept"], (loss.outputs,), "intercept")
@@ -224,6 +244,17 @@ def fit_from(document: dict[str, Any]) -> Fit:
         target=None if document["target"] is None else str(document["target"]),
         covariance=_covariance_from(document.get("covariance"), (loss.outputs, 1 + schema.width)),
     )
+
+
+def _by_column_from(objective: dict[str, Any], width: int) -> tuple[Array | None, Array | None]:
+    """The penalty's factors, and the bounds."""
+    factors, bounds = objective.get("penalty_factors"), objective.get("bounds")
+    if factors is not None:
+        factors = finite_numbers(factors, (width,), "penalty_factors")
+    if bounds is not None:
+        pairs = np.array(bounds, np.float64).reshape(width, 2)
+        bounds = np.where(np.isnan(pairs), [-np.inf, np.inf], pairs).T
+    return factors, bounds
 
 
 def _recipe_from(document: dict[str, Any]) -> Recipe:

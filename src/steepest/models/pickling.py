@@ -19,6 +19,7 @@ from ..solver.stream import Stream
 from .fitted import Fit
 from .migration import VERSION, upgraded_state
 from .model_file import describe, fit_from, object_from, plain_object
+from .path import PenaltyPath
 
 _PATH = ("loss_history", "theta_history", "history_steps")
 
@@ -38,6 +39,7 @@ def to_state(
     return state | {
         "fit": describe(*fitted),
         "path": {name: getattr(fit.result, name) for name in _PATH},
+        "penalties": fit.path and vars(fit.path),
         "stream": fit.stream and _plain_stream(fit.stream),
     }
 
@@ -51,6 +53,8 @@ def from_state(state: dict[str, Any]) -> tuple[dict[str, Any], Fit | None, dict[
         fit = fit_from(state["fit"])
         stream = state["stream"] and _stream_from(state["stream"], fit)
         fit = replace(fit, result=replace(fit.result, **state["path"]), stream=stream)
+        if penalties := state.get("penalties"):
+            fit = replace(fit, path=PenaltyPath(**penalties))
     return state["settings"] | ours, fit, state["others"]
 
 

@@ -1,4 +1,4 @@
-"""A bar on standard error, with the pass, the rows read and the gap."""
+"""Bars on standard error: a fit's pass, rows read and gap, or the fits that a path has made."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,3 +28,19 @@ def progress(source: Source, wanted: bool) -> Iterator[Callable[[float], None] |
 
         source.watch = advance
         yield lambda gap: bar.update(task, gap=f", gap {gap:.1e}")
+
+
+@contextmanager
+def counting(wanted: bool) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function that takes how many of a path's fits have ended, and of how many."""
+    if not wanted:
+        yield lambda ended, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    text = TextColumn("{task.completed:,} of {task.total:,} fits")
+    columns = (TextColumn("trying penalties"), BarColumn(), text, TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda ended, total: bar.update(task, completed=ended, total=total)

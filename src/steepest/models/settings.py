@@ -17,7 +17,9 @@ from ..objective.losses import LOSSES, Loss, Tweedie, for_classes, regression_lo
 from ..objective.problem import Terms
 from ..solver.method import Method, random_source
 from ..solver.run import Plan
+from .by_column import coefficient_bounds, penalty_factors
 from .fitted import Listing
+from .selection import Selection
 
 
 class Setup(NamedTuple):
@@ -32,11 +34,18 @@ class Setup(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """A classifier has no `loss`: its classes decide."""
+    """A classifier has no `loss`: its classes decide.
+
+    With a `selection`, the `terms` have an alpha of 1. `penalty_factor` and `bounds` are as the
+    user gave them, until the columns are known.
+    """
 
     owner: str
     loss: Loss | None
     terms: Terms
+    selection: Selection | None
+    penalty_factor: Any
+    bounds: Any
     method: Method
     loop: Loop
     rng: Callable[[], np.random.RandomState]
@@ -49,18 +58,28 @@ class Settings:
     @classmethod
     def of(cls, owner: str, given: Mapping[str, Any]) -> Self:
         loss = _regression_loss(given) if "loss" in given else None
-        terms = _terms(given)
+        selection = Selection.of(given)
+        terms = _terms(given, selection is not None)
         preparation = _preparation(given, loss, terms)
         terms = replace(terms, fit_intercept=preparation.intercept)
         method = Method.of(
             given["variant"], given["batch_size"], given["method"], given["learning_rate"]
         )
+        if selection:
+            method.check_batch(f"Choosing {setting('alpha')}")
+        if given["penalty_factor"] is not None:
+            method.check_batch(setting("penalty_factor"))
+        if given["bounds"] is not None:
+            method.check_corners(setting("bounds"))
         if terms.l1_ratio and terms.alpha != 0:
-            method.check_l1()
+            method.check_corners(f"An L1 penalty ({setting('l1_ratio')} above 0)")
         return cls(
             owner=owner,
             loss=loss,
             terms=terms,
+            selection=selection,
+            penalty_factor=given["penalty_factor"],
+            bounds=given["bounds"],
             method=method,
             loop=Loop(given["max_iter"], given["tol"]),
             rng=random_source(given["random_state"]),
@@ -81,7 +100,9 @@ class Settings:
         assert schema is not None
         loss = self.loss or for_classes(0 if classes is None else len(classes))
         terms = replace(self.terms, offset=_offset(self.preparation, schema))
-        listing = Listing.of(schema, terms)
+        factors = penalty_factors(self.penalty_factor, Listing.of(schema, terms))
+        listing = Listing.of(schema, terms := replace(terms, factors=factors))
+        terms = replace(terms, bounds=coefficient_bounds(self.bounds, listing))
         names = listing.theta_names(classes)
         settles = loss.robust and loss.quadratic
         plan = Plan(self.loop, self.method, self.rng, listing.shown, names, settles=settles)
@@ -102,13 +123,19 @@ def _number_or_auto(name: str, value: Any, zero: bool) -> float | None:
     return number(setting(name), value, zero=zero)
 
 
-def _terms(given: Mapping[str, Any]) -> Terms:
-    alpha = _number_or_auto("alpha", given["alpha"], zero=True)
+def _terms(given: Mapping[str, Any], is_chosen: bool) -> Terms:
+    alpha = 1.0 if is_chosen else given["alpha"]
+    if isinstance(alpha, str) and alpha != "auto":
+        raise ValueError(
+            f"{setting('alpha')} must be 'auto', 'cv', 'cv_1se', a number or a sequence of "
+            f"numbers, not {alpha!r}."
+        )
+    alpha = _number_or_auto("alpha", alpha, zero=True)
     standardize = given["standardize"]
     if not isinstance(standardize, bool | np.bool_):
         if not (isinstance(standardize, str) and standardize == "auto"):
             raise ValueError(f"standardize must be 'auto', True or False, not {standardize!r}.")
-        standardize = alpha is None
+        standardize = alpha is None or is_chosen
     l1_ratio = number(setting("l1_ratio"), given["l1_ratio"], zero=True)
     if l1_ratio > 1:
         raise ValueError(f"{setting('l1_ratio')} must be from 0 to 1, not {l1_ratio!r}.")

@@ -1,23 +1,34 @@
-"""The elastic net: `sum(l1 * |theta| + l2 * theta² / 2)`, with a strength for each column."""
+"""The elastic net, `sum(l1 * |theta| + l2 * theta² / 2)`, and the bounds on the coefficients."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..base.arrays import Array, Mask
+from ..base.arrays import EPSILON, Array, Index, Mask
+
+# A step that was aimed at a bound misses it by at most this share of the sizes in the sum.
+_LANDING = 4 * EPSILON
 
 
 @dataclass(frozen=True, eq=False)
 class Penalty:
-    """Each vector has an entry for the intercept, which is 0, and then one for each column."""
+    """Each vector has an entry for the intercept, which is left free, and one for each column.
+
+    A coefficient is at a *corner* where the penalty has no single slope: at zero under an L1 term,
+    or on a bound.
+
+    Attributes:
+        bounds: Two rows, the lower and the upper, if any bound is finite.
+    """
 
     l1: Array
     l2: Array
+    bounds: Array | None = None
 
     @cached_property
     def held(self) -> Mask:
-        """The columns that it keeps finite. The rows alone decide the others."""
+        """The columns whose coefficients it charges for, and so keeps finite."""
         return (self.l1 > 0) | (self.l2 > 0)
 
     @cached_property
@@ -26,8 +37,16 @@ class Penalty:
 
     @cached_property
     def sparsifies(self) -> bool:
-        """Whether it has a corner at zero, and so gives exact zeros."""
-        return bool(self.l1.any())
+        """Whether it has corners, and so holds some coefficients exactly at zero or at a bound."""
+        return self.bounds is not None or bool(self.l1.any())
+
+    def times(self, factor: float) -> "Penalty":
+        return Penalty(factor * self.l1, factor * self.l2, self.bounds)
+
+    def within(self, places: Index, unit: Array | float = 1.0) -> "Penalty":
+        """On some entries alone, each counted in its own unit."""
+        bounds = None if self.bounds is None else self.bounds[:, places] / unit
+        return Penalty(self.l1[places] * unit, self.l2[places] * unit**2, bounds)
 
     def value(self, theta: Array) -> float:
         ridge = float(np.vdot(self.l2 * theta, theta)) / 2
@@ -37,34 +56,94 @@ class Penalty:
         """The gradient of the L2 term."""
         return self.l2 * theta
 
+    def sides(self, theta: Array) -> tuple[Array, Array]:
+        """The L1 term's slopes just below and just above theta. Past a bound, they are infinite."""
+        below, above = (
+            np.where(theta > 0, self.l1, -self.l1),
+            np.where(theta < 0, -self.l1, self.l1),
+        )
+        if self.bounds is not None:
+            below[theta <= self.bounds[0]] = -np.inf
+            above[theta >= self.bounds[1]] = np.inf
+        return below, above
+
+    def corners(self, theta: Array) -> Mask:
+        below, above = self.sides(theta)
+        return below < above
+
+    def margins(self, theta: Array, gradient: Array) -> Array:
+        """By how much a smooth gradient may change before each coefficient would leave its corner.
+
+        It is negative where a move gains something already.
+        """
+        below, above = self.sides(theta)
+        return np.minimum(above + gradient, -gradient - below)
+
     def slope(self, theta: Array, gradient: Array) -> Array:
         """Add the L1 term to a smooth gradient: of all subgradients, the one nearest zero."""
         if not self.sparsifies:
             return gradient
-        at_zero = np.clip(-gradient, -self.l1, self.l1)
-        return gradient + np.where(theta == 0, at_zero, self.l1 * np.sign(theta))
+        below, above = self.sides(theta)
+        return gradient + np.minimum(np.maximum(-gradient, below), above)
+
+    def stretch(self, signs: Array) -> tuple[Array, Array]:
+        """From corner to corner: how low and high coefficients with these signs can go."""
+        lower, upper = (-np.inf, np.inf) if self.bounds is None else self.bounds
+        sides = signs * self.l1
+        low = np.where(sides > 0, np.maximum(lower, 0.0), lower)
+        return low, np.where(sides < 0, np.minimum(upper, 0.0), upper)
+
+    def clipped(self, theta: Array) -> Array:
+        """The nearest point within the bounds."""
+        return theta if self.bounds is None else np.clip(theta, *self.bounds)
+
+    def moved(self, theta: Array, step: Array) -> Array:
+        """`theta + step`, within the bounds, and exactly on those that it reaches to rounding."""
+        end = theta + step
+        if self.bounds is None:
+            return end
+        slack = _LANDING * (np.abs(theta) + np.abs(step)) * (step != 0)
+        for bound in self.bounds:
+            end = np.where(np.abs(end - bound) <= slack, bound, end)
+        return self.clipped(end)
+
+    def endless_part(self, direction: Array) -> Array:
+        """A direction, without the entries that would come to a bound."""
+        if self.bounds is None:
+            return direction
+        ahead = np.where(direction > 0, self.bounds[1], self.bounds[0])
+        return np.where(np.isinf(ahead), direction, 0)
 
     def prox(self, theta: Array, rate: float) -> Array:
         """The point that minimises the L1 term plus its squared distance from theta over 2 rate."""
         if not self.sparsifies:
             return theta
-        return theta - np.clip(theta, -rate * self.l1, rate * self.l1)
+        return self.clipped(theta - np.clip(theta, -rate * self.l1, rate * self.l1))
 
-    def duality_gap(self, theta: Array, gradient: Array, objective: float) -> float:
-        """The most that the held columns can gain, if the loss were linear with this gradient.
+    def duality_gap(
+        self, theta: Array, gradient: Array, objective: float, error: Array | float = 0.0
+    ) -> float:
+        """The most that the columns which are held or at a bound can gain, if the loss were linear.
 
-        The loss is convex, so it lies above that line, and the gain bounds its own. With an L2 term
-        it is Fenchel's gap, column by column. Without one, a slope that exceeds `l1` by a share e
-        gains at most e times the optimum's L1 term, which is no more than the `objective`.
+        The loss is convex, so it lies above the line with this gradient, and the gain bounds its
+        own. With an L2 term it is Fenchel's gap, column by column. Without one, a slope that
+        exceeds `l1` by a share e gains at most e times the optimum's L1 term, which is no more than
+        the `objective`. The bound holds for every gradient within `error` of the one given.
         """
-        l1, l2 = self.l1[self.held], self.l2[self.held]
-        theta, gradient = theta[:, self.held], gradient[:, self.held]
-        within = np.clip(gradient, -l1, l1)
-        excess = gradient - within
-        corner = float((l1 * np.abs(theta) + within * theta).sum())
-        slope = excess + l2 * theta
+        l1, l2, counted = self.l1, self.l2, self.held
+        if self.bounds is not None:
+            # A coefficient that is pressed against its bound gains nothing. The others gain no
+            # more than they would without bounds.
+            pressed = self.margins(theta, gradient + l2 * theta) >= error
+            counted = (counted | self.corners(theta)) & ~pressed
+        within = np.minimum(np.maximum(gradient, -l1), l1)
+        doubt = np.maximum(np.minimum(error, np.abs(gradient) + error - l1), 0)
+        sizes, excess = np.abs(theta) * counted, gradient - within
+        corner = float(np.vdot(sizes, l1 + within * np.sign(theta) + error))
+        slope = (np.abs(excess + l2 * theta) + doubt) * counted
+        over = (np.abs(excess) + doubt) * counted
         with np.errstate(divide="ignore", invalid="ignore"):
             by_ridge = np.where(slope == 0, 0, slope**2 / (2 * l2)).sum()
-            overshoot = np.where(excess == 0, 0, np.abs(excess) / l1).max(initial=0)
-            by_lasso = np.vdot(slope - l2 * theta / 2, theta) + overshoot * objective
+            overshoot = np.where(over == 0, 0, over / l1).max(initial=0)
+            by_lasso = np.vdot((excess + l2 * theta / 2) * counted, theta) + overshoot * objective
         return corner + float(min(by_ridge, abs(by_lasso)))

@@ -49,17 +49,28 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Terms:
-    """The user's choices that shape the objective."""
+    """The user's choices that shape the objective.
+
+    Attributes:
+        factors: What the penalty is multiplied by, for each matrix column.
+        bounds: The lower and the upper bound of each matrix column's coefficient, as two rows.
+    """
 
     alpha: float | None = 0.0  # None stands for one over the total weight.
     l1_ratio: float = 0.0
     standardize: bool = False
     fit_intercept: bool = True
     offset: int | None = None  # The matrix column whose coefficient is 1.
+    factors: Array | None = field(default=None, compare=False)
+    bounds: Array | None = field(default=None, compare=False)
 
     def dropped(self, schema: Schema) -> list[int]:
-        """The first level of each category, where the others and the intercept imply it."""
-        firsts = [span.start for span in schema.spans.values()] if self.alpha == 0 else []
+        """The first level of each unpenalised category: the others and the intercept imply it."""
+        firsts = [
+            span.start
+            for span in schema.spans.values()
+            if self.alpha == 0 or (self.factors is not None and not self.factors[span].any())
+        ]
         return firsts if self.fit_intercept else firsts[1:]
 
 
@@ -76,6 +87,12 @@ class Past(NamedTuple):
         change = product.reshape(move.shape)
         rise = float(np.vdot(move, self.point.gradient + change / 2))
         return Point(theta, self.point.loss + rise, self.point.gradient + change)
+
+    def __add__(self, other: "Past") -> "Past":  # type: ignore[override]
+        """With other rows, whose quadratic is about the same theta."""
+        theta, loss, gradient = self.point
+        point = Point(theta, loss + other.point.loss, gradient + other.point.gradient)
+        return Past(point, self.hessian + other.hessian)
 
 
 @dataclass
@@ -139,6 +156,10 @@ class Problem:
             free[terms.offset], constant[:, 1 + terms.offset] = False, 1
         alpha = 1 / weight if terms.alpha is None else terms.alpha
         scale = np.append(0.0, free * (units(columns, schema) if terms.standardize else 1))
+        strength = alpha if terms.factors is None else alpha * np.append(0.0, terms.factors)
+        l1, l2 = strength * terms.l1_ratio * scale, strength * (1 - terms.l1_ratio) * scale**2
+        bounds = None if terms.bounds is None else np.hstack([[[-np.inf], [np.inf]], terms.bounds])
+        penalty = Penalty(l1, l2, bounds)
         return cls(
             source=source,
             schema=schema,
@@ -148,12 +169,15 @@ class Problem:
             centre=centre,
             spread=np.append(1.0, np.hypot(deviation, columns.mean - centre)),
             free=np.append(terms.fit_intercept, free),
-            constant=constant,
+            constant=penalty.clipped(constant),
             alpha=alpha,
-            penalty=Penalty(
-                alpha * terms.l1_ratio * scale, alpha * (1 - terms.l1_ratio) * scale**2
-            ),
+            penalty=penalty,
         )
+
+    def at_alpha(self, alpha: float) -> "Problem":
+        """The same problem with another strength of the penalty."""
+        penalty = self.penalty.times(alpha / self.alpha)
+        return replace(self, alpha=alpha, penalty=penalty, tally=Tally())
 
     def on(self, source: Source, weight: float) -> "Problem":
         """The same model on other rows."""
@@ -169,8 +193,8 @@ class Problem:
         return full or bool((off_centre & self.free[1:][sparse]).any())
 
     def pinned(self, theta: Array) -> Array:
-        """Theta with every coefficient that is not free at its set value."""
-        return np.where(self.free, theta, self.constant)
+        """Theta with every coefficient that is not free at its set value, and all in bounds."""
+        return self.penalty.clipped(np.where(self.free, theta, self.constant))
 
     def summed_loss(self, theta: Array) -> Point:
         """The rows' part of the objective, times the weight."""

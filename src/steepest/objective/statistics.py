@@ -48,7 +48,7 @@ class Statistics:
 
 def measure(source: Source, loss: Loss, schema: Schema) -> Statistics:
     with np.errstate(all="ignore"):
-        found = source.map_reduce(partial(_of_block, loss, schema))
+        found = source.map_reduce(partial(of_block, loss, schema))
     if found.weight and not _LIGHTEST < found.weight < _HEAVIEST:
         raise ValueError(f"The weights add up to {found.weight:g}. Rescale them to be nearer 1.")
     for moments in (found.columns, found.target) if found.weight else ():
@@ -63,7 +63,7 @@ def measure(source: Source, loss: Loss, schema: Schema) -> Statistics:
     return found
 
 
-def _of_block(loss: Loss, schema: Schema, block: Block) -> Statistics:
+def of_block(loss: Loss, schema: Schema, block: Block) -> Statistics:
     with np.errstate(all="ignore"):
         return reduce(add, (_of_chunk(loss, schema, chunk) for chunk in block.chunks(gather=False)))
 

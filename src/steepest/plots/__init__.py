@@ -5,6 +5,7 @@ from .curve import plot_curve
 from .descent import plot_descent
 from .lines import plot_optimization_path, plot_results
 from .loss import plot_loss
+from .path import plot_path
 from .races import compare_learning_rates, compare_methods
 from .saving import check_figure_path, save_figure
 from .slopes import plot_directional_derivative, plot_gradient_field
@@ -22,6 +23,7 @@ __all__ = [
     "plot_gradient_field",
     "plot_loss",
     "plot_optimization_path",
+    "plot_path",
     "plot_results",
     "save_figure",
 ]

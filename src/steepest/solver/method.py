@@ -69,14 +69,19 @@ class Method:
             )
         return cls(batch, rule, rate)
 
-    def check_l1(self) -> None:
-        penalty = f"L1 penalty ({setting('l1_ratio')} above 0)"
+    def check_batch(self, need: str) -> None:
+        """`need` is what the user asked for, as the subject of a sentence."""
         if self.batch:
-            raise ValueError(f"An {penalty} needs {option('variant', 'batch')}.")
+            raise ValueError(f"{need} needs {option('variant', 'batch')}.")
+
+    def check_corners(self, need: str) -> None:
+        """The same for what holds coefficients exactly at zero, or at a bound."""
+        self.check_batch(need)
         if self.rule is not None and not isinstance(self.rule, Plain):
             raise ValueError(
-                f"{option('method', self.rule.name)} has no form that gives exact zeros. With an "
-                f"{penalty}, use {option('method', 'auto')} or 'gd'."
+                f"{need} needs {option('method', 'auto')} or 'gd': "
+                f"{option('method', self.rule.name)} has no form that gives exact zeros or stops "
+                "at a bound."
             )
 
     def rows_per_step(self, rows: int) -> int:

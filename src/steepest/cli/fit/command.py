@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from .. import reading
+from .penalty import penalty_settings
 
 
 def _in(panel: str, help: str, **settings: Any) -> Any:
@@ -54,12 +55,27 @@ def fit(
     ] = None,
     alpha: Annotated[
         str | None,
-        _in("Model", "The penalty's strength, or auto.", show_default="0; auto for classes"),
+        _in(
+            "Model",
+            "The penalty's strength, or auto. cv or cv_1se chooses it, and so does a list.",
+            show_default="0; auto for classes",
+        ),
+    ] = None,
+    cv: Annotated[
+        int | None, _in("Model", "The folds on which --alpha is chosen.", show_default="5")
     ] = None,
     l1_ratio: Annotated[float, _in("Model", "The penalty's share of L1: 1 is the lasso.")] = 0.0,
+    penalty_factor: Annotated[
+        list[str] | None, _in("Model", "Multiplies a column's penalty, like age=0 to free it.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, _in("Model", "On a coefficient, like price=:0, or on all, like 0:.")
+    ] = None,
     standardize: Annotated[
         bool | None,
-        _in("Model", "Penalise standardised coefficients.", show_default="when alpha is auto"),
+        _in(
+            "Model", "Penalise standardised coefficients.", show_default="unless alpha is a number"
+        ),
     ] = None,
     intercept: Annotated[bool, _in("Model", "Fit an intercept.")] = True,
     errors: Annotated[
@@ -86,7 +102,7 @@ def fit(
     learning_rate: Annotated[str, _in("Descent", "A number, or auto.")] = "auto",
     max_iter: Annotated[int, _in("Descent", "The most passes over the rows.")] = 1000,
     tol: Annotated[float, _in("Descent", "The relative gap that counts as converged.")] = 1e-10,
-    seed: Annotated[int, _in("Descent", "Fixes the sampling and the held-out rows.", min=0)] = 0,
+    seed: Annotated[int, _in("Descent", "Fixes the sample, folds and held-out rows.", min=0)] = 0,
     scheduler: Annotated[
         str | None, _in("Descent", "The address of a running Dask cluster to fit on.")
     ] = None,
@@ -138,8 +154,7 @@ def fit(
         "tol": tol,
         "random_state": seed,
     }
-    if alpha is not None:
-        settings["alpha"] = _number_or_auto("--alpha", alpha)
+    settings |= penalty_settings(alpha, cv, penalty_factor, bounds)
     if holdout is not None and not 0 < holdout < 1:
         raise ValueError(f"--holdout takes a share between 0 and 1, like 0.2, not {holdout:g}.")
     if bool(files) == (example is not None):

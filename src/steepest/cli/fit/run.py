@@ -16,15 +16,18 @@ import polars as pl
 import typer
 
 from ...base.checks import one_of
+from ...base.options import setting
 from ...base.tables import text_table
 from ...data.atomic import replacing
 from ...data.memory import budget
 from ...files.formats.libsvm import is_libsvm, read_libsvm
 from ...files.formats.sources import Files, Location
 from ...files.options import Options
+from ...files.scan import Scan
 from ...files.survey import Survey, SurveyPlan
 from ..console import NOT_CONVERGED, exit_for, note, say, say_json
 from ..reading import check_outputs, progress
+from .penalty import is_chosen
 from .rows import Request, Training, from_sparse, from_survey
 
 _SLOW_TO_READ = 50_000_000  # Bytes. Below it, a mistake is reported before the models could load.
@@ -81,7 +84,7 @@ def run(
         if scheduler is not None:
             X = stack.enter_context(_cluster(scheduler, X))
         with _in_terms_of_files(training, outputs.json):
-            model.fit(X, y, sample_weight=weights)
+            model.fit(X, y, weights, _groups(training) if is_chosen(settings) else None)
             if training.clustered is not None:
                 X = training.clustered
                 X = stack.enter_context(_cluster(scheduler, X)) if scheduler else X
@@ -143,8 +146,9 @@ def _estimator(training: Training, request: Request, settings: dict[str, Any]) -
     on_missing = "fill" if request.fills else "error"
     settings = {**settings, "on_missing": on_missing, "verbose": sys.stderr.isatty()}
     settings["formula"] = request.formula and request.formula.text
-    if settings["l1_ratio"] and settings.get("alpha", training.classify) == 0:
-        raise ValueError("--l1-ratio needs a penalty. Give --alpha a number above 0.")
+    for name in ("l1_ratio", "penalty_factor"):
+        if settings.get(name) and settings.get("alpha", training.classify) == 0:
+            raise ValueError(f"{setting(name)} needs a penalty. Give --alpha cv, or a number.")
     if not training.classify:
         settings["exposure_column" if request.is_exposure else "offset_column"] = training.offset
         return Regressor(loss=request.loss or "squared", **settings)
@@ -155,6 +159,16 @@ def _estimator(training: Training, request: Request, settings: dict[str, Any]) -
     if "power" in settings:
         raise ValueError("--power needs --loss tweedie.")
     return Classifier(**settings)
+
+
+def _groups(training: Training) -> Any:
+    """The rows of a cluster are alike, so a fold holds them out together."""
+    if training.cluster is None:
+        return None
+    rows = training.arguments[0] if training.clustered is None else training.clustered
+    if isinstance(rows, Scan):
+        raise ValueError("Folds by --cluster need all rows in memory. Give --alpha a number.")
+    return rows.vector(training.cluster)
 
 
 @contextmanager
@@ -230,6 +244,7 @@ def _document(model: Any, summary: Any, training: Training, scores: Any) -> dict
         "target": training.target,
         "model": summary.basis.fit.loss.name,
         "alpha": model.alpha_,
+        "path": _path_document(summary.basis.fit.path),
         "classes": classes or None,
         "positive": classes[positive] if len(classes) == 2 else None,
         "intercept": by_class(intercepts),
@@ -240,3 +255,10 @@ def _document(model: Any, summary: Any, training: Training, scores: Any) -> dict
         **training.facts,
         "notes": [*training.notes, *summary.notes],
     }
+
+
+def _path_document(path: Any) -> dict[str, Any] | None:
+    if path is None:
+        return None
+    keys = ("alphas", "loss", "stderr", "kept", "gap")
+    return {key: getattr(path, key).tolist() for key in keys} | {"chosen": path.chosen}

@@ -68,6 +68,8 @@ def why_no_errors(fit: Fit) -> str | None:
     """The reasons that are known without the rows."""
     if fit.alpha:
         return f"a penalty biases the coefficients. Fit with {option('alpha', 0)} to get them"
+    if fit.terms.bounds is not None:
+        return "bounds keep the coefficients from varying as the errors would suppose"
     if fit.result.status is Status.UNBOUNDED:
         return "there is no finite optimum"
     if fit.loss.outputs * (1 + fit.schema.width) > _MOST_COEFFICIENTS:

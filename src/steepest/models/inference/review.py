@@ -11,6 +11,7 @@ from ...data.source import Source
 from ...descent.loop import Loop
 from ...objective.influence import Counting
 from ...objective.losses import Loss, Squared
+from ...objective.penalty import Penalty
 from ...objective.problem import Point, Problem
 from ...objective.statistics import Statistics, measure
 from ...solver.method import Method, random_source
@@ -88,7 +89,7 @@ def review(fit: Fit, user: Array, source: Source, counting: Counting) -> Review:
 def _problem(fit: Fit, source: Source, statistics: Statistics) -> Problem:
     problem = Problem.of(source, fit.loss, fit.terms, fit.schema, statistics)
     none = np.zeros(len(problem.free))
-    return replace(problem, penalty=replace(problem.penalty, l1=none, l2=none))
+    return replace(problem, penalty=Penalty(none, none))
 
 
 def _evaluated(

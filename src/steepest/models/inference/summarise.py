@@ -127,6 +127,15 @@ def _fit_notes(fit: Fit, comparisons: Comparisons | None) -> list[str]:
     if fit.alpha:
         units = "standardised coefficients" if terms.standardize else "the coefficients as they are"
         notes.append(f"Penalty: alpha {fit.alpha:.4g} and l1_ratio {terms.l1_ratio:g}, on {units}.")
+    if fit.path:
+        notes.append(fit.path.choice())
+    if fit.alpha and terms.factors is not None:
+        free = fit.listing.columns[terms.factors[fit.listing.columns] == 0]
+        unheld = f", and leaves {listed(schema.labels(free))} free" if len(free) else ""
+        notes.append(f"The penalty has a factor for each column{unheld}.")
+    if terms.bounds is not None:
+        at_bound = (fit.theta(fit.result.theta)[:, None, 1:] == terms.bounds).any(axis=(0, 1))
+        notes.append(f"At a bound: {listed(schema.labels(np.flatnonzero(at_bound)))}.")
     if fit.loss.robust:
         notes.append(f"Residuals beyond {fit.loss.delta:.6g} count in proportion, not squared.")
     if offset := offset_note(fit):

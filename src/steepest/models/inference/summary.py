@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...base.arrays import Array, Index
+from ...base.arrays import Array, Index, Mask
 from ...base.checks import number
 from ...base.messages import count, printable, quote
 from ...base.tables import html_table, text_table
@@ -24,6 +24,7 @@ from .terms import Contrasts
 LEVEL = 0.95
 # A longer table shows only the first levels of each category, and then only its first rows.
 _SHOWN_ROWS = 200
+_SHOWN_ZEROS = 10
 _SHOWN_LEVELS = 10
 _LABELS = {
     "r_squared": "R²",
@@ -221,6 +222,14 @@ class Summary:
             heading += [ratio, "from", "to"] if self.errors else [ratio]
         return [heading, *(self._row(term) for term in terms.tolist())]
 
+    def zeroed(self) -> Mask:
+        """The terms that an L1 penalty has set to 0, if they are so many as to hide the others."""
+        fit = self.basis.fit
+        zeros = (self.coef == 0) & (self.basis.contrasts.places > 0)
+        return np.asarray(
+            zeros & bool(fit.alpha * fit.terms.l1_ratio and zeros.sum() > _SHOWN_ZEROS)
+        )
+
     def joint_cells(self) -> list[list[str]]:
         rows = [
             [name, str(test.terms), number_text(test.statistic), p_text(test.pvalue)]
@@ -302,10 +311,10 @@ class Summary:
     def _shown(self) -> tuple[list[list[list[str]]], list[str]]:
         """The tables, shortened if they are long, and the lines below them."""
         contrasts = self.basis.contrasts
-        shown = np.ones(len(self.names), bool)
-        cuts = []
-        for name, terms in contrasts.groups.items() if len(shown) > _SHOWN_ROWS else ():
-            later = np.unique(contrasts.places[terms])[_SHOWN_LEVELS:]
+        shown = ~self.zeroed()
+        cuts = [] if shown.all() else [f"{count(int((~shown).sum()), 'coefficient')} of exactly 0"]
+        for name, terms in contrasts.groups.items() if shown.sum() > _SHOWN_ROWS else ():
+            later = np.unique(contrasts.places[terms[shown[terms]]])[_SHOWN_LEVELS:]
             if len(later):
                 shown[np.isin(contrasts.places, later)] = False
                 unit = "level" if name in contrasts.schema.text_columns else "coefficient"

@@ -23,6 +23,7 @@ from ...models.inference.examination import Examination
 from ...models.inference.importance import dispersion
 from ...models.inference.summary import Summary
 from ..loss import plot_loss
+from ..path import draw_coefficients, draw_loss, named_lines
 from ..saving import check_figure_path, save_figure
 from ..style import BLUE, COLOURS, INK, MUTED, dress, literal, new_figure
 
@@ -73,6 +74,26 @@ def panels(summary: Summary, found: Examination) -> list[Panel]:
     caption = f"{groups} On the dashed line, a class occurs as often as the model says."
     legend = {str(fit.classes[k]): colour for k, colour in colours.items()}
     return [Panel(partial(_calibration, found, colours, rows), caption, legend), descent]
+
+
+def path_panels(summary: Summary) -> list[Panel]:
+    """For a fit that chose its penalty."""
+    if (path := summary.basis.fit.path) is None:
+        return []
+    return [
+        Panel(
+            partial(draw_loss, path),
+            "The error on rows that each fit did not see, with a band of one standard error."
+            f" {path.choice()}",
+            {},
+        ),
+        Panel(
+            partial(draw_coefficients, path),
+            "Each line is a coefficient, which the penalty pulls toward 0. The model is the one at"
+            " the dashed line.",
+            named_lines(path),
+        ),
+    ]
 
 
 def _residuals(summary: Summary, found: Examination, rows: str, ax: Axes) -> None:
@@ -145,7 +166,7 @@ def inline_svg(panel: Panel) -> str:
 
 def fit_figure(summary: Summary, found: Examination, any_glyph: bool = False) -> Figure:
     """The panels side by side. `any_glyph` says that the viewer's fonts will set the text."""
-    shown = panels(summary, found)
+    shown = panels(summary, found) + path_panels(summary)[:1]
     classes = shown[0].legend
     width, height = _PANEL_INCHES
     figure = new_figure(1.2 * width * len(shown), 1.2 * height + 0.25 * len(classes))

@@ -109,6 +109,7 @@ def page(summary: Summary, found: Examination, origin: Origin) -> str:
         "</div>",
         *_effects(summary, columns),
         *_figures("Curves", list(curves.panels(summary))),
+        *_figures("The penalty", figures.path_panels(summary)),
         *_scores(summary, found, origin),
         *_classes(summary, found),
         *_figures("Checks", figures.panels(summary, found)),
@@ -227,7 +228,9 @@ def _figures(heading: str, panels: list[figures.Panel]) -> Iterator[str]:
 def _coefficients(summary: Summary) -> Iterator[str]:
     groups = summary.basis.contrasts.groups
     long = {name: terms for name, terms in groups.items() if len(terms) > _OPEN_TERMS}
-    shown = np.ones(len(summary.names), bool)
+    shown = ~summary.zeroed()
+    if not shown.all():
+        long["Exactly 0"] = np.flatnonzero(~shown)
     for terms in long.values():
         shown[terms] = False
     yield "<h2>Coefficients</h2>" + _tag("p", f"{summary.title}.")

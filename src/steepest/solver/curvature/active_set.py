@@ -1,4 +1,4 @@
-"""Minimise a quadratic plus an L1 penalty, by Newton steps on a guess at the signs.
+"""Minimise a quadratic plus an L1 penalty within bounds, by Newton steps on a guess at the corners.
 
 Coordinate descent crawls on correlated columns. This takes no longer there than on others.
 """
@@ -9,9 +9,10 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from ...base.arrays import Array, Index, Mask
+from ...objective.penalty import Penalty
 
-#: A coefficient that beats its penalty only by rounding, such as a copy of another, stays at zero.
-ENTRY = 1 + 1e-10
+#: A coefficient that beats its L1 term by only this share, as a copy may, stays at zero.
+ENTRY = 1e-10
 #: Lets a singular Hessian be factored. It shortens a step, and does not move the answer.
 JITTER = 1e-13
 _FIRST_ENTRANTS = 16
@@ -36,14 +37,20 @@ class Gram(NamedTuple):
     matrix: Array
 
     def times(self, places: Index | slice, values: Array) -> Array:
-        return values @ self.matrix[places]
+        vector = np.zeros(len(self.matrix))
+        vector[places] = values
+        return vector @ self.matrix
 
     def within(self, places: Index) -> "Gram":
-        return Gram(self.matrix[np.ix_(places, places)])
+        if len(places) == len(self.matrix):
+            return self
+        return Gram(self.matrix.take(places, 0).take(places, 1))
 
     def solve(self, target: Array) -> Array:
-        for jitter in JITTER * 100.0 ** np.arange(8):  # The last is above any rounding.
-            *_, solution, failed = lapack.dposv(self.matrix + jitter * np.eye(len(target)), target)
+        for power in range(8):  # The last is above any rounding.
+            shifted = self.matrix.copy()
+            shifted.ravel()[:: len(target) + 1] += JITTER * 100.0**power
+            *_, solution, failed = lapack.dposv(shifted.T, target, lower=True, overwrite_a=True)
             if not failed:
                 break
         return np.asarray(solution)
@@ -66,58 +73,72 @@ class Root(NamedTuple):
 
 
 class Subproblem(NamedTuple):
-    """A quadratic that has the gradient `slope` at x, plus the penalty."""
+    """A quadratic that has the gradient `slope` at x, plus the penalty's L1 term and bounds."""
 
     hessian: Quadratic
-    l1: Array
+    penalty: Penalty
     x: Array
     slope: Array
 
     def rise(self, end: Array) -> float:
         """The change from x to `end`. Terms that cancel are joined before they are summed."""
-        hessian, l1, x, slope = self
+        hessian, penalty, x, slope = self
         move = end - x
-        penalty_slope = np.where(end == 0, np.sign(x), np.sign(end)) * l1
-        crossing = 2 * l1 @ (np.abs(x) * (x * end < 0))
+        penalty_slope = np.sign(np.where(end == 0, x, end)) * penalty.l1
+        crossing = 2 * penalty.l1 @ (np.abs(x) * (x * end < 0))
         mean_slope = slope + penalty_slope + hessian.times(slice(None), move) / 2
         return float(move @ mean_slope - crossing)
 
+    def step_to(self, end: Array, theta: Array, unit: Array) -> Array:
+        """The move in the units of `theta`, which is `x * unit`. It lands on zeros exactly."""
+        return np.where(end == 0, -theta, (end - self.x) * unit)
+
     def minimum(self) -> Array:
-        """Let the zeros that press hardest enter, more at a time for as long as that goes well."""
-        hessian, l1 = self.hessian, self.l1
+        """Let those that press hardest leave their corners, more at a time while that goes well."""
+        hessian, penalty = self.hessian, self.penalty
+        if not penalty.sparsifies:
+            return self.x - hessian.solve(self.slope) if len(self.x) else self.x
         x, slope, signs = self.x.copy(), self.slope.copy(), np.sign(self.x)
+        loose = ~penalty.corners(x)
         entrants = _FIRST_ENTRANTS
         solves = 0
         for _ in range(100 + 10 * len(x)):  # Rounding could make it cycle.
-            inside = np.flatnonzero((signs != 0) | (l1 == 0))
-            own = Subproblem(hessian.within(inside), l1[inside], x[inside], slope[inside])
-            end, kept = own._toward(signs[inside])
+            inside = loose.nonzero()[0]
+            own = Subproblem(
+                hessian.within(inside), penalty.within(inside), x[inside], slope[inside]
+            )
+            end, kept = own.toward(signs[inside])
             slope += hessian.times(inside, end - own.x)
             x[inside] = end
-            signs[inside] *= kept
             solves += 1
             if not kept.all():
+                loose[inside] = kept
                 continue
-            pressure = (np.abs(slope) - l1 * ENTRY) * ((signs == 0) & (l1 > 0))
-            if not (pressure > 0).any():
+            pressure = -(penalty.margins(x, slope) + ENTRY * penalty.l1)
+            entering = ((pressure > 0) & ~loose).nonzero()[0]
+            if not len(entering):
                 break
             entrants = 2 * entrants if solves <= _FEW_SOLVES else max(1, entrants // 2)
-            entrants = min(entrants, int((pressure > 0).sum()))
-            entering = np.argsort(-pressure, kind="stable")[:entrants]
-            signs[entering] = -np.sign(slope[entering])
+            entrants = min(entrants, len(entering))
+            entering = entering[np.argsort(-pressure[entering], kind="stable")[:entrants]]
+            signs[entering] = np.sign(np.where(x == 0, -slope, x)[entering])
+            loose[entering] = True
             solves = 0
         return x
 
-    def _toward(self, signs: Array) -> tuple[Array, Mask]:
-        """Go toward the minimum for these signs. Returns the end, and which signs still stand."""
-        hessian, l1, x, slope = self
-        step = hessian.solve(-slope - l1 * signs) if len(x) else x
-        crosses = signs * (x + step) * l1 < 0
+    def toward(self, signs: Array) -> tuple[Array, Mask]:
+        """Go toward the minimum for these signs. Returns the end, and which met no corner."""
+        hessian, penalty, x, slope = self
+        step = hessian.solve(-slope - penalty.l1 * signs) if len(x) else x
+        low, high = penalty.stretch(signs)
+        whole = x + step
+        crosses = (whole < low) | (whole > high)
         if not crosses.any():
-            return x + step, ~crosses
-        lengths = np.where(crosses, -x / np.where(crosses, step, 1), np.inf)
-        # Stopping at the first zero is sure to gain. Going on, and holding more at zero, may too.
+            return whole, ~crosses
+        corner = np.where(step < 0, low, high)
+        lengths = np.where(crosses, (corner - x) / np.where(crosses, step, 1), np.inf)
+        # Stopping at the first corner is sure to gain. Going on, and holding more, may gain more.
         stops = np.sort(lengths[crosses])[2 ** np.arange(int(crosses.sum()).bit_length()) - 1]
-        ends = {t: np.where(lengths <= t, 0, x + t * step) for t in (*stops, 1.0)}
+        ends = {t: np.where(lengths <= t, corner, x + t * step) for t in (*stops, 1.0)}
         best = min(ends, key=lambda t: self.rise(ends[t]))
-        return ends[best], lengths > best
+        return np.clip(ends[best], low, high), lengths > best

@@ -1,4 +1,4 @@
-"""The metrics for an L1 penalty: the Hessian over the columns that are in play."""
+"""The metrics for an L1 penalty or bounds: the Hessian over the columns that are in play."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from .metrics import Dense, Metric, Newton, hessian
 _FEW = 200
 # Past that, at least this many columns may enter at once.
 _LEAST_ENTRANTS = 10
-# A column whose gradient is this near its penalty may enter when the others move.
-_NEAR = 0.9
+# A column whose gradient is within this share of its L1 term may enter when the others move.
+_NEAR = 0.1
 
 
 def in_play(problem: Problem, point: Point) -> Index:
@@ -22,13 +22,13 @@ def in_play(problem: Problem, point: Point) -> Index:
     room = _FEW // problem.loss.outputs
     if len(free) <= room:
         return free
-    l1 = problem.penalty.l1[1 + free]
-    inside = point.theta[:, 1 + free].any(axis=0) | (l1 == 0)
-    slopes = np.abs(point.gradient).max(axis=0)[1 + free]
-    pressure = np.divide(slopes, l1, where=~inside, out=np.full(len(free), np.inf))
-    most = 2 * int(inside.sum()) + max(room, _LEAST_ENTRANTS)
-    count = min(most, int((pressure > _NEAR).sum()))
-    return free[np.sort(np.argsort(-pressure, kind="stable")[:count])]
+    penalty = problem.penalty
+    inside = ~np.all(penalty.corners(point.theta)[:, 1 + free], axis=0)
+    margins = penalty.margins(point.theta, point.gradient).min(axis=0)[1 + free]
+    near = np.flatnonzero(~inside & (margins < _NEAR * penalty.l1[1 + free]))
+    order = np.argsort(margins[near] / problem.spread[1 + free[near]], kind="stable")
+    inside[near[order[: int(inside.sum()) + max(room, _LEAST_ENTRANTS)]]] = True
+    return free[np.flatnonzero(inside)]
 
 
 class WorkingSet(Metric):
@@ -46,7 +46,7 @@ class WorkingSet(Metric):
         self._mask = np.tile(problem.free & inside, (outputs, 1))
         self._at = np.flatnonzero(self._mask)
         self._scale, self._quadratic = self._measure(point, columns)
-        self._l1 = problem.penalty.l1[self._at % size] * self._scale
+        self._penalty = problem.penalty.within(self._at % size, self._scale)
 
     def _measure(self, point: Point, columns: Index) -> tuple[Array, Quadratic]:
         """A unit for each coefficient in play, and the Hessian in those units."""
@@ -65,8 +65,9 @@ class WorkingSet(Metric):
         return scale, Gram(whole)
 
     def serves(self, point: Point) -> bool:
-        pressing = np.abs(point.gradient) > self.problem.penalty.l1 * ENTRY
-        return not (pressing | (point.theta != 0))[:, self._outside].any()
+        penalty = self.problem.penalty
+        resting = penalty.margins(point.theta, point.gradient) >= -ENTRY * penalty.l1
+        return bool((resting & penalty.corners(point.theta))[:, self._outside].all())
 
     def solve(self, gradient: Array) -> Array:
         raise NotImplementedError("The step is not linear in the gradient.")
@@ -75,11 +76,12 @@ class WorkingSet(Metric):
         theta = point.theta.take(self._at)
         start = theta / self._scale
         slope = point.gradient.take(self._at) * self._scale
-        subproblem = Subproblem(self._quadratic, self._l1, start, slope)
+        subproblem = Subproblem(self._quadratic, self._penalty, start, slope)
         end = subproblem.minimum()
         step = np.zeros(point.theta.shape)
-        step.flat[self._at] = np.where(end == 0, -theta, (end - start) * self._scale)
-        same_zeros = self.serves(point) and np.array_equal(start == 0, end == 0)
+        step.flat[self._at] = subproblem.step_to(end, theta, self._scale)
+        corners = self._penalty.corners
+        same_zeros = self.serves(point) and np.array_equal(corners(start), corners(end))
         return Newton(step, max(-subproblem.rise(end), 0), same_zeros)
 
 

@@ -170,7 +170,7 @@ class Judge:
         """
         problem, penalty = self.problem, self.problem.penalty
         if isinstance(metric, WorkingSet):
-            return np.asarray(problem.free & ((point.theta != 0) | (penalty.l1 == 0)))
+            return np.asarray(problem.free & ~penalty.corners(point.theta))
         mask = np.tile(problem.free & ~penalty.held, (len(point.theta), 1))
         is_few = mask.sum() <= SMALL or not mask[:, 1:].any()
         return mask if penalty.holds_any and is_few else None
@@ -234,7 +234,8 @@ class Judge:
         return self._converged(point, metric, Finding(gap, bound.proven), reason)
 
     def _converged(self, point: Point, metric: Metric, finding: Finding, reason: str) -> Finding:
-        if not isinstance(metric, NewtonMetric) and not self.problem.penalty.holds_any:
+        penalty = self.problem.penalty
+        if not (isinstance(metric, NewtonMetric) or penalty.holds_any or penalty.sparsifies):
             metric = ConjugateGradients(self.problem, point, guide=type(metric))
         if isinstance(metric, NewtonMetric) and (sentence := collinearity(metric)):
             reason += f" {sentence}"

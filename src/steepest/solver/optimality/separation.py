@@ -35,7 +35,9 @@ _PART = 0.05
 
 def _unheld(problem: Problem) -> Mask:
     """The entries of a row of theta that could run off."""
-    return problem.free & ~problem.penalty.held
+    penalty = problem.penalty
+    boxed = penalty.bounds is not None and np.isfinite(penalty.bounds).all(axis=0)
+    return problem.free & ~(penalty.held | boxed)
 
 
 def may_escape(problem: Problem) -> bool:
@@ -54,7 +56,7 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
     # A row on the wrong side has a loss of at least log 2.
     if point.loss * problem.weight >= statistics.lightest * math.log(2) / 2:
         return None
-    direction = point.theta * _unheld(problem)
+    direction = problem.penalty.endless_part(point.theta * _unheld(problem))
     return direction if _proves(problem, direction) else None
 
 
@@ -64,7 +66,7 @@ def partial_escape(
     """Search the directions that move settled rows alone. The next step's part often is one."""
     if not problem.over_rows(point.theta, partial(_count_settled, problem.loss)):
         return None
-    mask = np.tile(_unheld(problem), (len(point.theta), 1))
+    mask = _unheld(problem) & ~problem.penalty.corners(point.theta)
     unsettled = partial(_unsettled, problem.loss, SETTLED)
     if isinstance(metric, ConjugateGradients):
         return _by_projections(problem, point, mask, step)
@@ -72,7 +74,8 @@ def partial_escape(
     if not live.flat.size:
         return None
     for candidate in (step, point.theta):
-        if _proves(problem, direction := live.flat_part(candidate)):
+        direction = problem.penalty.endless_part(live.flat_part(candidate))
+        if _proves(problem, direction):
             return direction
     return _by_linear_programme(problem, point, live)
 
@@ -115,7 +118,7 @@ def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array |
             partial(_most_hurt, answer.x),
         )
         if not len(more):
-            direction = np.tensordot(answer.x, basis, 1)
+            direction = problem.penalty.endless_part(np.tensordot(answer.x, basis, 1))
             return direction if _proves(problem, direction) else None
         hurt = np.vstack([hurt, more])
     return None
@@ -152,7 +155,7 @@ def lone_escape(problem: Problem) -> Array | None:
     """A quick look at each column alone: do all the rows that have it gain by the same move?"""
     loss, columns = problem.loss, problem.statistics.columns
     movable = _unheld(problem)
-    if movable[1:].any() and not problem.penalty.holds_any:
+    if movable[1:].any() and not (problem.penalty.holds_any or problem.penalty.sparsifies):
         for span in problem.schema.spans.values():
             movable[1:][span] = True  # A dropped level moves when all the others move together.
     signs = np.append(1.0, np.sign(columns.mean))
@@ -165,7 +168,7 @@ def lone_escape(problem: Problem) -> Array | None:
             found = problem.source.map_reduce(partial(among.moments, None))
             harmless = np.append(found.weight == 0, found.nonzero == 0)
             direction[output] += way * signs * (harmless & movable)
-    direction = problem.from_user(direction)
+    direction = problem.from_user(problem.penalty.endless_part(direction))
     return direction if _proves(problem, direction) else None
 
 

@@ -21,12 +21,15 @@ _SHORTEST, _LONGEST = 1e-14, 1e6
 
 def least_along(problem: Problem, point: Point, step: Array) -> float:
     """The length at which the slope along `step` passes zero. No coefficient of an L1 term is
-    taken through zero beyond the step's end.
+    taken through zero beyond the step's end, and none past a bound.
     """
     theta, penalty = point.theta, problem.penalty
     closing = (theta * step < 0) & (penalty.l1 > 0)
     zeros = -theta[closing] / step[closing]
     longest = float(zeros[zeros >= 1].min(initial=_LONGEST))
+    if penalty.bounds is not None:
+        room = np.where(step > 0, penalty.bounds[1], penalty.bounds[0]) - theta
+        longest = max(float((room[step != 0] / step[step != 0]).min(initial=longest)), 1.0)
     lengths = np.append(0.0, np.geomspace(_SHORTEST, longest, _INTERVALS))
     for _ in range(_PASSES):
         task = partial(_slope_terms, problem.loss.delta, lengths)

@@ -97,13 +97,13 @@ def _search(
     noise: float,
     first: float = 1.0,
 ) -> Trial[Point] | None:
-    """One step. Under an L1 penalty, no coefficient passes zero (Andrew and Gao, 2007)."""
+    """One step. No coefficient passes a corner of the penalty (Andrew and Gao, 2007)."""
     slope = problem.slope(point)
     direction = -memory.solve(slope, guess, rescale=rescale)
     signs = None
     if problem.penalty.sparsifies:
         signs = np.sign(np.where(point.theta == 0, -slope, point.theta))
-        direction *= (point.theta != 0) | (direction * signs > 0) | (problem.penalty.l1 == 0)
+        direction *= (direction * slope < 0) | ~problem.penalty.corners(point.theta)
     start = Trial(0.0, point.loss, float(np.vdot(slope, direction)), point)
     if not start.slope < 0:
         return None
@@ -121,11 +121,10 @@ def _probe(
     problem: Problem, theta: Array, direction: Array, signs: Array | None, length: float
 ) -> Trial[Point]:
     penalty = problem.penalty
-    theta = theta + length * direction
+    theta = penalty.moved(theta, length * direction)
     if signs is not None:
-        crossed = (theta * signs < 0) & (penalty.l1 > 0)
-        theta = np.where(crossed, 0, theta)
-        direction = np.where(crossed, 0, direction)
+        theta = np.clip(theta, *penalty.stretch(signs))
+        direction = np.where(penalty.corners(theta), 0, direction)
     point = problem.evaluate(theta)
     with np.errstate(all="ignore"):
         slope = point.gradient

@@ -1,0 +1,109 @@
+"""The settings that say something of each column: `penalty_factor` and `bounds`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series
+
+from ..base.arrays import Array, Index
+from ..base.checks import number
+from ..base.messages import listed, quote
+from ..base.options import setting
+from .fitted import Listing
+
+
+def is_named_series(values: Any) -> bool:
+    """Such a series goes by its labels, as a mapping does, and not by its order."""
+    return is_pandas_series(values) and all(isinstance(label, str) for label in values.index)
+
+
+@dataclass(frozen=True)
+class _Coefficients:
+    """Finds the coefficients that a key or a place in a vector stands for."""
+
+    listing: Listing
+    parameter: str
+
+    @property
+    def size(self) -> int:
+        return len(self.listing.columns)
+
+    @property
+    def names(self) -> list[str]:
+        return self.listing.names
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        """A coefficient goes by its own name, by its column's, and by its term's in a formula."""
+        schema, found = self.listing.schema, dict[str, list[int]]()
+        positions = schema.positions[self.listing.columns].tolist()
+        for place, (name, position) in enumerate(zip(self.names, positions, strict=True)):
+            for key in {name, schema.name(position), schema.term(position)}:
+                found.setdefault(key, []).append(place)
+        return found
+
+    def entries(self, key: Any) -> Index:
+        inputs, name = self.listing.schema.inputs, key
+        is_position = isinstance(key, Integral) and not isinstance(key, bool)
+        if is_position and -inputs.count <= int(key) < inputs.count:
+            name = inputs.name(int(key) % inputs.count)
+        if name not in self._by_name:
+            raise ValueError(
+                f"{setting(self.parameter)} names {quote(key)}, which has no coefficient. "
+                f"Choose from: {listed(self._by_name)}."
+            )
+        return np.array(self._by_name[name])
+
+    def by_input(self, values: Any) -> Any:
+        """A vector with an entry for each of the user's columns, as a mapping by their names."""
+        if is_named_series(values):
+            return values.to_dict()
+        inputs = self.listing.schema.inputs
+        if isinstance(values, Mapping) or not np.iterable(values):
+            return values
+        values = list(values)
+        is_one_pair = self.parameter == "bounds" and not any(map(np.iterable, values))
+        if is_one_pair or len(values) == self.size or len(values) != inputs.count:
+            return values
+        named = zip(map(inputs.name, range(inputs.count)), values, strict=True)
+        return {name: value for name, value in named if name in self._by_name}
+
+
+def penalty_factors(given: Any, listing: Listing) -> Array | None:
+    """For each matrix column."""
+    if given is None:
+        return None
+    coefficients, name = _Coefficients(listing, "penalty_factor"), setting("penalty_factor")
+    given, own = coefficients.by_input(given), np.ones(len(listing.columns))
+    if isinstance(given, Mapping):
+        for key, value in given.items():
+            own[coefficients.entries(key)] = number(f"{name} for {quote(key)}", value, zero=True)
+    elif np.ndim(given) == 1 and len(given) == len(own):
+        own[:] = [number(f"Each {name}", value, zero=True) for value in np.array(given, object)]
+    else:
+        raise ValueError(
+            f"{name} must be a mapping from columns to numbers, or a number for each of the "
+            f"{listing.schema.inputs.count} columns."
+        )
+    factors = np.ones(listing.schema.width)
+    factors[listing.columns] = own
+    return factors
+
+
+def coefficient_bounds(given: Any, listing: Listing) -> Array | None:
+    """The lower and the upper bound of each matrix column, or None if none is finite."""
+    if given is None:
+        return None
+    from ..functions.objective import limits_of
+
+    coefficients = _Coefficients(listing, "bounds")
+    bounds = np.repeat([[-np.inf], [np.inf]], listing.schema.width, axis=1)
+    bounds[:, listing.columns] = limits_of(coefficients.by_input(given), cast(Any, coefficients))
+    if (endless := (bounds[0] == np.inf) | (bounds[1] == -np.inf)).any():
+        name = listing.schema.labels(np.flatnonzero(endless))[0]
+        raise ValueError(f"The bounds of {quote(name)} leave it no finite value.")
+    return bounds if np.isfinite(bounds).any() else None

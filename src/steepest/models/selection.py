@@ -1,0 +1,221 @@
+"""Choosing the penalty: the settings, the folds that they make, and the path over those."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from ..base.arrays import Array, Index, Values
+from ..base.checks import number, whole_number
+from ..base.messages import count, quote, warn
+from ..base.options import option, setting
+from ..data.folds import Folded, Folds, Listed
+from ..data.source import Block
+from ..data.target import read_labels, read_vector
+from ..objective.losses import Loss
+from ..objective.problem import Problem, Terms
+from ..objective.statistics import Statistics
+from ..solver.path.trace import Paths, Traced
+from ..solver.run import Plan
+from .fitted import Listing
+from .path import PenaltyPath
+from .progress import counting
+
+RULES = ("cv", "cv_1se")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How alpha is chosen.
+
+    Attributes:
+        alphas: Those to choose from, falling, or None for a grid from the data.
+        within_error: Whether to take the strongest within a standard error of the best.
+        cv: A number of folds, a splitter or a list of splits. None asks for no folds.
+    """
+
+    alphas: Array | None
+    within_error: bool
+    cv: Any
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self | None:
+        """None if alpha is not to be chosen."""
+        alpha, cv = given["alpha"], given["cv"]
+        is_rule = isinstance(alpha, str) and alpha in RULES
+        if not (is_rule or (np.iterable(alpha) and not isinstance(alpha, str))):
+            return None
+        if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+            whole_number(setting("cv"), cv, least=2)
+        return cls(None if is_rule else penalties("alpha", alpha), is_rule and alpha != "cv", cv)
+
+
+def penalties(name: str, given: Any) -> Array:
+    """Some alphas, falling."""
+    values = list(given) if np.iterable(given) and not isinstance(given, str | Mapping) else None
+    if not values:
+        raise ValueError(
+            f"{setting(name)} must be a sequence of one or more numbers, not {given!r}."
+        )
+    plain = (value.item() if isinstance(value, np.generic) else value for value in values)
+    return np.unique([number(f"Each of {setting(name)}", v, zero=True) for v in plain])[::-1]
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """What the folds are made from, beside the rows.
+
+    Attributes:
+        X: As the user gave it, for a splitter to look at.
+        balanced: Whether each class is to weigh the same in each fold's fit.
+    """
+
+    X: Any
+    groups: Any
+    classes: Values | None
+    balanced: bool
+
+    def folds(self, cv: Any, problem: Problem, plan: Plan) -> Folds:
+        source, seed = problem.source, int(plan.rng().randint(2**31))
+        if isinstance(cv, Integral) and self.groups is None:
+            kinds = 1 if self.classes is None else len(self.classes)
+            _refuse_too_few(int(cv), source.rows, "rows")
+            folds, counts = Folds.dealt(source, int(cv), kinds, seed)
+            self._refuse_rare(int(cv), counts)
+        elif source.table is None:
+            raise ValueError(
+                f"{'groups' if isinstance(cv, Integral) else 'A splitter as cv'} needs all rows in "
+                "memory. For files and Dask, cv is a number of folds, without groups."
+            )
+        elif isinstance(cv, Integral):
+            folds = self._of_groups(int(cv), source.table, seed)
+        else:
+            folds = Folds.of_splits(self._splits(cv, source.table), source.rows)
+            if len(folds) == 1:
+                raise ValueError("cv gave no splits. A generator can be used once: pass a list.")
+        if not self.balanced:
+            return folds
+        fitted, _ = Folded(source, folds).by_fold(partial(_totals, problem.loss))
+        totals = np.array([0 * problem.statistics.totals if t is None else t for t in fitted])
+        return replace(folds, balance=totals[0] / np.where(totals > 0, totals, 1))
+
+    def _refuse_rare(self, folds: int, counts: Index) -> None:
+        _refuse_too_few(folds, int(counts.sum()), "rows with weight")
+        rarest = int(np.where(counts > 0, counts, folds).argmin())
+        if self.classes is not None and 0 < counts[rarest] < folds:
+            fewer = f"use {option('cv', int(counts[rarest]))}, " if counts[rarest] > 1 else ""
+            raise ValueError(
+                f"Class {quote(self.classes.tolist()[rarest])} has {count(counts[rarest], 'row')}, "
+                f"too few for {option('cv', folds)} folds. Either {fewer}merge it with another "
+                "class, or drop it."
+            )
+
+    def _of_groups(self, folds: int, table: Block, seed: int) -> Folds:
+        """Groups are dealt in order of their class and size, so that folds are much alike."""
+        codes = read_labels(read_vector(self.groups, "groups", len(table)), len(table)).codes
+        codes = codes.astype(np.int64)
+        weights = np.bincount(codes, table.w)
+        _refuse_too_few(folds, int(np.count_nonzero(weights)), "groups")
+        kinds = np.bincount(codes, table.w * table.y * (self.classes is not None))
+        ties = np.random.default_rng(seed).random(len(weights))
+        order = np.lexsort([ties, -weights, kinds / weights.clip(1e-300), weights == 0])
+        return Folds.each_left_out(Listed(np.argsort(order)[codes] % folds), folds)
+
+    def _splits(self, cv: Any, table: Block) -> Iterator[tuple[Index, Index]]:
+        splits: Iterable[Any] = cv
+        if hasattr(cv, "split"):
+            y = table.y if self.classes is None else self.classes[table.y.astype(np.intp)]
+            splits = cv.split(self.X, y, self.groups)
+        elif self.groups is not None:
+            raise ValueError("groups has no use where cv is a list of splits.")
+        rows = np.arange(len(table))
+        for split in splits:
+            try:
+                fitted, held_out = (
+                    rows[np.asarray(part)] if len(part) else rows[:0] for part in split
+                )
+            except (TypeError, ValueError, IndexError):
+                raise ValueError(
+                    "Each split of cv must be a pair: the numbers of the rows to fit, and of those "
+                    f"to hold out, below {len(rows):,}."
+                ) from None
+            yield fitted, held_out
+
+    def check(
+        self, whole: Statistics, fold: int, fitted: Statistics | None, held_out: Statistics | None
+    ) -> None:
+        """Refuse a fold that cannot be fitted or scored."""
+        if fitted is None or held_out is None:
+            role = "to fit" if fitted is None else "to hold out"
+            raise ValueError(f"Fold {fold} of {setting('cv')} has no row with weight {role}.")
+        if self.classes is not None and (lost := (whole.totals > 0) > (fitted.totals > 0)).any():
+            raise ValueError(
+                f"Class {quote(self.classes.tolist()[lost.argmax()])} is too rare for these folds: "
+                f"fold {fold} of {setting('cv')} has none of its rows to fit."
+            )
+
+
+def _refuse_too_few(folds: int, found: int, what: str) -> None:
+    if found < folds:
+        # The last words are those that scikit-learn's checks look for.
+        lone = ": 1 sample cannot be split" if found == 1 else ""
+        raise ValueError(f"{option('cv', folds)} needs at least {folds} {what}, not {found}{lone}.")
+
+
+def _totals(loss: Loss, block: Block) -> Array:
+    return loss.totals(block.y.astype(np.float64), block.w)
+
+
+def follow(
+    selection: Selection,
+    splitting: Splitting,
+    problem: Problem,
+    terms: Terms,
+    plan: Plan,
+    verbose: bool,
+) -> tuple[PenaltyPath, Traced]:
+    """`problem` and `terms` have an alpha of 1."""
+    if terms.factors is not None and not problem.penalty.holds_any:
+        raise ValueError(
+            f"{setting('penalty_factor')} is 0 for every column, so alpha has no effect."
+        )
+    folds = Folds.none() if selection.cv is None else splitting.folds(selection.cv, problem, plan)
+    if selection.within_error and len(folds) == 2:
+        raise ValueError(f"{option('alpha', 'cv_1se')} needs two or more folds for its error.")
+    with counting(verbose) as watch:
+        check = partial(splitting.check, problem.statistics)
+        traced = Paths(problem, terms, folds, plan, check, watch).trace(selection.alphas)
+    if traced.failures:
+        from sklearn.exceptions import ConvergenceWarning
+
+        fits = count(len(traced.alphas) * len(folds), "fit")
+        message = f"{len(traced.failures)} of the path's {fits} failed. {traced.failures[0]}"
+        warn(message, ConvergenceWarning)
+    path = _path_of(problem, Listing.of(problem.schema, terms), traced, splitting, plan)
+    if selection.cv is None:
+        return path, traced
+    path = replace(path, fold_loss=traced.losses)
+    return replace(path, chosen=path.best(selection.within_error)), traced
+
+
+def _path_of(
+    problem: Problem, listing: Listing, traced: Traced, splitting: Splitting, plan: Plan
+) -> PenaltyPath:
+    loss, classes = problem.loss, splitting.classes
+    shown = np.array([problem.to_user(one.theta)[:, listing.shown] for one in traced.found])
+    if loss.outputs > 1:  # Only the differences between the classes' intercepts are determined.
+        shown[..., 0] -= shown[..., 0].mean(axis=1, keepdims=True)
+    shown = shown if loss.classifies else shown[:, 0]
+    return PenaltyPath(
+        alphas=traced.alphas.copy(),
+        coef=shown[..., 1:],
+        intercept=shown[..., 0],
+        gap=np.array([one.gap for one in traced.found]),
+        names=list(listing.names),
+        spreads=np.sqrt(problem.statistics.columns.variance)[listing.columns],
+        classes=None if classes is None or loss.outputs == 1 else list(map(str, classes)),
+        measure="absolute error" if plan.settles else "loss",
+    )

@@ -1,0 +1,122 @@
+"""Loops over rows for many thetas at once, so that one matrix product serves them all.
+
+`thetas` is a stack of arrays shaped like theta.
+"""
+
+import numpy as np
+
+from ..base.arrays import Array
+from ..data.matrix import Matrix
+from ..data.source import Block
+from ..kernels import paths as compiled
+from ..kernels.losses import with_loss
+from .losses import Loss
+from .problem import Past, Point
+from .sums import Curvature, loss_gradient
+
+# Matrix products run at full speed only on this many rows at a time.
+_PRODUCT_ROWS = 256
+# Where the thetas use less than this share of the columns, only those columns are read.
+_FEW_COLUMNS = 0.25
+
+
+def _flat(thetas: Array) -> Array:
+    return thetas.reshape(-1, thetas.shape[-1])
+
+
+def _predictors(X: Matrix, centre: Array, thetas: Array, design: Array) -> Array:
+    """Thetas by outputs by rows."""
+    flat = _flat(thetas)
+    eta = flat[:, : design.shape[1]] @ design.T
+    if X.sparse:
+        eta += X.sparse_times(flat, centre)
+    return np.asarray(eta.reshape(len(thetas), -1, len(X)))
+
+
+def _slopes(loss: Loss, eta: Array, chunk: Block) -> Array:
+    """Return each theta's weighted loss, and turn its predictors into weighted slopes."""
+    totals = np.zeros(len(eta))
+    if loss.outputs == 1:
+        kernel = with_loss(compiled.slopes_of_each, loss.row_loss)
+        kernel(_flat(eta), chunk.y, chunk.w, loss.parameter, totals)
+        return totals
+    for number, own in enumerate(eta):
+        by_row = own.T.copy()
+        totals[number] = loss.slopes(by_row, chunk.y, chunk.w)
+        own[:] = by_row.T
+    return totals
+
+
+def losses_and_gradients(loss: Loss, centre: Array, thetas: Array, block: Block) -> Array:
+    """A row for each theta: the weighted sum of losses, followed by its gradient."""
+    if len(thetas) == 1:
+        return loss_gradient(loss, centre, thetas[0], block)[None]
+    losses, gradients = np.zeros(len(thetas)), np.zeros(_flat(thetas).shape)
+    with np.errstate(all="ignore"):
+        for chunk in block.chunks(block.X.dense_width + len(gradients), _PRODUCT_ROWS):
+            design = chunk.X.dense_design(centre)
+            eta = _predictors(chunk.X, centre, thetas, design)
+            losses += _slopes(loss, eta, chunk)
+            gradients += chunk.X.transposed_times(_flat(eta).T, centre, design)
+    return np.column_stack([losses, gradients.reshape(len(thetas), -1)])
+
+
+def _used_predictors(X: Matrix, centre: Array, thetas: Array) -> Array:
+    used = np.flatnonzero(_flat(thetas)[:, 1:].any(axis=0))
+    if len(used) < _FEW_COLUMNS * X.dense_width:
+        X, centre, thetas = X.select(used), centre[used], thetas[..., np.append(0, 1 + used)]
+    return _predictors(X, centre, thetas, X.dense_design(centre))
+
+
+def losses(loss: Loss, centre: Array, thetas: Array, block: Block) -> Array:
+    """The weighted sum of losses for each theta."""
+    chunks = block.chunks(block.X.dense_width + len(_flat(thetas)), _PRODUCT_ROWS)
+    with np.errstate(all="ignore"):
+        parts = [_slopes(loss, _used_predictors(c.X, centre, thetas), c) for c in chunks]
+    return np.asarray(np.sum(parts, axis=0))
+
+
+def quick_gradients(loss: Loss, centre: Array, thetas: Array, block: Block) -> Array:
+    """For sparse thetas and wide rows. It centres afterwards, so large offsets cost it digits."""
+    total, end = np.zeros(_flat(thetas).shape), 1 + block.X.dense_width
+    for chunk in block.chunks(block.X.dense_width + len(total), _PRODUCT_ROWS):
+        eta = _used_predictors(chunk.X, centre, thetas)
+        _slopes(loss, eta, chunk)
+        slopes = _flat(eta)
+        total[:, 0] += slopes.sum(axis=1)
+        total[:, 1:end] += slopes @ chunk.X.dense.values
+        if chunk.X.sparse:
+            total[:, end:] += chunk.X.sparse_transposed_times(slopes, centre)
+    total[:, 1:end] -= total[:, :1] * centre[: end - 1]
+    return total.reshape(thetas.shape)
+
+
+def quadratic(curvature: Curvature, block: Block) -> Past:
+    """A quadratic loss's sum, which then gives the loss at any theta."""
+    theta = curvature.theta
+    sums = loss_gradient(curvature.loss, curvature.centre, theta, block)
+    point = Point(theta, float(sums[0]), sums[1:].reshape(theta.shape))
+    return Past(point, curvature.matrix(None, block))
+
+
+def dual_sums(curvature: Curvature, thetas: Array, steps: Array, block: Block) -> Array:
+    """Change each row's slope at each theta by its curvature times its move along the step.
+
+    Returns a row for each theta: the weighted sums of `Loss.dual_gaps`, and of the squared changes.
+    """
+    loss, centre, count = curvature.loss, curvature.centre, len(thetas)
+    vectors = np.concatenate([curvature.theta[None], thetas, steps])
+    total = np.zeros((count, 2))
+    with np.errstate(all="ignore"):
+        for chunk in block.chunks(block.X.dense_width + 3 * len(_flat(vectors)), _PRODUCT_ROWS):
+            found = chunk.X.times(_flat(vectors), centre).reshape(len(chunk), len(vectors), -1)
+            if chunk.weights is not None:
+                found[chunk.weights == 0] = 0  # Rows that do not count may lie anywhere.
+            h = loss.curvature(found[:, 0], chunk.y)
+            change = loss.curvature_times(h, found[:, 1 + count :]).reshape(-1, loss.outputs)
+            eta = found[:, 1 : 1 + count].reshape(-1, loss.outputs)
+            gaps = loss.dual_gaps(eta, chunk.y.repeat(count), change)
+            for column, terms in enumerate((gaps, change**2)):
+                by_output = chunk.w @ terms.reshape(len(chunk), -1)
+                total[:, column] += by_output.reshape(count, -1).sum(axis=1)
+    return total

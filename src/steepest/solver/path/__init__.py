@@ -1,0 +1,1 @@
+"""Fits at many penalties and on many folds, which share their passes over the rows."""

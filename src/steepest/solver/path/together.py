@@ -1,0 +1,128 @@
+"""The paths of a long table, in which every penalty and fold shares each read of the rows.
+
+The path of a sample gives the starts for the fits on all rows, and those give the folds' starts.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ...base.arrays import Array
+from ...data.folds import Folded, Job
+from ...data.source import Block
+from ...objective import many
+from ...objective.problem import Point, Problem
+from ..run import Plan
+from ..sample import is_fair
+from .fitting import Fitting, Fold
+from .newton import Newton, OneFold
+from .tracer import LARGEST, Found, Stepper, own_fit
+
+# A step by a sample's curvature leaves about one part in its rows for each coefficient.
+_ROWS_PER_COEFFICIENT, _LEAST_ROWS_PER_COEFFICIENT = 200, 10
+_LEAST_ROWS = 3000
+# A sample has at most the first share of the rows, and within a size, at least the second.
+_MOST_SHARE, _LEAST_SHARE = 1 / 4, 1 / 20
+_BYTES = 64_000_000
+# A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
+_SAMPLE_AIM = 0.1
+
+
+class Together:
+    """`problems` and `plans` are each fold's own."""
+
+    def __init__(
+        self, table: Folded, sample: Folded, problems: list[Problem], plans: list[Plan], tol: float
+    ) -> None:
+        self._table, self._problems, self._plans, self._tol = table, problems, plans, tol
+        self._folds = [Fold.of(number, problem) for number, problem in enumerate(problems)]
+        weights = sample.run([Job(fold.number, _weight) for fold in self._folds])
+        few = problems[0].on(sample.source, weights[0] or 1.0)
+        serves = all(weights) and is_fair(few)
+        self._newton = Newton(table, tol, tol, sample if serves else None)
+        aim = _SAMPLE_AIM * few.constant.size / few.source.rows
+        rough = Newton(OneFold(few.source), None, aim)
+        self._starts = Stepper(
+            replace(self._folds[0], weight=few.weight), rough, few.constant, None
+        )
+
+    @classmethod
+    def of(
+        cls, table: Folded, problems: list[Problem], plans: list[Plan], tol: float
+    ) -> Self | None:
+        """None if the table is too short or too wide for this to pay."""
+        source, size = table.source, problems[0].constant.size
+        row_bytes = 12 * source.stored / source.rows + 16
+        rows = max(_LEAST_ROWS, _ROWS_PER_COEFFICIENT * size)
+        rows = max(rows, int(min(_LEAST_SHARE * source.rows, _BYTES / row_bytes)))
+        rows = int(
+            min(rows, _MOST_SHARE * source.rows, (source.memory or math.inf) / 4 / row_bytes)
+        )
+        least = 1 if source.table is None else max(_LEAST_ROWS, _LEAST_ROWS_PER_COEFFICIENT * size)
+        if problems[0].loss.robust or size > LARGEST or rows < least:
+            return None
+        edges = np.linspace(0, source.rows, rows + 1).astype(np.int64)
+        chosen = edges[:-1] + (plans[0].rng().random_sample(rows) * np.diff(edges)).astype(np.int64)
+        sample = table.take(chosen)
+        if not sample.source.whole().w.any():
+            return None
+        return cls(table, sample, problems, plans, tol)
+
+    def advance(self, alphas: Array, watch: Callable[[int], None]) -> list[list[Found]]:
+        """Each fold's fits at the next penalties."""
+        whole = []
+        for alpha in alphas:
+            start = self._starts.fit(alpha)
+            theta = start.point.theta if start.objective < math.inf else self._problems[0].constant
+            whole.append(Fitting(self._folds[0], alpha, theta, start.anchor))
+        self._newton.close(whole, watch=watch)
+        found = self._finished(whole)
+        folds = [
+            [
+                Fitting(fold, fit.alpha, problem.pinned(one.theta), fit.anchor)
+                for fit, one in zip(whole, found, strict=True)
+            ]
+            for fold, problem in zip(self._folds[1:], self._problems[1:], strict=True)
+        ]
+        if folds:
+            fits = [fit for own in folds for fit in own]
+            self._newton.close(fits, self._by_difference(whole, folds), watch)
+        return [found, *map(self._finished, folds)]
+
+    def _by_difference(
+        self, whole: list[Fitting], folds: list[list[Fitting]]
+    ) -> list[Point] | None:
+        """The folds' first points, from the sums over all rows less those over the held-out."""
+        if not (self._table.folds.is_partition and all(fit.gap <= self._tol for fit in whole)):
+            return None
+        thetas, first = np.array([fit.point.theta for fit in whole]), self._folds[0]
+        if not all(np.array_equal(thetas, [fit.trial for fit in own]) for own in folds):
+            return None
+        totals = first.weight * np.array([np.append(*fit.point[1:]) for fit in whole])
+        task = partial(many.losses_and_gradients, first.loss, first.centre, thetas)
+        parts = self._table.run([Job(fold.number, task, held_out=True) for fold in self._folds[1:]])
+        return [
+            Point(theta, float(means[0]), means[1:].reshape(theta.shape))
+            for fold, part in zip(self._folds[1:], parts, strict=True)
+            for theta, means in zip(thetas, (totals - part) / fold.weight, strict=True)
+        ]
+
+    def _finished(self, fits: list[Fitting]) -> list[Found]:
+        """One fold's fits. Those that are not proven go to the general solver."""
+        number = fits[0].fold.number
+        problem, found = self._problems[number], list[Found]()
+        for fit in fits:
+            if fit.gap <= self._tol:
+                found.append(Found(fit.point.theta, fit.gap, problem.loss))
+            else:
+                start = fit.point.theta if fit.objective < math.inf else problem.constant
+                found.append(own_fit(problem, fit.alpha, self._plans[number], start))
+        return found
+
+
+def _weight(block: Block) -> float:
+    return float(block.w.sum())

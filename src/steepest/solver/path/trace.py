@@ -1,0 +1,224 @@
+"""The path of every fold, by the way that suits the table, and the losses of the held-out rows."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.arrays import Array
+from ...data.folds import Folded, Folds, Job
+from ...data.source import Block
+from ...data.threads import ordered_map
+from ...descent.loop import Loop
+from ...objective import many
+from ...objective.problem import Past, Problem, Terms
+from ...objective.statistics import Statistics, of_block
+from ..method import Method, random_source
+from ..run import Plan
+from . import grid, tracer
+from .together import Together
+from .tracer import Found, Tracer
+
+#: Each fit of a path is proven to lie within this relative gap, or within `tol` if that is wider.
+PATH_TOL = 1e-6
+# The general solver goes further, since held-out losses need more digits than the objective does.
+_OWN_FIT_TOL = 1e-9
+# The grid has this many penalties, or fewer where each needs the general solver.
+_PENALTIES, _FEW_PENALTIES = 100, 25
+# While the weakest is the best, a quarter as many again are tried, down to this share of the first.
+_EXTENSION, _WEAKEST = 4, 1e-14
+# Folds take so many penalties between reports of progress.
+_BATCH = 16
+# With fewer stored values, the folds' threads would only wait for each other.
+_THREADED_VALUES = 500_000
+# A table on disk of up to this size is read once, and kept.
+_LOADED_BYTES = 100_000_000
+# Huber's loss over so small a delta is the absolute error.
+_NO_DELTA = 1e-100
+
+
+class Traced(NamedTuple):
+    """A path.
+
+    Attributes:
+        found: The fit on all rows at each alpha.
+        losses: For each alpha and fold, the weighted mean loss of the held-out rows.
+        failures: The message of each fit that did not converge, in any fold.
+    """
+
+    alphas: Array
+    found: list[Found]
+    losses: Array
+    failures: list[str]
+
+    def then(self, more: "Traced") -> "Traced":
+        alphas, losses = np.append(self.alphas, more.alphas), np.vstack([self.losses, more.losses])
+        return Traced(alphas, self.found + more.found, losses, self.failures + more.failures)
+
+
+class _Sums(NamedTuple):
+    """What one pass learns of some rows. `squares` is their summed loss, if that is quadratic."""
+
+    statistics: Statistics
+    squares: Past | None
+
+    def __add__(self, other: "_Sums") -> "_Sums":  # type: ignore[override]
+        squares = self.squares and other.squares and self.squares + other.squares
+        return _Sums(self.statistics + other.statistics, squares)
+
+
+class Paths:
+    """Follows all the folds of one problem down the penalties.
+
+    Args:
+        problem: On all rows, with the penalty for an alpha of 1.
+        check: Is shown each fold's number and the statistics of its fitted and held-out rows.
+        watch: Is told how many fits have ended, and how many there are to be.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        terms: Terms,
+        folds: Folds,
+        plan: Plan,
+        check: Callable[[int, Statistics | None, Statistics | None], None],
+        watch: Callable[[int, int], None],
+    ) -> None:
+        self._table, self._watch = _loaded(Folded(problem.source, folds)), watch
+        self._problem = problem = replace(problem, source=self._table.source)
+        self._tol, self._ended, self._total = max(plan.loop.tol, PATH_TOL), 0, 0
+        self._plans = [_own_plan(plan) for _ in range(len(folds))]
+        fitted, self._held_out = self._table.by_fold(_summing(problem))
+        for number, pair in list(enumerate(zip(fitted, self._held_out, strict=True)))[1:]:
+            check(number, *(sums and sums.statistics for sums in pair))
+        source = problem.source
+        is_worth_threads = source.table is not None and source.stored > _THREADED_VALUES
+        self._threads = min(source.threads, len(folds)) if is_worth_threads else 1
+        self._problems = [
+            Problem.of(
+                self._table.fitted(number, source.threads // self._threads),
+                *(problem.loss, terms, problem.schema, sums.statistics, problem.centre),
+            )
+            for number, sums in enumerate(fitted)
+        ]
+        self._together = None
+        if fitted[0].squares:
+            self._threads = 1
+        else:
+            self._together = Together.of(self._table, self._problems, self._plans, self._tol)
+        self._tracers = [
+            Tracer(number, own, self._plans[number], self._tol, fitted[number].squares)
+            for number, own in enumerate(self._problems if self._together is None else ())
+        ]
+
+    def trace(self, alphas: Array | None) -> Traced:
+        """At these falling penalties, or else at a grid that reaches past the best one."""
+        if alphas is not None:
+            return self._advance(alphas)
+        alphas = grid.grid(self._problem, self._plans[0], self._grid_size())
+        traced, count = self._advance(alphas), len(alphas) // _EXTENSION
+        while count and self._is_still_falling(traced, count):
+            ratios = (alphas[1] / alphas[0]) ** np.arange(1, 1 + count)
+            traced = traced.then(self._advance(traced.alphas[-1] * ratios))
+        return traced
+
+    def _grid_size(self) -> int:
+        problem = self._problem
+        size = problem.constant.size
+        if problem.penalty.l1.any():  # No more coefficients enter than there are rows.
+            size = min(size, problem.statistics.rows * problem.loss.outputs)
+        return _FEW_PENALTIES if problem.loss.robust or size > tracer.LARGEST else _PENALTIES
+
+    def _is_still_falling(self, traced: Traced, count: int) -> bool:
+        if not traced.losses.size or traced.failures:
+            return False
+        loss = traced.losses.mean(axis=1)
+        is_best = loss[-1] <= loss.min() and loss[-1] < loss[-1 - count] * (1 - PATH_TOL)
+        return bool(is_best and traced.alphas[-1] > _WEAKEST * traced.alphas[0])
+
+    def _advance(self, alphas: Array) -> Traced:
+        self._total += len(alphas) * len(self._problems)
+        self._count(0)
+        found, losses, failures = [], [], []
+        for folds in self._batches(alphas):
+            found += folds[0]
+            losses.append(self._losses(folds))
+            failures += [one.failure for own in folds for one in own if one.failure]
+        return Traced(alphas, found, np.vstack(losses), failures)
+
+    def _batches(self, alphas: Array) -> Iterator[list[list[Found]]]:
+        """Each fold's fits, for a few penalties at a time."""
+        if self._together:
+            yield self._together.advance(alphas, self._count)
+            return
+        size = _BATCH if self._grid_size() == _PENALTIES else _BATCH // _EXTENSION
+        for some in np.split(alphas, range(size, len(alphas), size)):
+            folds = []
+            task = partial(Tracer.advance, alphas=some)
+            for own in ordered_map(task, self._tracers, self._threads):
+                folds.append(own)
+                self._count(len(own))
+            yield folds
+
+    def _count(self, ended: int) -> None:
+        self._ended += ended
+        self._watch(self._ended, self._total)
+
+    def _losses(self, folds: list[list[Found]]) -> Array:
+        """Penalties by folds. Fits that each have a delta of their own go by the absolute error."""
+        loss, centre, unit = self._problem.loss, self._problem.centre, 1.0
+        if self._plans[0].settles:
+            loss, unit = replace(loss, delta=_NO_DELTA), _NO_DELTA
+        losses, jobs = np.empty((len(folds[0]), len(folds) - 1)), []
+        for number, own in list(enumerate(folds))[1:]:
+            squares = self._held_out[number].squares
+            if squares:
+                losses[:, number - 1] = [squares.at(one.theta).loss for one in own]
+            if not squares or losses[:, number - 1].min() < tracer.CANCELLED * squares.point.loss:
+                task = partial(many.losses, loss, centre, np.array([one.theta for one in own]))
+                jobs.append(Job(number, task, held_out=True))
+        for job, sums in zip(jobs, self._table.run(jobs), strict=True):
+            losses[:, job.fold - 1] = sums / unit
+        losses /= [sums.statistics.weight for sums in self._held_out[1:]]
+        return np.where(np.isnan(losses), math.inf, losses)
+
+
+def _loaded(table: Folded) -> Folded:
+    """In memory, if it is small."""
+    source = table.source
+    size = 12 * source.stored + 16 * source.rows
+    if source.table is None and size <= min(_LOADED_BYTES, (source.memory or math.inf) / 4):
+        return table.take(np.arange(source.rows))
+    return table
+
+
+def _own_plan(plan: Plan) -> Plan:
+    """For the general solver, with a generator of its own, so that threads change nothing."""
+    tol = plan.loop.tol if plan.loop.tol > PATH_TOL else _OWN_FIT_TOL
+    return replace(
+        plan,
+        loop=Loop(plan.loop.max_iter, tol),
+        method=Method(),
+        rng=random_source(int(plan.rng().randint(2**31))),
+        watch=None,
+    )
+
+
+def _summing(problem: Problem) -> Callable[[Block], _Sums]:
+    loss, size = problem.loss, problem.constant.size
+    is_narrow = size <= tracer.LARGEST and (size <= tracer.SCREENED or size <= problem.source.rows)
+    squares = None
+    if loss.quadratic and not loss.robust and (is_narrow or not problem.penalty.sparsifies):
+        curvature = problem.curvature(problem.constant)
+        squares = partial(many.quadratic, curvature) if size <= tracer.LARGEST else None
+    return partial(_sums, partial(of_block, loss, problem.schema), squares)
+
+
+def _sums(
+    statistics: Callable[[Block], Statistics], squares: Callable[[Block], Past] | None, block: Block
+) -> _Sums:
+    return _Sums(statistics(block), squares and squares(block))

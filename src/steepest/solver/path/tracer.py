@@ -1,0 +1,220 @@
+"""One fold's path, a penalty at a time. Each fit starts where the last one ended."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...base.arrays import Array, Index
+from ...data.source import Block, InMemory
+from ...objective import many
+from ...objective.losses import Loss
+from ...objective.problem import Past, Point, Problem
+from ..run import Plan
+from ..solve import solve
+from .fitting import GRADIENT_ERROR, Anchor, Fitting, Fold
+from .newton import Newton, OneFold
+
+#: A path's own steps take at most this many coefficients at a time.
+LARGEST = 1500
+#: Past this many coefficients, an L1 path works on the columns that are in play.
+SCREENED = 300
+# It takes so many penalties on the same columns, before one pass checks all the others.
+_WINDOW = 8
+# Beside the columns in the model, it takes at most this share of their number, and some more.
+_SPARE_SHARE, _SPARE_COLUMNS = 0.5, 60
+# The columns in play are copied into memory, up to this size if there is no budget.
+_COPIED_BYTES = 500_000_000
+# Where steps are cheap, they go on to this relative gain. Held-out losses need more than the gap.
+_AIM = 1e-10
+#: A sum of squares that comes from a Gram matrix loses its digits at this share of its first value.
+CANCELLED = 1e-9
+_EXACT_ROUNDS = 3
+
+
+class Found(NamedTuple):
+    """The end of one fit.
+
+    Attributes:
+        loss: With Huber's delta, if that was to be found.
+        failure: The solver's message, if the fit did not converge.
+    """
+
+    theta: Array
+    gap: float
+    loss: Loss
+    failure: str = ""
+
+
+def own_fit(problem: Problem, alpha: float, plan: Plan, start: Array) -> Found:
+    """By the general solver. `problem` has the penalty for an alpha of 1."""
+    problem = problem.at_alpha(alpha)
+    solution = solve(problem, plan, problem.pinned(start))
+    result = solution.result
+    gap = math.nan if result.gap is None else result.gap
+    failure = "" if result.converged else result.message
+    return Found(solution.point.theta, gap, solution.problem.loss, failure)
+
+
+class Stepper:
+    """Fits one penalty after another on the same columns, and keeps its anchor between them.
+
+    Args:
+        summed: For a quadratic loss, its sum over the rows. Nothing then reads the rows again.
+    """
+
+    def __init__(self, fold: Fold, newton: Newton, theta: Array, summed: Past | None) -> None:
+        self._fold, self._newton, self._summed = fold, newton, summed
+        self._anchor = summed and Anchor(fold, theta, summed.hessian, None, fold.weight)
+        self.restart(theta)
+
+    def restart(self, theta: Array) -> None:
+        self._theta = theta
+        self._point: Point | None = None
+
+    def fit(self, alpha: float) -> Fitting:
+        fit = Fitting(self._fold, alpha, self._theta, self._anchor)
+        if self._summed:
+            self._exactly(fit, self._summed)
+        else:
+            self._newton.close([fit], self._point and [self._point])
+        if fit.objective < math.inf:
+            self._theta, self._point, self._anchor = fit.point.theta, fit.point, fit.anchor
+        return fit
+
+    def _exactly(self, fit: Fitting, summed: Past) -> None:
+        def mean(theta: Array) -> Point:
+            _, loss, gradient = summed.at(theta)
+            return Point(theta, loss / self._fold.weight, gradient / self._fold.weight)
+
+        assert self._anchor is not None
+        if not fit.accept(self._point or mean(fit.trial)):
+            return
+        for _ in range(_EXACT_ROUNDS):
+            fit.plan(self._anchor)
+            fit.accept(mean(fit.trial))
+            if fit.objective * self._fold.weight > CANCELLED * summed.point.loss:
+                fit.prove(0.0, None)
+            if fit.gap <= (self._newton.tol or math.inf):
+                return
+
+
+class Tracer:
+    """Chooses how each fit is made. What its own steps cannot prove goes to the general solver.
+
+    Args:
+        problem: The fold's, with the penalty for an alpha of 1.
+        plan: For the general solver.
+        tol: The gap to be proven.
+    """
+
+    def __init__(
+        self, number: int, problem: Problem, plan: Plan, tol: float, summed: Past | None = None
+    ) -> None:
+        self._problem, self._plan, self._tol = problem, plan, tol
+        self._fold, self._theta = Fold.of(number, problem), problem.constant
+        self._gradient: Array | None = None
+        self._columns: Index = np.empty(0, np.int64)
+        self._stepper: Stepper | None = None
+        size, is_smooth = problem.constant.size, not problem.loss.robust
+        self._screens = is_smooth and problem.penalty.sparsifies and size > SCREENED and not summed
+        if is_smooth and size <= LARGEST and not self._screens:
+            newton = Newton(OneFold(problem.source), tol, _AIM)
+            self._stepper = Stepper(self._fold, newton, self._theta, summed)
+
+    def advance(self, alphas: Array) -> list[Found]:
+        """Fit the next penalties."""
+        found: list[Found] = []
+        while len(rest := alphas[len(found) :]):
+            more = self._screened(rest[:_WINDOW]) if self._screens else self._whole(rest[0])
+            if more is None:
+                more = [own_fit(self._problem, rest[0], self._plan, self._theta)]
+                self._problem = replace(self._problem, loss=more[0].loss)
+                self._theta, self._gradient = more[0].theta, None
+                if self._stepper:
+                    self._stepper.restart(self._theta)
+            found += more
+        return found
+
+    def _whole(self, alpha: float) -> list[Found] | None:
+        fit = self._stepper and self._stepper.fit(alpha)
+        if not (fit and fit.gap <= self._tol):
+            return None
+        self._theta = fit.point.theta
+        return [Found(self._theta, fit.gap, self._fold.loss)]
+
+    def _screened(self, alphas: Array) -> list[Found] | None:
+        """Fit on the columns in play, and keep the fits that no other column would enter."""
+        fold, columns = self._fold, self._in_play(alphas[-1])
+        if columns is None:
+            return None
+        own, stepper, fits = np.append(0, 1 + columns), self._stepper_within(columns), []
+        for alpha in alphas:
+            if not (fit := stepper.fit(alpha)).gap <= self._tol:
+                break
+            fits.append(fit)
+        if not fits:
+            return None
+        thetas = np.zeros((len(fits), *self._theta.shape))
+        thetas[..., own] = [fit.point.theta for fit in fits]
+        outside = fold.free.copy()
+        outside[own] = False
+        found: list[Found] = []
+        for fit, theta, gradient in zip(fits, thetas, self._gradients(thetas), strict=True):
+            self._theta, self._gradient = theta, gradient
+            # The proof changed the rows' slopes, and with them each gradient by at most this.
+            doubt = (fit.change + GRADIENT_ERROR * fit.slope_size) * self._problem.magnitude
+            doubt -= fit.change * (self._problem.magnitude - self._problem.spread)
+            margins = fold.penalty.times(fit.alpha).margins(theta, gradient)
+            pressing = np.flatnonzero((margins < doubt).any(axis=0) & outside) - 1
+            if len(pressing):
+                # A first fit that fails keeps its columns, so that the next attempt gets further.
+                worst = pressing[np.argsort((margins.min(axis=0) / doubt)[1 + pressing])]
+                self._columns = np.append(columns[: 0 if found else None], worst[:_SPARE_COLUMNS])
+                return found
+            found.append(Found(theta, fit.gap, fold.loss))
+        self._columns = columns[:0]
+        return found
+
+    def _gradients(self, thetas: Array) -> Array:
+        fold = self._fold
+        task = partial(many.quick_gradients, fold.loss, fold.centre, thetas)
+        return self._problem.source.map_reduce(task) / fold.weight
+
+    def _in_play(self, alpha: float) -> Index | None:
+        """The columns in the model and those nearest to entering, or None if they are too many."""
+        problem, theta, penalty = self._problem, self._theta, self._fold.penalty.times(alpha)
+        inside = (theta.any(axis=0) | ~penalty.corners(theta).all(axis=0) & problem.free)[1:]
+        inside[self._columns] = True
+        source, outputs = problem.source, len(theta)
+        column_bytes = 8 * source.stored / source.width
+        most = int(min(LARGEST / outputs, (source.memory or _COPIED_BYTES) / 2 / column_bytes))
+        if (count := int(inside.sum())) + _SPARE_COLUMNS / outputs > most:
+            return None
+        if self._gradient is None:
+            self._gradient = self._gradients(theta[None])[0]
+        others = np.flatnonzero(problem.free[1:] & ~inside)
+        margins = penalty.margins(theta, self._gradient).min(axis=0) / problem.spread.clip(1e-300)
+        spare = min(int(_SPARE_SHARE * count + _SPARE_COLUMNS / outputs), most - count)
+        if spare < len(others):
+            others = others[np.argpartition(margins[1 + others], spare)[:spare]]
+        inside[others] = True
+        return np.flatnonzero(inside)
+
+    def _stepper_within(self, columns: Index) -> Stepper:
+        fold, theta = self._fold.within(columns), self._theta[:, np.append(0, 1 + columns)]
+        blocks = list(self._problem.source.map(partial(_counted_part, columns)))
+        source = InMemory(Block.stack(blocks), self._problem.source.threads)
+        summed = None
+        if fold.loss.quadratic:
+            summed = source.map_reduce(partial(many.quadratic, fold.curvature(theta)))
+        return Stepper(fold, Newton(OneFold(source), self._tol, _AIM), theta, summed)
+
+
+def _counted_part(columns: Index, block: Block) -> Block:
+    """Some columns of the rows that have weight."""
+    chunks = block.chunks(1 + block.X.dense_width, least=256)
+    part = Block.stack([replace(chunk, X=chunk.X.select(columns)) for chunk in chunks])
+    return part.take(np.flatnonzero(part.w))

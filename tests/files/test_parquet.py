@@ -71,3 +71,16 @@ def test_a_time_zone_may_be_an_offset(tmp_path):
     before = dict(os.environ)
     assert st.read_table(path).row(1) == (datetime(1970, 1, 1, 0, 1, tzinfo=UTC), 2)
     assert dict(os.environ) == before
+
+
+@pytest.mark.parametrize(
+    ("group", "expected"),
+    [(700, [700, 700, 700, 300]), (100, [300] * 8), (1500, [750, 750, 900]), (2400, [800] * 3)],
+)
+def test_blocks_are_whole_row_groups_or_equal_parts_of_one(tmp_path, group, expected):
+    """The budget allows blocks of 1,000 rows."""
+    table = pa.table({"x": np.arange(2400.0), "y": np.arange(2400.0) % 7})
+    pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=group)
+    with st.scan(path, memory=128_000) as scan:
+        assert [len(frame) for frame in scan.frames()] == expected
+        assert scan.collect()["x"].to_list() == list(range(2400))

@@ -176,3 +176,19 @@ def test_the_default_budget_respects_a_container(tmp_path, limit):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert memory.available(tmp_path) == 123_000_000
+
+
+@pytest.mark.parametrize("weights", [None, "size"])
+@pytest.mark.parametrize("dropping", [False, True])
+def test_gaps_in_new_rows_are_filled_with_the_means_of_the_fitted_rows(
+    table, tmp_path, weights, dropping
+):
+    table = table.with_columns(y=pl.when(pl.col("x") < 60).then("y") if dropping else "y")
+    table.write_csv(path := tmp_path / "t.csv")
+    rows = table.drop_nulls()
+    mean = np.average(rows["x"], weights=rows[weights] if weights else None)
+    with st.scan(path, memory=SMALL) as scan:
+        scan = scan.drop_missing("y") if dropping else scan
+        model = st.GDRegressor(on_missing="fill").fit(scan, "y", weights)
+    empty, typical = (model.predict(rows[:1].with_columns(x=x)) for x in (np.nan, mean))
+    assert empty == pytest.approx(typical, rel=1e-12)

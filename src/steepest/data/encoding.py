@@ -282,8 +282,9 @@ class InPieces(Source):
     def __init__(self, pieces: Pieces, encoder: Encoder, named: Named, threads: int) -> None:
         self.pieces, self.threads, self.memory = pieces, threads, pieces.memory
         self._named = named
-        inventories = self._over_parsed(encoder, partial(_inventory, encoder))
-        self.encoder = _settle(encoder, inventories, self._over_parsed)
+        outline = _outline(pieces, encoder, named)
+        inventories = self._over_parsed(outline, encoder, partial(_inventory, encoder))
+        self.encoder = _settle(encoder, inventories, partial(self._over_parsed, pieces))
         schema = self.encoder.schema
         assert schema is not None
         self._starts = np.array([0, *accumulate(inventory.rows for inventory in inventories)])
@@ -295,14 +296,27 @@ class InPieces(Source):
             self.dense_width = schema.recipe.dense_width
             self.stored = self.rows * schema.recipe.values_in_a_row
 
-    def _over_parsed(self, encoder: Encoder, task: Callable[[Parsed], T]) -> list[T]:
+    def _over_parsed(
+        self, pieces: Pieces, encoder: Encoder, task: Callable[[Parsed], T]
+    ) -> list[T]:
         """The task's results must say how many `rows` they are of."""
         run = partial(_of_parsed, encoder, self._named, task)
-        return over_pieces(self.pieces, run, self.threads, attrgetter("rows"))
+        return over_pieces(pieces, run, self.threads, attrgetter("rows"))
 
     def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
         run = partial(_run_on_piece, self.encoder, self._named, self.clusters, self._starts, task)
         return (result for results in self.pieces.map(run, self.threads) for result in results)
+
+
+def _outline(pieces: Pieces, encoder: Encoder, named: Named) -> Pieces:
+    """As much of a table as its inventory takes."""
+    _, weights = named
+    needs_means = encoder.schema is None and encoder.preparation.fill
+    if needs_means and weights:
+        return pieces
+    left_side = encoder.formula.target if encoder.formula else None
+    needed = [*filter(None, named), *(left_side.columns if left_side else ())]
+    return pieces.outline(needed, needs_means)
 
 
 def parse_piece(encoder: Encoder, named: Named, piece: Any) -> Parsed:

@@ -1,7 +1,7 @@
 """What a table must offer to be fitted without being loaded."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from .rule import ReadingRule
@@ -24,6 +24,14 @@ class Pieces(ABC):
 
     def read_by(self, rule: ReadingRule | None) -> "Pieces":
         """The table as a model with this rule reads it. Only files can be read in another way."""
+        return self
+
+    def outline(self, needed: Collection[str], with_means: bool) -> "Pieces":
+        """A table with the same rows, levels and gaps, which may be quicker to read.
+
+        A column of numbers that has no gap and is not `needed` may be constant in it. If
+        `with_means`, that constant is the column's mean.
+        """
         return self
 
     @abstractmethod

@@ -1,8 +1,8 @@
 """Surveyed files as a table in pieces."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import and_
 from threading import Semaphore
 from typing import Self, TypeVar
@@ -27,11 +27,17 @@ class _Loader:
     part: Part
     readings: tuple[Reading, ...]
     steps: tuple[BlockStep, ...]
+    constants: Mapping[str, float]
 
     def block(self) -> CellBlock:
-        block = self.part.load([reading.name for reading in self.readings])
-        cells = block.frame.to_dict()
-        values = {r.name: r.convert(cells[r.name], self.part.file) for r in self.readings}
+        block = self.part.load([r.name for r in self.readings if r.name not in self.constants])
+        cells, values = block.frame.to_dict(), {}
+        constant = cache(lambda value: pl.repeat(value, len(block), dtype=pl.Float64, eager=True))
+        for reading in self.readings:
+            if (name := reading.name) in self.constants:
+                values[name] = constant(self.constants[name])
+            else:
+                values[name] = reading.convert(cells[name], self.part.file)
         block = replace(block, frame=pl.DataFrame(values), start=self.part.start)
         for step in self.steps:
             block = step(block)
@@ -57,6 +63,7 @@ class Scan(Pieces):
         self, survey: Survey, readings: Sequence[Reading], steps: Sequence[BlockStep] = ()
     ) -> None:
         self.survey, self.readings, self._steps = survey, tuple(readings), tuple(steps)
+        self._constants: dict[str, float] = {}
         self.memory, self.rule = survey.plan.memory, survey.rule_for(readings)
 
     @property
@@ -78,6 +85,20 @@ class Scan(Pieces):
         names = {self.survey.names.find(name) for name in columns}
         return self.then(partial(_complete, names or None))
 
+    def gaps_and(self, name: str) -> "Scan":
+        """The same rows, with only this column and those that have gaps. It is quicker to read."""
+        readings = [reading for reading in self.readings if reading.missing or reading.name == name]
+        return Scan(self.survey, readings, self._steps)
+
+    def outline(self, needed: Collection[str], with_means: bool) -> "Scan":
+        if with_means and self._steps:  # The survey's means are those of all rows.
+            return self
+        outline = Scan(self.survey, self.readings, self._steps)
+        for reading in self.readings:
+            if reading.mean is not None and reading.name not in needed:
+                outline._constants[reading.name] = reading.mean if with_means else 0.0
+        return outline
+
     def read_by(self, rule: ReadingRule | None) -> "Scan":
         if rule is None or rule == self.rule:
             return self
@@ -90,7 +111,8 @@ class Scan(Pieces):
 
     def _loaders(self) -> list[_Loader]:
         self.survey.files.check_unchanged()
-        return [_Loader(part, self.readings, self._steps) for part in self.survey.parts]
+        parts = self.survey.parts
+        return [_Loader(part, self.readings, self._steps, self._constants) for part in parts]
 
     def loaders(self) -> list[Callable[[], pl.DataFrame]]:
         """One picklable function for each block, in order. They work while the scan is open."""
@@ -117,6 +139,10 @@ class Scan(Pieces):
     def map(self, task: Callable[[int, pl.DataFrame], T], threads: int = 1) -> Iterator[T]:
         return self.map_blocks(lambda number, block: task(number, block.frame), threads)
 
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """Each block's rows, in order."""
+        return self.map(lambda _, frame: frame)
+
     def place(self, row: int) -> str:
         """Where a row stands in its file, given its number from 0 among the rows of this scan."""
         for block in self.map_blocks(lambda _, block: block):
@@ -127,7 +153,7 @@ class Scan(Pieces):
 
     def collect(self) -> pl.DataFrame:
         """All rows, in memory."""
-        frames = list(self.map(lambda _, frame: frame))
+        frames = list(self.frames())
         return pl.concat(frames) if len(frames) > 1 else frames[0]
 
     def close(self) -> None:

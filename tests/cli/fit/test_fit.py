@@ -223,7 +223,7 @@ def test_a_scheduler_gets_the_scan(table, fit, monkeypatch):
         ("t.csv --target y --weights y", "different columns"),
         ("t.csv --target y --weights z", "negative in t.csv, line "),
         ("t.csv --target z --loss poisson", "negative in t.csv, line "),
-        ("t.csv --target y --loss hinge", "squared, huber, poisson, logistic"),
+        ("t.csv --target y --loss hinge", "Choose from: squared, huber, poisson"),
         ("t.csv --target x --loss logistic", "continuous"),
         ("t.csv --target w --loss logistic --offset z", "not of classes"),
         ("t.csv --target y --alpha much", "--alpha takes a number"),

@@ -21,7 +21,7 @@ def selection_note(scan: Scan, target: str, levels: Sequence[str]) -> str | None
     """
     sums = np.zeros((2, 3, len(levels) or 1))
     origin = None
-    for frame in scan.map(lambda _, frame: frame):
+    for frame in scan.frames():
         y = frame[target].to_physical().cast(pl.Float64).to_numpy()
         if len(y) and not levels:
             origin = y[0] if origin is None else origin  # Keeps the variance's digits.

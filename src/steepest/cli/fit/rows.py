@@ -21,7 +21,7 @@ from ...files.formats.libsvm import SparseTable
 from ...files.scan import Scan
 from ...files.survey import Survey
 from .gaps import selection_note
-from .leak import SAMPLE_ROWS, find_leak
+from .leak import find_leak
 from .reference import with_references
 
 if TYPE_CHECKING:
@@ -259,10 +259,10 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
 
     def side(held: bool) -> Scan:
         scan = everything.then(partial(_side, request, held)) if request.holdout else everything
-        return scan.drop_missing(*needed)
+        return scan.drop_missing(*needed) if missing.keys() & needed else scan
 
     def batches(held: bool) -> Iterator[RowBatch]:
-        for frame in side(held).map(lambda _, frame: frame):
+        for frame in side(held).frames():
             if rows := frame.height:
                 yield RowBatch(
                     frame if formula else frame.drop(target, *([weights] if weights else [])),
@@ -272,10 +272,8 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
 
     scan = side(False)
     loaded = scan.collect().rechunk() if load and survey.in_memory else None
-    census = _census(
-        scan.map(lambda _, frame: frame) if loaded is None else [loaded], target, survey.rows
-    )
-    held = sum(side(True).map(lambda _, frame: frame.height)) if request.holdout else 0
+    census = _census(scan.gaps_and(target).frames() if loaded is None else [loaded], target)
+    held = sum(map(len, side(True).gaps_and(target).frames())) if request.holdout else 0
     if not census.rows + held:
         remedy = "" if request.fills else " Use --on-missing fill, or --drop."
         raise ValueError(f"No row is complete. Values are missing: {_by(missing)}.{remedy}")
@@ -287,13 +285,12 @@ def from_survey(survey: Survey, request: Request, load: bool = True) -> Training
     if census.gaps:
         notes.append(f"Filled {count(census.gaps.total(), 'missing cell')}: {_by(census.gaps)}.")
     elif missing and not request.fills:
-        notes += filter(
-            None, [selection_note(everything.drop_missing(target), target, label.levels)]
-        )
+        with_target = everything.drop_missing(target).gaps_and(target)
+        notes += filter(None, [selection_note(with_target, target, label.levels)])
     notes += [*survey.notes, *survey.losses, *_column_notes(features, left_out)]
     notes += [reading.remark for reading in readings if reading.remark]
     classify = bool(label.levels) or _are_classes(request, target, census.values, notes)
-    if leak := find_leak(scan, census.sample, target, [feature.name for feature in features]):
+    if leak := find_leak(scan if loaded is None else loaded, target, [f.name for f in features]):
         notes.append(
             f"The target {quote(target)} is reproduced exactly by {listed(leak)}. If a new row"
             " will not have those, leave them out with --drop."
@@ -406,23 +403,19 @@ class _Census(NamedTuple):
     Attributes:
         values: The target's first few values, with their counts.
         gaps: The missing cells, by column.
-        sample: Some rows, spread evenly.
     """
 
     rows: int
     values: Counter[Any]
     gaps: Counter[str]
-    sample: pl.DataFrame
 
 
-def _census(frames: Iterable[pl.DataFrame], target: str, most: int) -> _Census:
-    rows, values, gaps, sample = 0, Counter[Any](), Counter[str](), []
+def _census(frames: Iterable[pl.DataFrame], target: str) -> _Census:
+    rows, values, gaps = 0, Counter[Any](), Counter[str]()
     for frame in frames:
         if len(values) <= _FEW_VALUES:
             counts = frame[target].alias("value").value_counts()
             values.update(dict(counts.head(_FEW_VALUES + 1).iter_rows()))
         gaps.update({column.name: column.null_count() for column in frame if column.has_nulls()})
-        drawn = even_draws(rows, frame.height) < SAMPLE_ROWS / most
-        sample.append(frame if drawn.all() else frame[np.flatnonzero(drawn)])
         rows += frame.height
-    return _Census(rows, values, gaps, pl.concat(sample) if len(sample) > 1 else sample[0])
+    return _Census(rows, values, gaps)

@@ -62,15 +62,17 @@ class Example:
 
 @dataclass
 class Extent:
-    """The least and the greatest of some numbers, and whether all are whole."""
+    """The least, the greatest and the sum of some numbers, and whether all are whole."""
 
     low: float = math.inf
     high: float = -math.inf
+    total: float = 0.0
     whole: bool = True
 
-    def add(self, low: float, high: float, whole: bool, unit: str) -> None:
+    def add(self, low: float, high: float, total: float, whole: bool, unit: str) -> None:
         scale = SECONDS.get(unit, 1)
         self.low, self.high = min(self.low, low * scale), max(self.high, high * scale)
+        self.total += total * scale
         self.whole &= whole
 
 
@@ -185,6 +187,8 @@ class Evidence:
             return
         self.counts["number"] += len(x) - missing
         self.lost_text = True
+        with np.errstate(all="ignore"):
+            total = float(x.sum(where=~gaps) if missing else x.sum())
         x = np.where(gaps, x[gaps.argmin()], x) if missing else x
         note(self.examples, "number", ~gaps)
         if unit not in self.units:
@@ -198,7 +202,7 @@ class Evidence:
         extents = [self.extents[mark] for mark in marks]
         whole = any(extent.whole for extent in extents) and bool((x == np.floor(x)).all())
         for extent in extents:
-            extent.add(low, high, whole, unit)
+            extent.add(low, high, total, whole, unit)
 
     def _add_text(self, text: pl.Series, block: CellBlock, file: int) -> Array | None:
         """Take in what may be numbers. Return their values, if those are beyond doubt."""
@@ -307,7 +311,7 @@ class Evidence:
                 note(self.examples, "long")
             for mark, extent in self.extents.items():
                 size = cell.value(mark) or 0.0
-                extent.add(size, size, size.is_integer(), cell.unit)
+                extent.add(size, size, size * times, size.is_integer(), cell.unit)
 
     def _note_marks(
         self, written: str, cell: Cell, note: Callable[[dict[str, Example], str], None], file: int

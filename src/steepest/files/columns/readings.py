@@ -44,6 +44,7 @@ class Reading:
         marks: The decimal mark in each file.
         dress: How most of its numbers are written.
         span: The least and the greatest of them.
+        mean: Their mean, if none is missing and the survey could tell it.
         scale: Turns them into the unit that a model knows them in.
         remark: Something done to its cells that the user should hear of.
     """
@@ -58,6 +59,7 @@ class Reading:
     marks: Mapping[int, str] = field(default_factory=dict)
     dress: Dress | None = None
     span: tuple[float, float] | None = None
+    mean: float | None = None
     scale: float = 1
     remark: str = ""
 
@@ -91,7 +93,7 @@ class Reading:
                 f"Column {quote(self.name)} is in {quote(unit)}, but was in"
                 f" {quote(rule.units[self.name])} in the fit."
             )
-        return self if scale == 1 else replace(self, dtype=pl.Float64(), scale=scale)
+        return self if scale == 1 else replace(self, dtype=pl.Float64(), mean=None, scale=scale)
 
     def _written(self, cell: str) -> str | None:
         return None if cell in self.rule.gaps else _trimmed(cell)
@@ -371,14 +373,21 @@ def number(evidence: Evidence, rule: ReadingRule, marks: Mapping[int, str]) -> R
         dtype = pl.Float32()  # The fit judges collinearity at the precision of its input.
     elif whole and max(high, -low) < EXACT_WHOLE:
         dtype = pl.Int64()
+    missing = evidence.counts["missing"] + evidence.counts["nothing"]
+    span = (low, high) if measured and low <= high else None
+    mean = None
+    if span and not missing and len(extents) == 1 and math.isfinite(extents[0].total):
+        mean = extents[0].total / SECONDS.get(unit, 1) / evidence.present
+        mean = min(max(mean, low), high)  # That of a constant column is exact.
     return Reading(
         name,
         "number",
         replace(rule, units={name: unit}) if unit else rule,
         dtype,
-        missing=evidence.counts["missing"] + evidence.counts["nothing"],
+        missing=missing,
         marks=marks,
         dress=evidence.dress,
-        span=(low, high) if measured and low <= high else None,
+        span=span,
+        mean=mean,
         remark=remark,
     )

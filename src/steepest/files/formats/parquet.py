@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +15,8 @@ import polars as pl
 from .blocks import CellBlock, File, Hints, TableReader, numbered
 
 _TEXT_CELL = 32  # Bytes that a short text takes in memory. A number takes 8.
-_ROW_GROUP = 2**20  # Arrow's default, the largest in common use.
+_PROBED_ROWS = 2**21  # Twice Arrow's default for a row group, the largest in common use.
+_FULL_ENOUGH = 4  # Row groups are joined, which copies them, only up to this fraction of a block.
 _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 _ANY_ZONE_LOCK = Lock()
 # pandas stores a period as its number since 1970. These are the lengths of one, in Polars' terms.
@@ -57,21 +58,20 @@ class _Stored:
 
     Attributes:
         offset_zone: Whether a time zone in it is given as an offset.
-        together: How many columns to fetch at once.
     """
 
     file: File
     offset_zone: bool
     positions: dict[str, int]
     partition: dict[str, str | None]
-    together: int
 
-    def read(self, first: int, rows: int, columns: list[str]) -> CellBlock:
+    def read(self, first: int, rows: int, together: int, columns: list[str]) -> CellBlock:
+        """Some consecutive rows, fetched so many columns `together`."""
         names = [name for name in columns if name in self.positions]
         found: dict[str, pl.Series] = {}
         with _opened(self.file, self.offset_zone) as table:
-            for start in range(0, len(names), self.together):
-                group = names[start : start + self.together]
+            for start in range(0, len(names), together):
+                group = names[start : start + together]
                 chosen = pl.nth([self.positions[name] for name in group])
                 frame = table.slice(first, rows).select(chosen).collect()
                 found |= dict(zip(group, map(self._plain, frame), strict=True))
@@ -104,7 +104,7 @@ def _opened(file: File, offset_zone: bool) -> Iterator[pl.LazyFrame]:
 
 
 class ParquetReader(TableReader):
-    """Reads any run of rows."""
+    """Reads whole row groups, or equal parts of one that is too large."""
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
@@ -132,12 +132,43 @@ class ParquetReader(TableReader):
             self._offset_zone,
             positions={name: position for position, name in enumerate(own)},
             partition=dict(zip(added, self._partition.values(), strict=True)),
-            # Polars fetches a column's whole row group for any slice of it, so a few columns at a
-            # time is what bounds the memory.
-            together=max(size // (8 * min(self._rows + 1, _ROW_GROUP)), 1),
         )
-        for first in range(0, self._rows, step):
-            rows = min(step, self._rows - first)
-            self.done = (first + rows) / self._rows
-            load = partial(stored.read, first, rows)
+        first = 0
+        for rows, fetched in _runs(self._row_groups(step), step):
+            # Polars fetches a column's whole row group for any part of it, so a few columns at a
+            # time is what bounds the memory.
+            load = partial(stored.read, first, rows, max(len(columns) * step // fetched, 1))
+            first += rows
+            self.done = first / self._rows
             yield replace(load(columns), again=load)
+
+    def _row_groups(self, step: int) -> Iterator[int]:
+        """Their sizes, unless all fit in `step` rows. Polars shows them as a column's chunks."""
+        numeric = (j for j, dtype in enumerate(self._schema.dtypes()) if dtype.is_numeric())
+        probe, first = pl.nth(next(numeric, 0)), 0
+        while self._rows - first > step:
+            with _opened(self.file, self._offset_zone) as table:
+                column = table.slice(first, _PROBED_ROWS).select(probe).collect().to_series()
+            sizes = column.chunk_lengths()
+            if len(sizes) > 1 and first + len(column) < self._rows:
+                sizes.pop()  # The slice may have cut it short.
+            yield from sizes
+            first += sum(sizes)
+        yield self._rows - first
+
+
+def _runs(groups: Iterable[int], most: int) -> Iterator[tuple[int, int]]:
+    """The rows of each block, and those of the row groups that it lies in."""
+    joined = 0
+    for group in groups:
+        if joined and (joined + group > most or _FULL_ENOUGH * joined >= most):
+            yield joined, joined
+            joined = 0
+        if group <= most:
+            joined += group
+            continue
+        parts = -(-group // most)
+        for part in range(parts):
+            yield (group + part) // parts, group
+    if joined:
+        yield joined, joined

@@ -41,18 +41,21 @@ def design_matrix(schema: Schema, features: Features) -> tuple[Matrix, list[Unse
     numbers = features.numbers
     if not schema.levels:
         return numbers, []
-    codes = np.empty((len(numbers), len(schema.levels)), np.int32)
+    # A formula's interactions may be codes too, and one part is faster to work on than two.
+    others = [part for part in numbers.sparse if not isinstance(part, Codes)]
+    columns = [own for part in numbers.sparse if isinstance(part, Codes) for own in part.codes.T]
+    start = numbers.dense_width + sum(part.shape[1] for part in others)
     unseen = []
-    for k, (position, levels) in enumerate(schema.levels.items()):
+    for position, levels in schema.levels.items():
         coded = features.categories[position]
-        first = schema.spans[position].start - numbers.width
+        first = schema.spans[position].start - start
         lookup = np.arange(first, first + len(levels), dtype=np.int32)
         if tuple(coded.levels) != levels:
             known = dict(zip(levels, lookup.tolist(), strict=True))
             lookup = np.array([known.get(level, -1) for level in coded.levels], dtype=np.int32)
-        codes[:, k] = found = lookup.take(coded.codes)
-        if (rows := found < 0).any():
+        columns.append(lookup.take(coded.codes))
+        if (rows := columns[-1] < 0).any():
             strangers = [coded.levels[code] for code in np.unique(coded.codes[rows])]
             unseen.append(Unseen(position, rows, strangers))
-    indicators = Codes(codes, schema.width - numbers.width)
-    return Matrix(numbers.dense, *numbers.sparse, indicators), unseen
+    indicators = Codes(np.column_stack(columns), schema.width - start)
+    return Matrix(numbers.dense, *others, indicators), unseen

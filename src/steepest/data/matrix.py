@@ -33,8 +33,10 @@ class Matrix:
 
     @classmethod
     def stack(cls, matrices: list["Matrix"]) -> "Matrix":
-        """One above another. They have the same kinds of part."""
+        """One above another. They have the same dense columns."""
         values = np.concatenate([matrix.dense.values for matrix in matrices])
+        if len({tuple(map(type, matrix.sparse)) for matrix in matrices}) > 1:
+            return cls(values, Compressed.stack([matrix.compressed() for matrix in matrices]))
         groups = zip(*(matrix.sparse for matrix in matrices), strict=True)
         return cls(values, *(group[0].stack(list(group)) for group in groups))
 
@@ -62,10 +64,7 @@ class Matrix:
 
     def compressed(self) -> Compressed:
         """All the sparse parts as one."""
-        parts = [part.compressed() for part in self.sparse]
-        if len(parts) == 1:
-            return parts[0]
-        return Compressed.of(hstack([part.csr() for part in parts], format="csr"))
+        return Compressed.side_by_side([part.compressed() for part in self.sparse])
 
     def between(self, first: int, end: int) -> "Matrix":
         """A view of some consecutive rows."""
@@ -112,8 +111,7 @@ class Matrix:
         out = np.empty((len(self), 1 + self.width))
         dense.scaled_rows(self.dense.values, centre, factors, out)
         if self.sparse:
-            rest = self.compressed().csr().toarray() - centre[self.dense_width :]
-            np.multiply(rest, factors[:, None], out=out[:, 1 + self.dense_width :])
+            sparse.scaled_rows(self.compressed().arrays, centre[self.dense_width :], factors, out)
         return out
 
     def dense_design(self, centre: Array, factors: Array | None = None) -> Array:
@@ -169,13 +167,19 @@ class Matrix:
         dense_block: Array = design.T @ design
         if densify or not self.sparse:
             return dense_block
-        cross = self.sparse_transposed_times(design.T * root, centre)
-        sparse_block = np.zeros((self.width - self.dense_width,) * 2)
-        sparse.gram(self.compressed().arrays, w, sparse_block)
-        sparse_block += np.tril(sparse_block, -1).T
-        middle = centre[self.dense_width :]
-        centring = np.outer(middle, cross[0] + dense_block[0, 0] / 2 * middle)
-        return np.block([[dense_block, cross], [cross.T, sparse_block - centring - centring.T]])
+        middle, first = centre[self.dense_width :], len(dense_block)
+        cross, lower = np.zeros((len(middle), first)), np.zeros((len(middle), len(middle)))
+        part = self.sparse[0] if len(self.sparse) == 1 else self.compressed()
+        part.fill_gram(design, cross, lower)
+        cross -= np.outer(middle, dense_block[0])
+        # Half of the sparse columns' block, which with its transpose gives the centred whole.
+        lower.flat[:: len(lower) + 1] /= 2
+        lower -= np.outer(middle, cross[:, 0] + dense_block[0, 0] / 2 * middle)
+        whole = np.empty((1 + self.width, 1 + self.width))
+        whole[:first, :first] = dense_block
+        whole[first:, :first], whole[:first, first:] = cross, cross.T
+        np.add(lower, lower.T, out=whole[first:, first:])
+        return whole
 
     def moments(self, w: Array) -> Moments:
         """Column statistics under weights that are not all zero."""

@@ -38,7 +38,7 @@ class Part(ABC):
     @abstractmethod
     def add_moments(self, w: Array, pivot: int, sums: Array) -> None:
         """Fill four rows of zeros: a shift, and the weighted sums of `x - shift`, of its square and
-        of `x != 0`. The shift is the row `pivot`, so a constant column has no spread, exactly.
+        of `x != 0`. A constant column's shift is its value in the row `pivot`, so it has no spread.
         """
 
 
@@ -84,6 +84,13 @@ class SparsePart(Part):
     @abstractmethod
     def add_transposed_times(self, factors: Array, out: Array) -> None:
         """`out += factors @ X`."""
+
+    @abstractmethod
+    def fill_gram(self, design: Array, cross: Array, lower: Array) -> None:
+        """Fill zeros with `Z.T @ design` and the lower triangle of `Z.T @ Z`.
+
+        Z is X with each row scaled by the first value in that row of `design`.
+        """
 
     @abstractmethod
     def compressed(self) -> "Compressed": ...
@@ -198,6 +205,20 @@ class Compressed(SparsePart):
     def stack(cls, parts: list[Self]) -> Self:
         return cls.of(vstack([part.csr() for part in parts], format="csr"))
 
+    @classmethod
+    def side_by_side(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.zeros(1 + parts[0].shape[0], np.int64)
+        for part in parts:
+            starts += part.arrays[2] - part.arrays[2][0]
+        values, columns = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
+        ends, width = starts[:-1].copy(), 0
+        for part in parts:
+            sparse.append_rows(part.arrays, width, ends, values, columns)
+            width += part.width
+        return cls((values, columns, starts), width)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.arrays[2]) - 1, self.width
@@ -231,6 +252,9 @@ class Compressed(SparsePart):
 
     def add_transposed_times(self, factors: Array, out: Array) -> None:
         sparse.transposed_times(self.arrays, factors, out)
+
+    def fill_gram(self, design: Array, cross: Array, lower: Array) -> None:
+        sparse.gram(self.arrays, design, cross, lower)
 
     def add_moments(self, w: Array, pivot: int, sums: Array) -> None:
         shift = sums[0]
@@ -291,5 +315,16 @@ class Codes(SparsePart):
     def add_transposed_times(self, factors: Array, out: Array) -> None:
         by_code.transposed_times(self.codes, factors, out)
 
+    def fill_gram(self, design: Array, cross: Array, lower: Array) -> None:
+        by_code.gram(self.codes, design, cross, lower)
+        np.fill_diagonal(lower, cross[:, 0])  # An indicator is its own square.
+
     def add_moments(self, w: Array, pivot: int, sums: Array) -> None:
-        self.compressed().add_moments(w, pivot, sums)
+        shift, first, second, nonzero = sums
+        self.add_transposed_times(w, nonzero)
+        first[:] = second[:] = nonzero
+        # Only a level with most of the weight needs a shift, and then its absence must be exact.
+        for column in np.flatnonzero(nonzero > w.sum() / 2):
+            category = (self.codes == column).argmax() % self.codes.shape[1]
+            absent = w @ (self.codes[:, category] != column)
+            shift[column], first[column], second[column] = 1, -absent, absent

@@ -23,6 +23,8 @@ _BLOCK_VALUES = 8_000_000
 _UNSPLIT_VALUES = 500_000
 # A chunk's scratch values stay in the second-level cache.
 _CHUNK_VALUES = 65_536
+# Sparse parts cost many more calls for each chunk, and threads wait for the GIL between calls.
+_SPARSE_CHUNK_VALUES = 8 * _CHUNK_VALUES
 _TAKEN_ROWS = 4096
 _ONES = np.ones(_CHUNK_VALUES)
 _ONES.flags.writeable = False
@@ -74,7 +76,8 @@ class Block:
             scratch += self.X.dense_width
         if self.X.sparse:  # Each chunk also costs a vector as long as a row.
             least = max(least, 8 * self.X.width * len(self) // (self.X.stored + 1) // scratch)
-        size = max(least, _CHUNK_VALUES // scratch)
+        values = _SPARSE_CHUNK_VALUES if self.X.sparse else _CHUNK_VALUES
+        size = max(least, min(values // scratch, _CHUNK_VALUES))
         for first in range(0, len(self), size):
             part = self if size >= len(self) else self.between(first, first + size)
             X = part.X

@@ -35,6 +35,12 @@ def row_add(X: Csr, i: int, factor: float, vector: Out) -> None:
         vector[np.uint64(columns[p])] += factor * values[p]
 
 
+@helper
+def add_scaled(factor: float, vector: Array, out: Out) -> None:
+    for k in range(len(vector)):
+        out[k] += factor * vector[k]
+
+
 @Kernel
 def times(X: Csr, coef: Array, out: Out) -> None:
     """`out += X @ coef`."""
@@ -50,14 +56,39 @@ def transposed_times(X: Csr, factors: Array, out: Out) -> None:
 
 
 @Kernel
-def gram(X: Csr, w: Array, out: Out) -> None:
-    """Add the lower triangle of `X.T @ diag(w) @ X`."""
-    for i in range(len(w)):
+def gram(X: Csr, A: Array, cross: Out, out: Out) -> None:
+    """Add `Z.T @ A` to `cross`, and the lower triangle of `Z.T @ Z`, for `Z = A[:, :1] * X`."""
+    for i in range(len(A)):
         values, columns = stored(X, i)
         for p in range(len(values)):
-            line, factor = out[columns[p]], w[i] * values[p]
+            j, z = np.uint64(columns[p]), A[i, 0] * values[p]
+            add_scaled(z, A[i], cross[j])
+            line, factor = out[j], z * A[i, 0]
             for q in range(p + 1):
                 line[np.uint64(columns[q])] += factor * values[q]
+
+
+@Kernel
+def scaled_rows(X: Csr, centre: Array, factors: Array, out: Out) -> None:
+    """Write `factor * (x - centre)` for each row into the last columns of `out`."""
+    for i in range(len(factors)):
+        values, columns = stored(X, i)
+        z = out[i, out.shape[1] - len(centre) :]
+        for j in range(len(centre)):
+            z[j] = -centre[j] * factors[i]
+        for p in range(len(values)):
+            z[columns[p]] = centred(values[p], centre[columns[p]]) * factors[i]
+
+
+@Kernel
+def append_rows(X: Csr, first: int, ends: Out, all_values: Out, all_columns: Out) -> None:
+    """Add each row at the end of that of a wider matrix, in which X starts at column `first`."""
+    for i in range(len(ends)):
+        values, columns = stored(X, i)
+        for p in range(len(values)):
+            all_values[ends[i] + p] = values[p]
+            all_columns[ends[i] + p] = first + columns[p]
+        ends[i] += len(values)
 
 
 @Kernel

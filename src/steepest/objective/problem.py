@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # A column that is set in fewer rows than this is an indicator, as far as the penalty goes.
 _RARE = 0.1
-# Sparse rows are worked on as dense chunks if they are this full, which is then faster,
+# Sparse columns are worked on as dense chunks if they are this full or few, which is then faster,
 _FULL = 0.25
 # or if a column's mean is this many spreads from zero: centring afterwards would cancel digits.
 _OFF_CENTRE = 30.0
@@ -189,7 +189,9 @@ class Problem:
         source = self.source
         sparse = slice(source.dense_width, None)
         off_centre = np.abs(self.centre[sparse]) > _OFF_CENTRE * self.spread[1:][sparse]
-        full = source.stored > _FULL * source.rows * source.width
+        sparse_width = source.width - source.dense_width
+        in_a_row = source.stored / source.rows - source.dense_width
+        full = source.dense_width >= sparse_width or in_a_row > _FULL * sparse_width
         return full or bool((off_centre & self.free[1:][sparse]).any())
 
     def pinned(self, theta: Array) -> Array:

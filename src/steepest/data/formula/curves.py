@@ -63,12 +63,15 @@ def _natural_spline(knots: Array, x: Array) -> Array:
     """Column k is 1 at knot k and 0 at the others. So its coefficient is the rise from knot 0."""
     from scipy.interpolate import CubicSpline
 
+    from ...kernels.piecewise import cubics
+
     # In units of the range, so that the cubes of neither tiny nor huge numbers are lost.
     scaled = (x - knots[0]) / (knots[-1] - knots[0])
     places = (knots - knots[0]) / (knots[-1] - knots[0])
     spline = CubicSpline(places, np.eye(len(knots))[:, 1:], bc_type="natural")
-    inside = scaled.clip(0, 1)
-    columns: Array = spline(inside)
-    beyond = np.flatnonzero(inside != scaled)
-    columns[beyond] += spline(inside[beyond], 1) * (scaled - inside)[beyond, None]
-    return columns
+    pieces = np.zeros((len(knots) + 1, len(knots) - 1, 4))
+    pieces[1:-1] = spline.c.transpose(1, 2, 0)
+    pieces[[0, -1], :, 2], pieces[[0, -1], :, 3] = spline([0, 1], 1), spline([0, 1])
+    columns = np.empty((len(knots) - 1, len(x)))
+    cubics(scaled, places, pieces, columns)
+    return columns.T

@@ -4,21 +4,20 @@ Numeric terms are dense. A category on its own stays a column of codes. An inter
 category is sparse: a row has values only in the columns of its own cell.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
 
 from ...base.arrays import Array, Index, Values
 from ...base.messages import listed, warn
 from ..features import Coded, Features
 from ..matrix import Matrix
-from ..parts import Columns, Compressed
+from ..parts import Codes, Columns, Compressed, SparsePart
 from ..schema import MOST_LEVELS, Schema
 from .contrasts import Contrasts
 from .curves import curve_columns, curve_width
@@ -162,10 +161,27 @@ class Expansion:
         dense += extras
         matrix = Matrix(Columns.of(dense) if dense else np.empty((block.rows, 0)))
         if self._interactions:
-            codes = self._codes(coded)
-            parts = [self._sparse(g, codes, numeric_part(g.term)) for g in self._interactions]
-            matrix = Matrix(matrix.dense, Compressed.of(hstack(parts, format="csr")))
+            matrix = Matrix(matrix.dense, self._crossed(self._codes(coded), numeric_part))
         return Features(matrix, None, categories)
+
+    def _crossed(self, codes: dict[Factor, Values], numbers: Callable[[Term], Array]) -> SparsePart:
+        """The interactions' columns. They are codes, unless a row has values other than 1."""
+        groups = self._interactions
+        all_seen = all(own.min(initial=0) >= 0 for own in codes.values())
+        if not all_seen or any(self._numeric(group.term) for group in groups):
+            parts = [self._sparse(group, codes, numbers(group.term)) for group in groups]
+            return Compressed.side_by_side(parts)
+        columns, width = [], 0
+        for group in groups:
+            columns.append(self._places(group, [codes[f] for f in group.categories], width))
+            width += len(group.cells)
+        return Codes(np.column_stack(columns), width)
+
+    def _places(self, group: _Cells, levels: list[Values], first: int = 0) -> Values:
+        """For each combination of levels, its cell's number from `first` on, or else -1."""
+        places = np.full([len(self.learnt.levels[f]) for f in group.categories], -1, np.int32)
+        places[tuple(group.cells.T)] = first + np.arange(len(group.cells))
+        return np.asarray(places[tuple(levels)])
 
     def _codes(self, coded: dict[Factor, Coded]) -> dict[Factor, Values]:
         """For the categories in interactions, each row's place among the levels, or else -1."""
@@ -196,31 +212,27 @@ class Expansion:
                 "get no effect from that term."
             )
 
-    def _sparse(self, group: _Cells, codes: dict[Factor, Values], numbers: Array) -> Any:
+    def _sparse(self, group: _Cells, codes: dict[Factor, Values], numbers: Array) -> Compressed:
         """A row with an unseen level is spread over all the levels, by their shares."""
         rows: Values = np.arange(len(numbers))
-        cell: Values = np.zeros(len(rows), np.int64)  # Its levels, as the digits of one number.
         share: Values = np.ones(len(rows))
-        known = np.zeros(len(group.cells), np.int64)
-        for factor, digits in zip(group.categories, group.cells.T, strict=True):
+        levels: list[Values] = []
+        for factor in group.categories:
             shares, level = self.learnt.shares[factor], codes[factor].take(rows)
             if (unseen := level < 0).any():
                 copies = np.where(unseen, len(shares), 1)
-                rows, cell, share, level = (v.repeat(copies) for v in (rows, cell, share, level))
+                rows, share, level = (own.repeat(copies) for own in (rows, share, level))
+                levels = [own.repeat(copies) for own in levels]
                 share[level < 0] *= np.tile(shares, unseen.sum())
                 level[level < 0] = np.tile(np.arange(len(shares)), unseen.sum())
-            cell = cell * len(shares) + level
-            known = known * len(shares) + digits
-        places = np.full(prod(len(self.learnt.levels[f]) for f in group.categories), -1, np.int32)
-        places[known] = np.arange(len(known))
-        place = places.take(cell)
+            levels.append(level)
+        place = self._places(group, levels)
         kept = np.flatnonzero(place >= 0)
         rows, width = rows.take(kept), numbers.shape[1]
         values = numbers.take(rows, axis=0) * share.take(kept)[:, None]
-        columns = place.take(kept)[:, None] * width + np.arange(width, dtype=np.int32)
+        columns = place.take(kept)[:, None] * width + np.arange(width)
         starts = np.append(0, np.bincount(rows, minlength=len(numbers)).cumsum() * width)
-        shape = len(numbers), len(known) * width
-        return csr_array((values.ravel(), columns.ravel(), starts), shape=shape)
+        return Compressed((values.ravel(), columns.ravel(), starts), len(group.cells) * width)
 
 
 def _row_products(left: Array, right: Array) -> Array:

@@ -1,10 +1,11 @@
 """The rows that stand in for all the others."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from ..objective.problem import Problem
+from ..objective.problem import Problem, units
 
 _LEAST_ROWS = 20_000
 # A step in a sample's metric leaves about this share of the gap: one over the rows per column.
@@ -50,6 +51,21 @@ def _stratified(
     rows = source.take(edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64))
     weight = float(rows.whole().w.sum())
     return problem.on(rows, weight) if weight else None
+
+
+def steadied(sample: Problem) -> Problem:
+    """With a standard normal prior on the effect of each sparse column.
+
+    A level with a few rows in the sample may have no success among them. Its coefficient would run
+    far out along an exponential tail, where Newton's steps on all rows then overshoot.
+    """
+    if not (sample.loss.may_lack_optimum and sample.source.width > sample.source.dense_width):
+        return sample
+    first = 1 + sample.source.dense_width
+    unit = units(sample.statistics.columns, sample.schema)[first - 1 :] * sample.free[first:]
+    l2 = sample.penalty.l2.copy()
+    l2[first:] = np.maximum(l2[first:], unit**2 / sample.source.rows)
+    return replace(sample, penalty=replace(sample.penalty, l2=l2))
 
 
 def is_fair(sample: Problem) -> bool:

@@ -74,12 +74,11 @@ def _from_sample(problem: Problem, rows: Problem, plan: Plan) -> tuple[Run, Poin
         rough=True,
         watch=None,
     )
-    blank, exact = (
-        rows.evaluate(problem.constant),
-        rows.loss.quadratic and not rows.penalty.sparsifies,
-    )
-    fewer = None if exact or plan.rough else sample.draw_fewer(rows, plan.rng)
-    first, start = _from_sample(rows, fewer, rough) if fewer else (Run(rows, rough), blank)
+    steady = sample.steadied(rows)
+    blank = steady.evaluate(problem.constant)
+    exact = rows.loss.quadratic and not rows.penalty.sparsifies
+    fewer = None if exact or plan.rough else sample.draw_fewer(steady, plan.rng)
+    first, start = _from_sample(steady, fewer, rough) if fewer else (Run(steady, rough), blank)
     usable = (
         math.isfinite(blank.loss) and first.descend(start).result.status is not Status.UNBOUNDED
     )

@@ -24,6 +24,7 @@ from .steps.textbook import Epochs, batch_steps
 
 # A gap of 1e-10 promises five digits. In a small table, one more step for the rest costs nothing.
 _SMALL_VALUES = 100_000
+_FEW_ROWS, _FEW_COEFFICIENTS = 20_000, 100
 _ALL_DIGITS = 1e-26
 # Huber's delta moves on once the fit is this many times nearer its end than delta is to its own.
 _NEARER = 30
@@ -72,6 +73,11 @@ class Solution(NamedTuple):
     metric: Metric | None
 
 
+def _is_small(problem: Problem) -> bool:
+    few = problem.source.rows <= _FEW_ROWS and problem.constant.size <= _FEW_COEFFICIENTS
+    return few or problem.source.stored <= _SMALL_VALUES
+
+
 class Run:
     """The state of one descent. Callers use `solve`."""
 
@@ -87,7 +93,7 @@ class Run:
         self._rates: Rates | None = None
         self._rate: float | None = None
         self._steps = self._first_pass = 0
-        small = problem.source.stored <= _SMALL_VALUES and not (plan.counts_steps or plan.rough)
+        small = _is_small(problem) and not (plan.counts_steps or plan.rough)
         self._spare_step = small and self._whole and plan.method.rule is None
         self._passed: tuple[Point, Finding] | None = None
         self._pose(problem)
@@ -140,6 +146,8 @@ class Run:
                 if (finding.gap or 0) > _ALL_DIGITS:
                     self._passed = self.point, finding
                     finding = finding._replace(verdict=None)
+                    if self.preconditioner.is_stale(self.point):  # Newton's own doubles the digits.
+                        self.preconditioner.refresh(self.point)
             yield self._iterate(finding)
         if self.problem.tally.left <= 0:  # The budget ran out during the last search.
             yield self._iterate(self._find())

@@ -65,8 +65,9 @@ def test_periods_are_dates(frequency):
     assert values(pd.DataFrame({"when": periods}).to_parquet())["when"] == list(periods.start_time)
 
 
-def test_a_time_zone_may_be_an_offset(tmp_path):
-    when = pa.array([0, 60], pa.timestamp("s", "+05:30"))
+@pytest.mark.parametrize("zone", ["+05:30", "dateutil/Asia/Kolkata"])
+def test_any_time_zone(tmp_path, zone):
+    when = pa.array([0, 60], pa.timestamp("s", zone))
     pq.write_table(pa.table({"when": when, "x": [1, 2]}), path := tmp_path / "t.parquet")
     before = dict(os.environ)
     assert st.read_table(path).row(1) == (datetime(1970, 1, 1, 0, 1, tzinfo=UTC), 2)

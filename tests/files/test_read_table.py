@@ -23,6 +23,7 @@ def test_every_format_gives_the_same_types_and_values(content):
 
 
 TICKETS = [f"A/5 {21000 + i}" if i % 4 == 0 else str(110000 + 911 * i) for i in range(20)]
+STREETS = [f"{n} {'Mill' if n else 'High'}" for n in range(30)]
 LONG_KEYS = [str(1234567890123456789 + i) for i in range(4)]
 
 
@@ -54,6 +55,11 @@ LONG_KEYS = [str(1234567890123456789 + i) for i in range(4)]
         (["74 bhp", "103.5 bhp"], [74, 103.5]),
         (["5.5 mg/dL", "NA"], [5.5, None]),
         (["1E2", "3A1", "2E5", "3A1"], ["1E2", "3A1", "2E5", "3A1"]),
+        (["1:30", "0:45", "2:05"], [5400, 2700, 7500]),
+        (["1 year", *(f"{n} years" for n in range(2, 30)), ":"], [*range(1, 30), None]),
+        ([f"{n},5万" for n in range(30)], [n + 0.5 for n in range(30)]),
+        (["36 months", "60 months", "36 months"], ["36 months", "60 months", "36 months"]),
+        (STREETS, STREETS),
         (TICKETS, TICKETS),
         (LONG_KEYS, LONG_KEYS),
     ],
@@ -82,6 +88,13 @@ def test_cells(cells, expected):
         ("x,y\n5,-99\nNA,1\n", {"missing": "-99"}, {"x": [5, None], "y": [None, 1]}),
         ("x,y\nx^2,1\nlog,2\n", {}, {"x": ["x^2", "log"], "y": [1, 2]}),
         ("a,b,c\n(1),(2),(3)\n4,5,7\n", {}, {"a": [4], "b": [5], "c": [7]}),
+        ("a,b,c\n1,2,3\nu,5,7\nu,6,1\n", {}, {"a": ["u", "u"], "b": [5, 6], "c": [7, 1]}),
+        ("a,b,c\n1,2,3\n4,5,7\n", {}, {"a": [1, 4], "b": [2, 5], "c": [3, 7]}),
+        ("x,y,x\n1,2,4\n", {"drop": 3}, {"x": [1], "y": [2]}),
+        ("x,y,x\n1,2,4\n", {"columns": "y"}, {"y": [2]}),
+        ("My log\nthe site,y\nPort Ellen,1\nPort Ellen,2\n", {"drop": 1}, {"y": [1, 2]}),
+        ("x y\n1,5 2,5\n3,5 4,5\n", {}, {"x": [1.5, 3.5], "y": [2.5, 4.5]}),
+        (" n t s\n   C m\n 1 2 3\n 4 5 7\n", {}, {"n": [1, 4], "t": [2, 5], "s": [3, 7]}),
         ("y,400.5,402.1\n1,2,4\n", {"drop": "y"}, {"400.5": [2], "402.1": [4]}),
         ("x,y\n07,1\n7,2\n", {"categorical": 1}, {"x": ["07", "7"], "y": [1, 2]}),
         ("a,b,c\n1,2,3\n", {"columns": "3,A"}, {"c": [3], "a": [1]}),
@@ -130,6 +143,7 @@ LONG = "x,y\n" + "".join(f"{i}.5,{i}\n" for i in range(500))
         ("x;y\n1.234;1\n", "ambiguous"),
         ("x\ty\n1.234\t1\n987\t2\n", "ambiguous"),
         ("x,y\n5%,1\n0.07,2\n", "mixes units"),
+        ("x,y\n45:10,1\n1:02:10,2\n58:00,2\n", "mixes units: '45:10' .* and '1:02:10'"),
         ("x,y\n$5,1\n€7,2\n", "mixes units"),
         ("x,y\n5kg,1\n7lb,2\n6kg,2\n", "mixes units"),
         ("x\ty\n1\t2\n".encode("utf-16"), "encoding='utf-16'"),

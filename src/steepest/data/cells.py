@@ -12,8 +12,10 @@ from ..base.messages import INVISIBLE
 #: that also has text. Its point is a decimal point, whatever the file's other cells use.
 STORED = "\u2060"
 
+#: The unit of 1:30. As in a spreadsheet, that is hours and minutes, and its value is in seconds.
+SHORT_CLOCK = "h:mm"
 #: The seconds in each unit of time.
-SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "m": 60, "h": 3600, "days": 86400}
+SECONDS = {"ms": 1e-3, "s": 1, SHORT_CLOCK: 1, "min": 60, "m": 60, "h": 3600, "days": 86400}
 
 #: Digits under each decimal mark: plain, in threes, or in the Indian way (12,34,567).
 DIGITS = {
@@ -23,9 +25,9 @@ DIGITS = {
 }
 
 _USUAL_MISSING = (
-    *("", "?", "-", "--", ".", "..", "...", "na", "n/a", "n.a.", "nan", "-nan", "nat", "null"),
-    *("(null)", "<na>", "\\n", "missing", "#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!"),
-    *("#name?", "#null!"),
+    *("", "?", "-", "--", ".", "..", "...", ":", "na", "n/a", "n.a.", "nan", "-nan", "nat"),
+    *("null", "(null)", "<na>", "\\n", "missing", "#n/a", "#na", "#div/0!", "#value!", "#ref!"),
+    *("#num!", "#name?", "#null!"),
 )
 _NOTHING = {*_USUAL_MISSING, "none", "nil"}
 _TRUTH = {
@@ -51,6 +53,7 @@ _NUMBER = re.compile(
     rf"(?P<times>k|m|bn?)?(?: ?(?P<currency>{_CURRENCY})|(?(times)| ?(?P<unit>{_UNIT})?))"
     r"(?P<close>[)-])?"
 )
+_WORDED = re.compile(r"(?P<number>.*[0-9])(?: |(?=[^ -~]))(?P<word>[^\d\s]+?)s?")
 _ACCOUNTING_ZERO = re.compile(rf"{_SYMBOL} ?-|- ?{_SYMBOL}")
 _INFINITY = re.compile(r"[+-]?inf(inity)?")
 
@@ -58,6 +61,7 @@ _ELAPSED = re.compile(
     r"(?:(?P<days>-?[0-9]{1,9}) days?,? \+?)?(?P<sign>-)?"
     r"(?P<clock>[0-9]{1,9}(?::[0-5][0-9]){1,2})(?:[.,](?P<fraction>[0-9]+))?"
 )
+_HOURS_MINUTES = re.compile(r"-?[0-9]+:[0-9]+")
 _SPAN = rf"([0-9]{{1,9}}(?:\.[0-9]+)?) ?({_TIME}|d)"
 _SPANS = re.compile(rf"(?:{_SPAN},? ?){{2,4}}|p(?:[0-9]{{1,9}}d)?t(?:{_SPAN}){{1,3}}")
 
@@ -132,7 +136,8 @@ def parse(text: str) -> Cell:
     if spelt in _NOTHING:
         return Cell("nothing")
     if (seconds := _duration(spelt)) is not None:
-        return Cell("number", seconds, seconds, "s")
+        unit = SHORT_CLOCK if _HOURS_MINUTES.fullmatch(spelt) else "s"
+        return Cell("number", seconds, seconds, unit)
     if _DATE.fullmatch(spelt):
         return Cell("date")
     return Cell("link" if spelt.startswith(("http://", "https://")) else "word")
@@ -189,6 +194,26 @@ def _duration(spelt: str) -> float | None:
     hours, minutes, seconds = parts
     size = float(f"{3600 * hours + 60 * minutes + seconds}.{found['fraction'] or 0}")
     return int(found["days"] or 0) * SECONDS["days"] + (-size if found["sign"] else size)
+
+
+def worded_unit(text: str) -> str:
+    """The word after a number, as in `45 years` or `3.5万`, in the singular. Else "".
+
+    Only a column can show it to be a unit: by itself, `10 Downing` is no quantity.
+    """
+    found = _WORDED.fullmatch(key(text))
+    return found["word"] if found and parse(found["number"]).sort == "number" else ""
+
+
+def is_worded(unit: str) -> bool:
+    """Whether `parse` does not know a unit."""
+    return unit not in SECONDS and parse(f"1 {unit}").sort == "word"
+
+
+def without_unit(text: str, unit: str) -> str:
+    """A cell without that `worded_unit`, if it has it."""
+    found = _WORDED.fullmatch(key(text))
+    return found["number"] if found and found["word"] == unit else text
 
 
 def is_currency(unit: str) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .cells import SECONDS, Missing, level_key, missing_cells, parse, tidy
+from .cells import SECONDS, Missing, level_key, missing_cells, parse, tidy, without_unit
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class ReadingRule:
     def number(self, column: str, text: str, mark: str) -> float | None:
         """A cell's value in a column of numbers: NaN if it is missing, None if it is no number."""
         cell = parse(text)
+        if cell.sort == "word" and column in self.units:
+            cell = parse(without_unit(text, self.units[column]))
         value = cell.value(mark)
         if text in self.gaps or cell.sort == "nothing" or value in self.gaps.codes:
             return math.nan

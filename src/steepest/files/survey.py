@@ -16,11 +16,12 @@ import polars as pl
 from ..base.arrays import Array, Mask
 from ..base.messages import count, listed, quote
 from ..base.options import option
+from ..data.cells import is_worded
 from ..data.rule import ReadingRule
 from .columns import readings
 from .columns.decimals import Marks
 from .columns.evidence import Evidence
-from .columns.names import Names, is_placeholder, placeholder
+from .columns.names import Names, is_placeholder, placeholder, repeats
 from .columns.readings import Reading
 from .formats.blocks import CellBlock, Load, TableReader
 from .formats.sources import Files, open_table
@@ -113,7 +114,11 @@ class Survey:
             spellings = (*(spellings or ()), *options.spellings)
         self.rule = replace(plan.rule, missing=spellings)
         self._totals: list[set[int]] = [set() for _ in files.files]
+        known = plan.rule.units.items()
+        self._words = {name: unit for name, unit in known if is_worded(unit)}
         self._read(set())
+        if self._find_words():
+            self._read(set())
         if not options.keep_totals and self._find_totals():
             self._read(set())
         # Codes like 7 and 7A can look like numbers for a whole block, and so lose their text.
@@ -176,11 +181,25 @@ class Survey:
                 f"A budget of {plan.memory:,} bytes is too small for {len(self.columns):,} columns."
                 f" Give {option('memory')} at least {-(-least * _BLOCKS_IN_BUDGET // 1000):,}kB."
             )
+        self._refuse_repeats(plan.expected if plan.verbatim else self.columns)
         self._stored = {name: position for position, name in enumerate(self.columns)}
         missing, kept = self.rule.gaps, {*as_text, *self.categorical}
         self.evidence = {
-            name: Evidence(name, missing, options.decimal, name in kept) for name in names.names
+            name: Evidence(name, missing, options.decimal, name in kept, self._words.get(name, ""))
+            for name in names.names
         }
+
+    def _refuse_repeats(self, used: Sequence[str]) -> None:
+        """Two columns may have one name, if it is clear which of them is read."""
+        names, positions = self.names, self.names.positions
+        for later, name in repeats(names.names).items():
+            if name in map(names.match, used) and later in self.columns:
+                first, second = positions[name] + 1, positions[later] + 1
+                remedy = "" if self.plan.verbatim else f", or use {option('drop', second)}"
+                raise ValueError(
+                    f"{names.file} has a duplicate column name: columns {first} and {second} are"
+                    f" both {quote(name)}. Rename one{remedy}."
+                )
 
     def _match(self, reader: TableReader) -> dict[str, str]:
         """A file's own name for each of the first file's columns."""
@@ -238,6 +257,13 @@ class Survey:
                 f"Left out {count(len(totals), 'row')} of totals, at {where}"
                 f" {listed(sorted(totals), 6, str)}. {option('keep_totals', True)} keeps such rows."
             )
+
+    def _find_words(self) -> bool:
+        """Say whether any column turns out to be numbers with a word for their unit."""
+        columns = set() if self.plan.verbatim else {*self.columns} - {*self.categorical}
+        words = {name: readings.common_word(self.evidence[name]) for name in columns}
+        self._words |= {name: word for name, word in words.items() if word}
+        return any(words.values())
 
     def _find_totals(self) -> bool:
         """Search the columns with the largest numbers, and say whether a row is their sum."""

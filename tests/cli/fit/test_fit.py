@@ -148,6 +148,18 @@ def test_a_target_that_is_given_away_is_pointed_out(table, fit):
     assert fit("t.csv", "--target", "y")["reproduced_by"] == ["grade"]
 
 
+def test_a_target_that_is_given_away_is_found_in_sorted_rows_on_disk(fit, tmp_path):
+    """The first block is long enough to screen the search, and has only one of the levels."""
+    x = np.random.default_rng(0).normal(size=4000)
+    late = np.arange(4000) >= 3000
+    rows = pd.DataFrame({"x": x, "when": np.where(late, "late", "early"), "y": 2 * x + late})
+    options = [tmp_path / "t.parquet", "--target", "y", "--memory", "600kB"]
+    rows.to_parquet(options[0])
+    assert fit(*options)["reproduced_by"] == ["x", "when"]
+    rows.assign(y=rows["y"] + np.sin(np.arange(4000))).to_parquet(options[0])
+    assert fit(*options)["reproduced_by"] == []
+
+
 def test_held_out_scores_match_scikit_learn(table, fit):
     held = _is_held(Request("y", holdout=0.2), 0, len(table))
     seen, unseen = table[~held], table[held]

@@ -29,6 +29,7 @@ CASES = {
     "a code": (table(["other", *np.arange(29) % 15]), ["--categorical z"]),
     "infinity": (table(["inf", *Z[1:]]), ["--missing inf"]),
     "two units": (table(["5 kg", "7 lb", "6 kg"]), ["--drop z"]),
+    "one name twice": (table(names="x,x,y\n"), ["--drop 2"]),
     "a decimal mark": (
         b"x;y\n" + b"".join(b"1,%03d;%d\n" % (7 * i, i % 4) for i in range(30)),
         ["--decimal .", "--decimal ,"],

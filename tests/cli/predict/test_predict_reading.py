@@ -16,6 +16,7 @@ VALUES = pd.DataFrame(
     {
         "age": np.where(np.arange(40) % 8, _random.integers(20, 70, 40), np.nan),
         "discount %": _random.integers(5, 60, 40) / 100,
+        "speed": np.arange(40) ** 2 / 4,
         "member": _random.random(40) < 0.5,
         "town": _random.choice(["Ayr", "Ely"], 40),
         "y": _random.normal(size=40).round(2),
@@ -25,6 +26,7 @@ WRITTEN = VALUES.assign(
     **{
         "age": VALUES["age"].fillna(-999),
         "discount %": VALUES["discount %"].map("{:.0%}".format),
+        "speed": VALUES["speed"].map("{} knots".format),
         "member": VALUES["member"].map({True: "yes", False: "no"}),
     }
 )
@@ -35,7 +37,7 @@ def expected(request, command, tmp_path, monkeypatch):
     """Saves the table in three formats and a model of one, and gives least squares' predictions."""
     monkeypatch.chdir(tmp_path)
     WRITTEN.to_csv("t.csv", index=False)
-    stored = VALUES.fillna(-999)
+    stored = VALUES.fillna(-999).assign(speed=WRITTEN["speed"])
     stored.assign(town=stored["town"].str.upper()).to_parquet("t.parquet")
     with pd.ExcelWriter("t.xlsx", engine="openpyxl") as writer:
         stored.to_excel(writer, index=False)
@@ -73,4 +75,4 @@ def test_a_workbook_gets_each_cell_as_it_was(command, expected):
     for name in ("new.parquet", "new.csv"):
         assert command("predict", "m.json", name, "--out", "out.xlsx")[0] == 0
         row = openpyxl.load_workbook(Path("out.xlsx")).active[2]
-        assert [cell.value for cell in row[5:9]] == list(map(str, cells.values()))
+        assert [cell.value for cell in row[6:10]] == list(map(str, cells.values()))

@@ -372,7 +372,7 @@ def _features(
                     f"Column {quote(name)} cannot be a feature: its cells are {reason}. Turn them"
                     " into numbers, such as days since the first, or use --categorical."
                 )
-        elif not reason and 2 * reading.missing > survey.rows:
+        elif reading.kind != "empty" and 2 * reading.missing > survey.rows:
             reason = "mostly empty"
         elif reading.kind == "category" and len(reading.levels) == 1:
             reason = None if fills and reading.missing else "the same text in every row"

@@ -11,12 +11,13 @@ import polars as pl
 
 from ...base.arrays import Array, Mask
 from ...base.messages import quote
-from ...data.cells import SECONDS, Cell, Missing, key, parse
+from ...data.cells import SECONDS, Cell, Missing, key, parse, without_unit
 from ..formats.blocks import CellBlock
 from .names import is_named_like_id
 from .series import (
     Dress,
     as_text,
+    by_cell,
     dress,
     first_match,
     first_row,
@@ -95,9 +96,14 @@ class Evidence:
         dtypes: The types in which the files store it.
     """
 
-    def __init__(self, name: str, missing: Missing, decimal: str | None, keep: bool) -> None:
-        """With `keep`, every cell is kept as it is written and counted as a level."""
-        self.name, self.missing, self.decimal = name, missing, decimal
+    def __init__(
+        self, name: str, missing: Missing, decimal: str | None, keep: bool, word: str = ""
+    ) -> None:
+        """With `keep`, every cell is kept as it is written and counted as a level.
+
+        `word` is a unit that `parse` does not know, and that is taken off the cells.
+        """
+        self.name, self.missing, self.decimal, self.word = name, missing, decimal, word
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, Example] = {}
         self.units: dict[str, Example] = {}
@@ -155,6 +161,8 @@ class Evidence:
         if is_unusable(dtype) or (is_date and not self._keep):
             self.counts["date" if is_date else "other"] += column.count()
             return column
+        if self.word and dtype == pl.String:
+            column = by_cell(column, lambda cell: without_unit(cell, self.word), dtype)
         if isinstance(dtype, pl.Enum | pl.Categorical):
             listed = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else []
             self.declared = list(dict.fromkeys([*(self.declared or []), *listed]))

@@ -3,7 +3,6 @@
 import difflib
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -12,10 +11,11 @@ from ...data.cells import tidy
 from ..options import ColumnChoice
 
 MAX_COLUMNS = 20_000  # Above a workbook's 16,384. Wider data belongs in a sparse matrix.
+_AGAIN = " (again)"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(uu)?id|^(index|rownames?|row ?(no|number)))$|[a-z]I[dD]$|^(#|N[or]\.?)$"
 )
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|[a-z]Date$|日期")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_])|^day$)|[a-z]Date$|日期")
 
 # A way to spell names, and the names that have each spelling.
 _Index = tuple[Callable[[str], str], dict[str, list[str]]]
@@ -35,19 +35,23 @@ def column_names(header: Sequence[str], file: str) -> list[str]:
     """One distinct name for each cell of a header."""
     if len(header) > MAX_COLUMNS:
         raise ValueError(f"{file} has {len(header):,} columns. The limit is {MAX_COLUMNS:,}.")
-    names = [tidy(cell) or placeholder(position) for position, cell in enumerate(header)]
-    for name, times in Counter(names).items():
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header):
+        name = tidy(cell) or placeholder(position)
         if re.fullmatch(r"\*|\^.*\$", name):
             raise ValueError(
                 f"{file} has a column {quote(name)}, which reads as a pattern. Rename it."
             )
-        if times > 1:
-            first, second, *_ = (i + 1 for i, other in enumerate(names) if other == name)
-            raise ValueError(
-                f"{file} has a duplicate column name: columns {first} and {second} are both"
-                f" {quote(name)}. Rename one."
-            )
-    return names
+        while name in names:
+            name += _AGAIN
+        names[name] = None
+    return list(names)
+
+
+def repeats(names: Sequence[str]) -> dict[str, str]:
+    """The columns whose header repeats an earlier one's, each with the one that it repeats."""
+    earlier = {name: name.removesuffix(_AGAIN) for name in names if name.endswith(_AGAIN)}
+    return {name: first for name, first in earlier.items() if first in names}
 
 
 def _folded(name: str) -> str:

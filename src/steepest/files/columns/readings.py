@@ -13,7 +13,18 @@ import polars as pl
 from ...base.arrays import Array
 from ...base.messages import listed, quote
 from ...base.options import option
-from ...data.cells import SECONDS, STORED, is_currency, key, level_key, parse, tidy, without_point
+from ...data.cells import (
+    SECONDS,
+    SHORT_CLOCK,
+    STORED,
+    is_currency,
+    key,
+    level_key,
+    parse,
+    tidy,
+    without_point,
+    worded_unit,
+)
 from ...data.rule import ReadingRule
 from .evidence import EXACT_WHOLE, MAX_LEVELS, WORDS, Evidence
 from .names import is_named_like_date, is_named_like_id
@@ -26,6 +37,7 @@ _FEW_LEVELS = 20
 _ALMOST_ALL = 0.9
 _FEW_STRAYS = 6  # More different words among numbers are no spellings of a gap.
 _FEWEST_CODES = 3  # Fewer among numbers may be slips of the finger.
+_READ_AS = {"%": "as hundredths", "s": "as seconds", SHORT_CLOCK: "as h:mm, in seconds"}
 # A spreadsheet's count of days (45301, for the years 1954 to 2064), or 20240110.
 _NUMBERED_DATE = re.compile(r"([2-5][0-9]{4}|(19|20)[0-9]{2}[01][0-9][0-3][0-9])\b")
 # 3A1, A/5 21171 and 12-345 are codes. "12.5a", "about 5" and "<5" are numbers gone wrong.
@@ -138,6 +150,15 @@ def needs_text(evidence: Evidence) -> bool:
     return evidence.lost_text and (doubts or len(_units(evidence)) > 1)
 
 
+def common_word(evidence: Evidence) -> str:
+    """The word that follows a number in every cell, if there are too many for a category."""
+    cells = _cells(evidence) if evidence.counts["word"] == evidence.present else ()
+    if len(cells) <= _FEW_LEVELS or evidence.declared is not None:
+        return ""
+    word = worded_unit(next(iter(cells)))
+    return word if word and all(worded_unit(cell) == word for cell in cells) else ""
+
+
 def kind_of(evidence: Evidence) -> Kind:
     """What a column is when nobody says."""
     counts, values = evidence.counts, evidence.present
@@ -193,7 +214,7 @@ def _holds_numbers(evidence: Evidence) -> bool:
         return evidence.is_numeric and not coded
     cells = _cells(evidence)
     words = [cell for cell in cells if parse(cell).sort in WORDS]
-    codes = [cell for cell in cells if _CODE.match(cell.strip())]
+    codes = [c for c in cells if _CODE.match(c.strip()) and (words or ":" not in c)]
     if words and not set(words) & set(codes):
         codes = []
     if len(codes) >= _FEWEST_CODES or 2 * len(codes) > len(cells):
@@ -341,7 +362,8 @@ def _units(evidence: Evidence) -> list[str]:
     units = list(evidence.units)
     if len(units) < 2:
         return units
-    if set(units) <= SECONDS.keys():
+    # Beside 1:02:10, the cell 45:10 may as well be minutes and seconds.
+    if set(units) <= SECONDS.keys() - {SHORT_CLOCK}:
         return ["s"]
     return [unit for unit in units if unit] if any(map(is_currency, units)) else units
 
@@ -358,8 +380,10 @@ def number(evidence: Evidence, rule: ReadingRule, marks: Mapping[int, str]) -> R
     unit, remark = "".join(units), ""
     if unit:
         example = next(cell for found, cell in evidence.units.items() if found).cell
-        how = {"%": "as hundredths", "s": "as seconds"}.get(unit, "without their unit")
+        how = _READ_AS.get(unit, "without their unit")
         remark = f"In {quote(name)}, cells like {quote(example)} were read {how}."
+    elif unit := evidence.word:
+        remark = f"In {quote(name)}, the numbers were read without their unit, {quote(unit)}."
     extents = [evidence.extents[mark] for mark in set(marks.values()) or "."]
     low = min(extent.low for extent in extents) / SECONDS.get(unit, 1)
     high = max(extent.high for extent in extents) / SECONDS.get(unit, 1)

@@ -271,7 +271,8 @@ def _find_names(
     headings: list[int] = []
     for index in reversed(range(data)):
         cells = rows[index].cells
-        found = any(pattern.is_broad(rows[other].cells) for other in headings)
+        whole = (rows[i].cells for i in headings if len(rows[i].cells) >= len(block[0].cells))
+        found = any(map(pattern.is_broad, whole))
         if found and (index < start or is_data(cells)):
             break
         too_short = len(cells) < len(block[0].cells) and not pattern.has_values(cells)
@@ -359,7 +360,8 @@ def _is_lower_heading(row: Row, names: Row, pattern: Pattern) -> bool:
     cells = row.cells[:TELLING_COLUMNS]
     filled = [position for position, cell in enumerate(cells) if pattern.sort(cell)]
     unnamed = [p for p in filled if p < len(names.cells) and not names.cells[p].strip()]
-    if len(cells) > 2 and cells == [f"({position + 1})" for position in range(len(cells))]:
+    counts_columns = [cell.strip("()") for cell in cells] == [str(p + 1) for p in range(len(cells))]
+    if counts_columns and len(cells) > 2 and ("(" in cells[0] or 0 not in pattern.expected):
         return True
     if not pattern.is_heading(cells):
         # pandas puts the name of the index on a row of its own.

@@ -57,7 +57,7 @@ class _Stored:
     """A file, and how to fetch its columns.
 
     Attributes:
-        offset_zone: Whether a time zone in it is given as an offset.
+        offset_zone: Whether a time zone in it is one that Polars does not know, like an offset.
     """
 
     file: File
@@ -111,7 +111,7 @@ class ParquetReader(TableReader):
         with _readable(file), file.path.open("rb") as stream:
             metadata = pl.read_parquet_metadata(stream)
         arrow_schema = base64.b64decode(metadata.get("ARROW:schema", ""))
-        self._offset_zone = re.search(rb"[+-]\d\d:\d\d", arrow_schema) is not None
+        self._offset_zone = re.search(rb"[+-]\d\d:\d\d|dateutil/", arrow_schema) is not None
         with _opened(file, self._offset_zone) as table:
             self._schema = table.collect_schema()
             self._rows = int(table.select(pl.len()).collect().item())

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, takewhile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -139,31 +139,49 @@ def _head_rows(head: bytes, separator: str) -> list[Row]:
     return rows
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells in the lower half, which has no titles; and its count."""
-    widths = [len(cells) for cells in rows]
-    lower = Counter(widths[len(widths) // 2 :])
+class _Split(NamedTuple):
+    """What a separator makes of the first rows. The lower half of those has no titles.
+
+    Attributes:
+        agreeing: The rows that have the lower half's commonest number of cells.
+        lower: Those of them in the lower half.
+        share: The share of numbers among the cells of those.
+        numbers: The numbers in one of them.
+    """
+
+    agreeing: int = 0
+    lower: int = 0
+    share: float = 0
+    numbers: float = 0
+
+
+def _split(head: bytes, separator: str) -> _Split:
+    if separator.encode() not in head:
+        return _Split()
+    rows = [row.cells for row in _head_rows(head, separator)]
+    rows = [cells for cells in rows if not is_note(cells)] or rows
+    widths, half = [len(cells) for cells in rows], len(rows) // 2
+    lower = Counter(widths[half:])
     width = max(lower, key=lambda width: (lower[width], widths.count(width), width), default=0)
-    return width, widths.count(width)
+    if width < 2 or max(widths[: half + 1]) < 2:
+        return _Split()
+    sample = [cells for cells in rows[half:] if len(cells) == width][-_FEWEST_HEAD_LINES:]
+    sorts = [parse(cell).sort for cells in sample for cell in cells[:TELLING_COLUMNS]]
+    numbers = sorts.count("number")
+    return _Split(widths.count(width), lower[width], numbers / len(sorts), numbers / len(sample))
 
 
 def _find_separator(head: bytes) -> str:
     """The separator that gives the most rows of one width and then the most numbers."""
-
-    def merit(separator: str) -> tuple[int, float]:
-        if separator.encode() not in head:
-            return 0, 0.0
-        rows = [row.cells for row in _head_rows(head, separator)]
-        rows = [cells for cells in rows if not is_note(cells)] or rows
-        width, agreeing = _usual_width(rows)
-        if width < 2 or max(map(len, rows[: len(rows) // 2 + 1])) < 2:
-            return 0, 0.0
-        usual = [cells for cells in rows if len(cells) == width]
-        sample = [cell for cells in usual[-_FEWEST_HEAD_LINES:] for cell in cells[:TELLING_COLUMNS]]
-        return agreeing, sum(parse(cell).sort == "number" for cell in sample) / len(sample)
-
+    splits = {separator: _split(head, separator) for separator in _SEPARATORS}
+    marks = [split for separator, split in splits.items() if separator not in _GAPS]
+    for gap in _GAPS:  # A title and every row may have equally many spaces within their cells.
+        own = splits[gap]
+        as_even = (mark for mark in marks if mark.lower >= own.lower)
+        if any(mark.numbers > own.numbers and mark.share > own.share for mark in as_even):
+            del splits[gap]
     # Where nothing separates, the table has one column, and a tab leaves its cells whole.
-    return max(_SEPARATORS, key=merit)
+    return max(splits, key=lambda separator: (splits[separator].agreeing, splits[separator].share))
 
 
 class TextReader(TableReader):

@@ -8,6 +8,7 @@ import math
 
 from ...objective.problem import Problem
 from .class_tree import ROWS_PER_COLUMN, ClassTree
+from .coordinates import Coordinates
 from .diagonal import Diagonal, RowSpace
 from .elimination import SparseNewton
 from .metrics import Metric
@@ -24,6 +25,7 @@ _SPARSE_HESSIAN = 10.0  # The same where the result is sparse too, with the solu
 _CHOLESKY = 0.01
 _INVERSE = 0.03  # With the factor's inverse.
 _EIGENVECTORS = 0.3  # Or singular vectors.
+_PRODUCTS = 50  # With the Hessian, in one step by coordinates.
 _PRECISE = 10  # A working set by square roots, over one by Cholesky's method.
 
 
@@ -44,6 +46,13 @@ def metric_cost(kind: type[Metric], problem: Problem, columns: int | None = None
         return passes
     if kind is SparseNewton:
         return passes + _SPARSE_HESSIAN * source.stored**2 / source.rows
+    if kind is Coordinates:  # About half of a dense column's coefficients are in the model.
+        dense_values = source.rows * min(size, source.dense_width) * (1 + outputs) / 2
+        sparse_values = source.stored - source.rows * source.dense_width
+        product = (
+            _READ * dense_values + _SCATTER * sparse_values + _ROW_LOSS * source.rows * outputs
+        )
+        return passes + _PRODUCTS * (_CALL + product)
     if kind is RowSpace:
         return passes + _EIGENVECTORS * source.rows**2 * size
     per_row = _DENSE_PRODUCT * size**2

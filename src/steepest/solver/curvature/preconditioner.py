@@ -8,8 +8,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ...objective.problem import Point, Problem
+from . import coordinates
 from .class_tree import ClassTree
 from .conjugate import ConjugateGradients
+from .coordinates import Coordinates
 from .costs import metric_cost, pass_cost
 from .diagonal import Diagonal, RowSpace
 from .elimination import Elimination, SparseNewton, pairing
@@ -40,6 +42,8 @@ _FIRST_DAMPING = 0.01
 _LEAST_DAMPING = 1e-10
 # A descent that is stuck tries these, from the last.
 _REMEDIAL_DAMPINGS = (1.0, 1e-14, _FIRST_DAMPING)
+# Coordinate descent gives way to a working set once it has cost as much as this many of those.
+_WORKING_SETS = 30
 # Without a penalty, conjugate gradients take over from L-BFGS after this many slow passes.
 _SLOW_PASSES = 200
 
@@ -131,8 +135,9 @@ def starts_diagonal(problem: Problem) -> bool:
 class Preconditioner:
     """Holds the current metric of a problem."""
 
-    def __init__(self, problem: Problem, sample: Problem | None = None) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, sample: Problem | None = None, tol: float = 0) -> None:
+        self.problem, self._tol = problem, tol
+        self._copy: coordinates.Copy | None = None
         self.metric: Metric | None = None
         self._options = _options(problem, sample)
         self._guide: type[Metric] = Diagonal
@@ -165,7 +170,7 @@ class Preconditioner:
 
     def refresh(self, point: Point) -> Metric:
         """Measure the curvature at this point."""
-        if issubclass(self._options[0].kind, WorkingSet):
+        if issubclass(self._options[0].kind, WorkingSet | Coordinates):
             self._price_working_set(point)
         self._adjust_damping()
         self.metric = self._seen = None  # Its memory is free before the next is made.
@@ -181,6 +186,10 @@ class Preconditioner:
         override = None
         if self._damping and not rows.loss.quadratic:
             override = partial(rows.loss.damped_curvature, self._damping)
+        if kind is Coordinates:
+            metric = Coordinates(rows, point, override, self._tol, self._copy)
+            self._copy = metric.copy
+            return metric
         if kind is not ConjugateGradients:
             return kind(rows, point, override)
         # It may spend what the next metric would cost, if there is one.
@@ -195,14 +204,30 @@ class Preconditioner:
         return is_flat and metric.problem.source is not self.problem.source
 
     def _price_working_set(self, point: Point) -> None:
-        problem = self.problem
-        columns = len(in_play(problem, point))
-        if columns * problem.loss.outputs > (LARGEST if problem.densify else LARGEST / 2):
+        """Price the metrics for the columns in play, and change to one that suits their number."""
+        problem, (kind, rows, _) = self.problem, self._options[0]
+        outputs, columns = problem.loss.outputs, len(in_play(problem, point))
+        fits = columns * outputs <= (LARGEST if problem.densify else LARGEST / 2)
+        descent = metric_cost(Coordinates, problem, columns)
+        # A working set grows by degrees, but on sparse rows all that press may enter at once.
+        ahead = columns
+        if kind is not Coordinates and not problem.densify:
+            ahead = max(columns, len(coordinates.in_play(problem, point)) // outputs)
+        is_dear = ahead * outputs > SMALL and metric_cost(kind, rows, ahead) > descent
+        descends = kind is Coordinates or not fits or (is_dear and self._guide is Diagonal)
+        if descends and problem.past is None and coordinates.has_room(problem, columns):
+            self._options = [_Option(Coordinates, problem, descent)] + [
+                _Option(kind, problem, _WORKING_SETS * metric_cost(kind, problem, columns))
+                for kind in (WorkingSet, PreciseWorkingSet)
+                if fits
+            ]
+        elif fits and kind is not Coordinates:
+            self._options = [
+                _Option(kind, rows, metric_cost(kind, rows, columns))
+                for kind, rows, _ in self._options
+            ]
+        else:
             self._options = [_Option(Diagonal, problem, metric_cost(Diagonal, problem))]
-            return
-        self._options = [
-            _Option(kind, rows, metric_cost(kind, rows, columns)) for kind, rows, _ in self._options
-        ]
 
     def _adjust_damping(self) -> None:
         """Levenberg and Marquardt's rule, from the steps since the last measurement."""
@@ -250,6 +275,7 @@ class Preconditioner:
         if self.newton(point).gain > self._gain * _SLOW ** (passes - self._reviewed):
             on_option, on_metric = passes - self._upgraded, passes - self._refreshed
             metric, cost = self.at(point), self._options[0].cost
+            each = cost if isinstance(metric, Coordinates) else each
             due = on_metric * each >= cost / 2 or isinstance(metric, ConjugateGradients)
             # A metric that is never exact gains less and less from being measured again.
             if not (metric.exact or isinstance(metric, WorkingSet)):

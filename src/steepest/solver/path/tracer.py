@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.arrays import Array, Index
-from ...data.source import Block, InMemory
+from ...data.copies import copy_columns
+from ...data.source import InMemory
 from ...objective import many
 from ...objective.losses import Loss
 from ...objective.problem import Past, Point, Problem
@@ -205,16 +206,8 @@ class Tracer:
 
     def _stepper_within(self, columns: Index) -> Stepper:
         fold, theta = self._fold.within(columns), self._theta[:, np.append(0, 1 + columns)]
-        blocks = list(self._problem.source.map(partial(_counted_part, columns)))
-        source = InMemory(Block.stack(blocks), self._problem.source.threads)
+        source = InMemory(copy_columns(self._problem.source, columns), self._problem.source.threads)
         summed = None
         if fold.loss.quadratic:
             summed = source.map_reduce(partial(many.quadratic, fold.curvature(theta)))
         return Stepper(fold, Newton(OneFold(source), self._tol, _AIM), theta, summed)
-
-
-def _counted_part(columns: Index, block: Block) -> Block:
-    """Some columns of the rows that have weight."""
-    chunks = block.chunks(1 + block.X.dense_width, least=256)
-    part = Block.stack([replace(chunk, X=chunk.X.select(columns)) for chunk in chunks])
-    return part.take(np.flatnonzero(part.w))

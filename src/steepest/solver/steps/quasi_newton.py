@@ -11,6 +11,7 @@ from ...descent.lbfgs import Memory
 from ...descent.line_search import Trial, wolfe_search
 from ...objective.problem import Point, Problem
 from ..curvature.conjugate import ConjugateGradients
+from ..curvature.coordinates import Coordinates
 from ..curvature.diagonal import Diagonal
 from ..curvature.preconditioner import Preconditioner
 from ..curvature.working_set import WorkingSet
@@ -45,12 +46,12 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
             lowest, least_gain = min(point.loss, lowest), min(gain, least_gain)
             idle_steps = remedies = 0
         found = None
-        is_newton = metric.exact or isinstance(metric, WorkingSet)
+        is_newton = metric.exact or isinstance(metric, WorkingSet | Coordinates)
         if idle_steps > _PATIENCE:
             memory.pairs.clear()
         elif problem.loss.robust and not problem.loss.quadratic and is_newton:
             found = _exact_search(problem, point, step, gain, noise)
-        elif isinstance(metric, WorkingSet | ConjugateGradients):
+        elif isinstance(metric, WorkingSet | Coordinates | ConjugateGradients):
             found = _newton_search(problem, point, step, gain, noise)
         else:
             found = _search(problem, point, memory, metric.solve, not metric.exact, noise)

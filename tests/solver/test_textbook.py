@@ -1,5 +1,6 @@
 """One contract for every rule: the compiled steps are those of a plain NumPy version."""
 
+import threading
 from itertools import product
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 import steepest as st
 from steepest.descent import rules
+from steepest.objective.sums import Curvature
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 RULES = [rule.name for rule in rules.RULES]
@@ -29,10 +31,10 @@ def direction(rule, g, state, t):
     return g / (np.sqrt(s) + 1e-8)
 
 
-def slow_path(loss, rule, rate, X, y, w, alpha, batch, epochs):
+def slow_path(loss, rule, rate, X, y, w, alpha, batch, epochs, rng=None):
     """Theta after each pass."""
     theta = np.zeros((3 if loss == "softmax" else 1, 1 + X.shape[1]))
-    rng, state, t, path = np.random.RandomState(0), {}, 0, [theta]
+    rng, state, t, path = rng or np.random.RandomState(0), {}, 0, [theta]
     for _ in range(epochs):
         for rows in np.split(rng.permutation(len(y)), range(batch, len(y), batch)):
             g = gradient(loss, theta, X[rows], y[rows], w[rows]) * w[rows].mean() / w.mean()
@@ -55,6 +57,32 @@ def test_steps_match_plain_numpy(rule, loss, storage, batch):
         path = slow_path(loss, rule, rate, X, y, w, alpha, batch, 3)
         assert_allclose(model.result_.theta_history, path, rtol=1e-9, atol=1e-12)
         assert (model.n_iter_, model.result_.iterations) == (3, 3 * -(-60 // batch))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_epochs_that_run_ahead_take_the_same_steps(n_jobs, monkeypatch):
+    monkeypatch.setattr("steepest.solver.run.LONG_EPOCH", 60)
+    X, y = table("squared", rows=60, raw=False)
+    rate, threads = st.InverseTime(0.004, 0.02), threading.active_count()
+    settings = {"method": "gd", "learning_rate": rate, "variant": "stochastic", "n_jobs": n_jobs}
+    model = model_for("squared", max_iter=3, **settings).fit(X, y)
+    shuffler = np.random.default_rng(np.random.RandomState(0).randint(2**32, size=4, dtype="u4"))
+    path = slow_path("squared", "gd", rate, X, y, np.ones(60), 0, 1, 3, shuffler)
+    assert_allclose(model.result_.theta_history, path, rtol=1e-9, atol=1e-12)
+    assert (model.n_iter_, model.result_.iterations) == (3, 180)
+    early = model_for("squared", tol=0.5, **settings | {"learning_rate": 0.02}).fit(X, y)
+    assert early.result_.converged
+    assert early.n_iter_ < early.max_iter
+    assert threading.active_count() == threads
+
+
+def test_a_run_that_ends_far_off_estimates_its_gap_from_the_sample(monkeypatch):
+    X, y = table("squared", rows=100_000, raw=False)
+    measured, matrix = [], Curvature.matrix
+    monkeypatch.setattr(Curvature, "matrix", lambda *a: measured.append(len(a[-1])) or matrix(*a))
+    model = st.GDRegressor(variant="stochastic", learning_rate=0.01, max_iter=1).fit(X, y)
+    assert model.result_.gap == pytest.approx(true_gap("squared", model, X, y), rel=0.1)
+    assert 0 < sum(measured) < len(y)
 
 
 def test_the_lesson_and_the_estimator_take_the_same_steps():

@@ -1,18 +1,19 @@
 """One descent of a problem: run the method, and judge each point for the loop."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import Index
+from ..base.arrays import Array, Index
 from ..descent.loop import Iterate, Loop
 from ..descent.result import GradientDescentResult, Regime, Status, Step
 from ..descent.rules import LBFGS, Rule, Stepper
 from ..objective.problem import Point, Problem
+from . import sample
 from .continuation import Settling
 from .curvature.metrics import Metric
 from .curvature.preconditioner import Preconditioner
@@ -20,7 +21,7 @@ from .method import Method, Move
 from .optimality.judge import Finding, Judge, Need
 from .steps import quasi_newton, svrg
 from .steps.rates import Rates
-from .steps.textbook import Epochs, batch_steps
+from .steps.textbook import LONG_EPOCH, Epochs, batch_steps
 
 # A gap of 1e-10 promises five digits. In a small table, one more step for the rest costs nothing.
 _SMALL_VALUES = 100_000
@@ -96,6 +97,7 @@ class Run:
         small = _is_small(problem) and not (plan.counts_steps or plan.rough)
         self._spare_step = small and self._whole and plan.method.rule is None
         self._passed: tuple[Point, Finding] | None = None
+        self._ahead: Generator[Move, None, None] | None = None
         self._pose(problem)
 
     def _pose(self, problem: Problem) -> None:
@@ -108,7 +110,25 @@ class Run:
     def passes(self) -> int:
         return self.problem.tally.passes - self._first_pass
 
+    def begin(self, theta: Array) -> Point:
+        """The point for `descend` to start from. Long epochs at a set rate set out meanwhile."""
+        problem, plan = self.problem, self.plan
+        rule, rate = plan.method.rule, plan.method.rate
+        is_long = problem.source.rows >= LONG_EPOCH and not (self._whole or plan.counts_steps)
+        if not (is_long and isinstance(rule, Rule) and rate):
+            return problem.evaluate(theta)
+        epochs = Epochs(problem, Stepper(rule, theta.shape), rate, self._batch, plan.factor)
+        self._ahead = epochs.run_ahead(theta, plan.rng(), plan.loop.max_iter)
+        return next(self._ahead).point
+
     def descend(self, start: Point) -> Solution:
+        try:
+            return self._descend(start)
+        finally:
+            if self._ahead:
+                self._ahead.close()
+
+    def _descend(self, start: Point) -> Solution:
         if not (math.isfinite(start.loss) and np.isfinite(start.gradient).all()):
             raise ValueError(
                 "The loss is not finite at the start. Its values are too large, or else an offset "
@@ -215,6 +235,9 @@ class Run:
             rate = plan.method.rate or rates.good
             # Advice need not be exact, and on all rows it could cost more than the run.
             self._rates = replace(rates, problem=self._rows) if self._rows else rates
+            if self._ahead:
+                yield from self._ahead
+                return
             stepper = Stepper(rule, point.theta.shape)
             if self._whole:
                 yield from batch_steps(problem, point, stepper, rate, self._factor)
@@ -243,4 +266,8 @@ class Run:
         return point if np.array_equal(theta, point.theta) else problem.evaluate(theta)
 
     def _advise(self, regime: Regime) -> str:
-        return self._rates.advise(self._rate or math.inf, regime) if self._rates else ""
+        if (rates := self._rates) is None:
+            return ""
+        if not self._whole and self._rows and (few := sample.draw_fewer(self._rows, self.plan.rng)):
+            rates = replace(rates, problem=few)  # The advice must not cost as much as an epoch.
+        return rates.advise(self._rate or math.inf, regime)

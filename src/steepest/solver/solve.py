@@ -35,7 +35,7 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
         problem, rows = rows, None
     if rows is None or theta is not None or not automatic:
         run = Run(problem, plan, rows if rows and sample.is_fair(rows) else None)
-        start = problem.evaluate(cold(problem, method) if theta is None else theta)
+        start = run.begin(cold(problem, method) if theta is None else theta)
         if theta is not None and method.rule is None:
             start = drawn_in(problem, start)
     else:

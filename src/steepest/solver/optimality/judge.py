@@ -108,6 +108,8 @@ class Judge:
             return Finding(None, verdict=separation.unbounded(problem, escape))
         if bound.total <= enough and bound.rows <= self._most_for_rows + floor:
             return self._passed(point, metric, dual, bound)
+        if last and metric.problem is not problem and expected > enough / _BLIND:
+            return Finding(rough.gap)  # The Hessian of all rows could only refine this estimate.
         need = None
         if metric.theta is not point.theta and not problem.loss.quadratic and metric.exact:
             need = Need.FRESH_METRIC

@@ -1,7 +1,11 @@
 """A named rule at a set rate, exactly as it is taught, in the user's own coordinates."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +24,8 @@ _CALL_VALUES = 50_000_000
 _CALL_STEPS = 65_536
 # The penalty's decay is put off only where a short series gives its logarithm to rounding.
 _LAZY_DECAY = 0.1
+#: From this many rows on, an epoch takes far longer than to hand it to another thread.
+LONG_EPOCH = 100_000
 
 
 def batch_steps(
@@ -45,6 +51,7 @@ class Epochs:
         """A step's gradient is `factor` times its rows' mean, or their sum if that is None."""
         self.problem, self.stepper, self.rate = problem, stepper, rate
         self.batch, self.factor = batch, factor
+        self._abandoned = False
         table = problem.source.whole()
         rows = table.X.by_rows()
         self._sparse = issparse(rows)
@@ -71,10 +78,41 @@ class Epochs:
                     point = problem.evaluate(problem.from_user(user))
                 yield Move(point, stepper.steps - before, rate_at(self.rate, stepper.steps - 1))
 
+    def run_ahead(
+        self, theta: Array, rng: np.random.RandomState, passes: int
+    ) -> Generator[Move, None, None]:
+        """Yield the start, and the end of each pass. Close it, to stop the pass that is under way.
+
+        The steps run on a thread of their own, one pass ahead. Meanwhile this one computes the
+        loss at the last point, lets the caller judge it, and shuffles the rows for the next pass.
+        """
+        problem, stepper, rows = self.problem, self.stepper, self.problem.source.rows
+        fewer_threads = copy(problem.source)
+        fewer_threads.threads = max(problem.source.threads - 1, 1)
+        beside = replace(problem, source=fewer_threads)
+        # Unlike a RandomState, this lets the steps go on while it shuffles.
+        shuffler = np.random.default_rng(rng.randint(2**32, size=4, dtype=np.uint32))
+        user, order = problem.to_user(theta), shuffler.permutation(rows)
+        steps, rate = 0, None
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                for left in reversed(range(passes)):
+                    before, epoch = stepper.steps, partial(self._steps, user, order)
+                    finish = pool.submit(epoch).result if problem.source.threads > 1 else epoch
+                    yield Move(beside.evaluate(theta), steps, rate)
+                    order = shuffler.permutation(rows) if left else order
+                    finish()
+                    with np.errstate(all="ignore"):
+                        theta = problem.from_user(user)
+                    steps, rate = stepper.steps - before, rate_at(self.rate, stepper.steps - 1)
+            finally:
+                self._abandoned = True
+        yield Move(problem.evaluate(theta), steps, rate)
+
     def _steps(self, user: Array, order: Values) -> None:
         """Whole batches in runs of bounded length, and then the rows that are left over."""
         source, done = self.problem.source, 0
-        while done < len(order):
+        while done < len(order) and not self._abandoned:
             batch = min(self.batch, len(order) - done)
             steps = min((len(order) - done) // batch, max(_CALL_STEPS, source.width))
             rates = self._rates(steps)

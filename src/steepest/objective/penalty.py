@@ -130,6 +130,13 @@ class Penalty:
         exceeds `l1` by a share e gains at most e times the optimum's L1 term, which is no more than
         the `objective`. The bound holds for every gradient within `error` of the one given.
         """
+        if self.sparsifies and theta.ndim == 2:  # Most rest at zero, where they add nothing.
+            at = np.flatnonzero((theta != 0) | ~(np.abs(gradient) + error <= self.l1))
+            own, errors = (
+                self.within(at % len(self.l1)),
+                np.broadcast_to(error, theta.shape).flat[at],
+            )
+            return own.duality_gap(theta.take(at), gradient.take(at), objective, errors)
         l1, l2, counted = self.l1, self.l2, self.held
         if self.bounds is not None:
             # A coefficient that is pressed against its bound gains nothing. The others gain no

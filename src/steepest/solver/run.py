@@ -103,7 +103,8 @@ class Run:
     def _pose(self, problem: Problem) -> None:
         if self._rows is not None and self._rows.loss != problem.loss:
             self._rows = replace(self._rows, loss=problem.loss)
-        self.problem, self.preconditioner = problem, Preconditioner(problem, self._rows)
+        self.problem = problem
+        self.preconditioner = Preconditioner(problem, self._rows, self.plan.loop.tol)
         self._judge = Judge(problem, self.plan.loop.tol, self.plan.method.rule is not None)
 
     @property

@@ -168,14 +168,13 @@ class Judge:
     def _dual_mask(self, point: Point, metric: Metric) -> Mask | None:
         """For a metric that is not exact: the coefficients whose slopes a step must cancel.
 
-        The penalty answers for the others. None if there are too many for a Hessian of our own.
+        The penalty answers for the others. None if a better metric should do that instead.
         """
         problem, penalty = self.problem, self.problem.penalty
         if isinstance(metric, WorkingSet):
             return np.asarray(problem.free & ~penalty.corners(point.theta))
-        mask = np.tile(problem.free & ~penalty.held, (len(point.theta), 1))
-        is_few = mask.sum() <= SMALL or not mask[:, 1:].any()
-        return mask if penalty.holds_any and is_few else None
+        mask = problem.free & ~penalty.held & ~penalty.corners(point.theta)
+        return mask if penalty.sparsifies or (penalty.holds_any and _is_few(mask)) else None
 
     def _best_proof(self, point: Point, metric: Metric, newton: Newton, enough: float) -> _Proof:
         """Try the curvatures that may give a bound within `enough`."""
@@ -219,6 +218,8 @@ class Judge:
         if isinstance(metric, ConjugateGradients):
             return metric.like(point, override)
         mask = None if metric.exact else self._dual_mask(point, metric)
+        if mask is not None and not (isinstance(metric, WorkingSet) or _is_few(mask)):
+            return ConjugateGradients(self.problem, point, override, mask)
         dual = Dense(metric.problem, point, override, mask)
         if dual.flat.size and metric.problem.source is not self.problem.source:
             return Dense(self.problem, point, override, mask)
@@ -242,6 +243,11 @@ class Judge:
         if isinstance(metric, NewtonMetric) and (sentence := collinearity(metric)):
             reason += f" {sentence}"
         return finding._replace(verdict=Verdict(Status.CONVERGED, reason))
+
+
+def _is_few(mask: Mask) -> bool:
+    """Whether the judge can afford a Hessian over these coefficients."""
+    return bool(mask.sum() <= SMALL or not mask[:, 1:].any())
 
 
 def collinearity(metric: NewtonMetric) -> str:

@@ -9,7 +9,7 @@ from steepest.descent.rules import METHODS
 from steepest.functions.surfaces import SURFACES
 from tests.chromium import chromium, is_installed, settle
 
-from .table import COLUMNS
+from .table import row
 
 # Each move is timed from its input event to the end of the frame that paints the answer.
 MOVES = """
@@ -74,7 +74,3 @@ def measure(browser, address, name, views, slider, moves):
             raise RuntimeError(error)
     ours = f"median {statistics.median(times):.0f} ms, slowest {max(times):.0f} ms"
     return row(f"a slider move: {name}", ours)
-
-
-def row(work, ours):
-    return dict.fromkeys(COLUMNS, "") | {"work": work, "ours": ours, "met": None}

@@ -1,10 +1,6 @@
 """`minimize` beside SciPy: right answers on NIST's nonlinear sets, and counts of calls."""
 
-import json
-import os
 import warnings
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import scipy.optimize
@@ -13,39 +9,17 @@ from scipy.optimize import rosen, rosen_der
 import steepest as st
 
 from .mgh import PROBLEMS
+from .nist import curves
 from .table import row
 
 DIGITS = 4
-NIST_TARGET = 24
-CALLS_TARGET = 1.3
-CERTIFIED_TARGET = 4
 
 
 def run(quick: bool = False) -> list[dict]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         sizes = (2, 100) if quick else (2, 100, 1000)
-        return [*nist(), *map(rosenbrock, sizes), mgh()]
-
-
-def nist_runs(folder):
-    """Each run's residual sum of squares, start and certified parameters."""
-    for name, case in json.loads((folder / "nonlinear_certified.json").read_text()).items():
-        table = np.genfromtxt(folder / f"{name}.csv", delimiter=",", names=True)
-        fixed = {column: table[column] for column in case["columns"]}
-        model = partial(
-            st.Formula(
-                case["model"], [*(f"b{i}" for i, _ in enumerate(case["params"], 1)), *fixed]
-            ),
-            **fixed,
-        )
-        y = np.log(table["y"]) if name == "Nelson" else table["y"]
-        for start in ("start1", "start2"):
-            yield (
-                lambda b, y=y, model=model: np.sum((y - model(*b)) ** 2),
-                case[start],
-                case["params"],
-            )
+        return [nist(), *map(rosenbrock, sizes), mgh()]
 
 
 def score(runs, method):
@@ -59,23 +33,17 @@ def score(runs, method):
 
 
 def nist():
-    work = f"NIST nonlinear: 26 runs to {DIGITS} digits"
-    if not (folder := os.environ.get("STEEPEST_REFERENCE_DATA")):
-        return [row(work, "needs STEEPEST_REFERENCE_DATA", "", "", "", None)]
-    runs = list(nist_runs(Path(folder) / "nist"))
-    words, ours = "{} right, {} with success; {} false successes", score(runs, st.scipy_method)
-    peers = {method: score(runs, method) for method in ("BFGS", "L-BFGS-B")}
-    return [
-        row(
-            work,
-            words.format(*ours),
-            f"{method} {words.format(*theirs)}",
-            f"{ours[0] / max(theirs[0], 1):.1f}x",
-            f"at least {NIST_TARGET} with success; 0 false",
-            ours[1] >= NIST_TARGET and not ours[2],
-        )
-        for method, theirs in peers.items()
+    runs = [
+        (lambda b, c=curve: np.sum((c.y - c.model(*b)) ** 2), start, curve.certified)
+        for curve in curves()
+        for start in curve.starts
     ]
+    words = "{} right, {} with success; {} false successes"
+    peers = [f"{method} {words.format(*score(runs, method))}" for method in ("BFGS", "L-BFGS-B")]
+    ours = words.format(*score(runs, st.scipy_method))
+    return row(
+        f"NIST's nonlinear sets, {len(runs)} runs to {DIGITS} digits", ours, ". ".join(peers)
+    )
 
 
 def gradient_calls(n, **settings):
@@ -98,9 +66,7 @@ def rosenbrock(n):
         f"Rosenbrock, {n:,} variables: gradient calls to f < 1e-10",
         f"{ours:,} ({whole:,} to certify)",
         f"L-BFGS-B {theirs:,}",
-        f"{ours / theirs:.2f}x",
-        f"at most {CALLS_TARGET}x",
-        ours <= CALLS_TARGET * theirs,
+        f"{ours / theirs:.2f} of the calls",
     )
 
 
@@ -128,7 +94,5 @@ def mgh():
         f"{len(PROBLEMS)} Moré-Garbow-Hillstrom problems: median calls with the gradient",
         f"{ours:.0f} to certify",
         f"L-BFGS-B {theirs:.0f}",
-        f"{ours / theirs:.1f}x",
-        f"at most {CERTIFIED_TARGET}x",
-        ours <= CERTIFIED_TARGET * theirs,
+        f"{ours / theirs:.1f} of the calls",
     )

@@ -129,6 +129,11 @@ def test_takes_few_calls_from_a_start():
     assert np.median(ratios) <= 2
 
 
+def test_a_function_of_one_vector_gets_a_hint():
+    with pytest.raises(IndexError, match="each parameter apart"):
+        st.fit_curve(lambda x, p: p[0] + p[1] * x, T, Y)
+
+
 def test_a_curve_with_no_best_fit_has_no_errors():
     with pytest.warns(st.ConvergenceWarning, match="no finite minimum"):
         fit = st.fit_curve("a*x/(k + x)", T, T**1.1, [10, 10], bounds=(0, None))
@@ -152,6 +157,7 @@ def test_a_misspelt_column_gets_a_note():
         (("a/(x - b)", T, Y, [1, 0]), {}, "not finite in row 0"),
         (("signl = a*time", TABLE), {}, "no column 'signl'"),
         (("a*time", TABLE), {}, "left side"),
+        (("signal = a*tme", TABLE), {}, "uses no column.* Is it the column 'time'"),
         (("signal = a*label", TABLE), {}, "column 'label' must be a real number"),
         ((DECAY, T, np.where(T > 9, np.nan, Y)), {}, "y is nan in row 36"),
         ((DECAY, T, Y[:5]), {}, "one value for each of 5 rows"),

@@ -101,3 +101,18 @@ def test_a_likelihood_that_determines_only_a_sum():
 
 def test_names_stay_text_in_a_notebook():
     assert "<b>" not in st.fit_likelihood(lambda p: p["<b>"] ** 2, {"<b>": 1})._repr_html_()
+
+
+def test_a_python_function_whose_terms_cancel():
+    year, y = 2000 + X, X**2 + NOISE
+    fit = st.fit_curve(
+        lambda x, a, b, c: a * x**2 + b * x + c, year, y, [1, 1, 1], errors="classical"
+    )
+    assert fit.stderr["a"] == pytest.approx(np.polyfit(X, y, 2, cov=True)[1][0, 0] ** 0.5, rel=0.01)
+
+
+def test_a_place_in_unix_time_is_fitted_to_its_own_error():
+    y = np.exp(-((X - 4.3) ** 2)) + 1e-3 * NOISE
+    far = st.fit_curve("exp(-(x - m)^2)", X + 1.7e9, y, [1.7e9 + 4])
+    near = st.fit_curve("exp(-(x - m)^2)", X, y, [4])
+    assert far.values["m"] - 1.7e9 == pytest.approx(near.values["m"], abs=near.stderr["m"] / 100)

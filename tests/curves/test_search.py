@@ -46,3 +46,45 @@ def test_a_long_table_is_searched_on_a_sample_and_fitted_whole():
             [0, 0], abs=1e-4
         )
     assert lengths.count(x.size) < 50
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_overlapping_peaks_do_not_settle_on_one_place(seed):
+    """The curve of NIST's Gauss3."""
+    text = "a*exp(-b*x) + c*exp(-(x - d)^2/f^2) + g*exp(-(x - h)^2/i^2)"
+    x, noise = np.arange(1.0, 251), 2.3 * np.random.default_rng(seed).normal(size=250)
+    y = st.Formula(text)(98.9, 0.0109, 100.7, 111.6, 23.3, 73.7, 147.8, 19.7, x) + noise
+    assert st.fit_curve(text, x, y, random_state=seed).result.loss < noise @ noise
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.2, 0.3])
+def test_growth_by_year_has_the_rate_and_the_interval_of_growth_since_2000(rate):
+    year = np.arange(1990.0, 2021)
+    y = np.exp(rate * (year - 2000)) * (1 + 0.05 * np.random.default_rng(0).normal(size=year.size))
+    raw, centred = (st.fit_curve("a*exp(r*x)", x, y) for x in (year, year - 2000))
+    assert raw.stderr["r"] == pytest.approx(centred.stderr["r"], rel=1e-4)
+    rates = np.log(raw.conf_int["a"])[::-1] / -2000
+    assert rates == pytest.approx(centred.conf_int["r"], rel=0.01)
+
+
+def test_a_wave_against_unix_time():
+    x = 1.7e9 + np.linspace(0, 864_000, 300)
+    y = 5 * np.sin(2 * np.pi * x / 86_400) + np.random.default_rng(0).normal(size=x.size)
+    fit = st.fit_curve("a*sin(2*pi*x/period + phi)", x, y)
+    assert abs(fit.values["period"] - 86_400) < 3 * fit.stderr["period"] < 300
+
+
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_a_decay_that_can_only_chase_one_row_has_no_best_fit(seed):
+    x, y = np.linspace(0, 10, 25), np.random.default_rng(seed).normal(size=25) + 2 * np.eye(25)[0]
+    with pytest.warns(st.ConvergenceWarning, match="plateau|limit of floats"):
+        assert st.fit_curve("a*exp(-x/tau) + c", x, y).result.evaluations < 30_000
+
+
+def test_a_long_table_takes_few_passes_even_if_the_same_seed_drew_it():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 10, 200_000)
+    y = 3 * np.exp(-((x - 4) ** 2)) + random.normal(0, 0.3, x.size)
+    result = st.fit_curve("a*exp(-(x - m)^2/s^2)", x, y, [2, 4.5, 1.5]).result
+    assert result.iterations <= 3
+    assert result.evaluations <= 12

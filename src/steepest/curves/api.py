@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,21 @@ from ..calculus.function import as_formula
 from ..calculus.layout import Layout, real_array
 from ..calculus.names import position
 from ..data.alignment import refuse_other_order
-from ..descent.result import warn_if_failed
+from ..descent.result import GradientDescentResult, Status, warn_if_failed
 from ..functions.objective import Objective, limits_of
 from ..functions.run import run
 from .columns import as_table, column, column_names, finite, numbers
 from .curve import Curve, PythonCurve, parameters_of
 from .errors import no_spread, of_likelihood, of_squares
 from .fits import CurveFit, ParameterFit
-from .squares import Observations, SumOfSquares, gauss_newton
+from .squares import Observations
 from .starting import begin
 
 _NOT_CONVERGED = "the fit did not converge"
+# A parameter may be known to many digits, as a Unix time is. So noise ends a fit, and this seldom.
+_TOL = 1e-14
+_VANISHED = 1e-295
+_MOST_STEPS = 2000  # NIST's hardest starts take a few hundred.
 
 
 def fit_curve(
@@ -66,7 +71,7 @@ def fit_curve(
     curve, target, name, notes = _curve_and_target(f, x, y, start)
     observations = Observations(curve, target, _sigma(sigma, x, target.size))
     given = _start(start, curve.parameters)
-    lower, upper = limits_of(bounds, Layout.of(dict.fromkeys(curve.parameters, 0.0), "start"))
+    lower, upper = _limits(bounds, curve.parameters)
     if target.size < (fitted := int(np.sum(lower < upper))):
         raise ValueError(
             f"{count(fitted, 'parameter')} cannot be fitted to {count(target.size, 'row')}."
@@ -74,20 +79,20 @@ def fit_curve(
     for i in np.flatnonzero((given < lower) | (given > upper)):
         raise ValueError(f"The start of {curve.parameters[i]} is outside its bounds.")
     given = np.where(lower == upper, lower, given)
-    beginning = begin(observations, given, lower, upper, seed)
-    objective = SumOfSquares(observations, beginning.theta, np.c_[lower, upper])
+    objective, search_notes = begin(observations, given, np.c_[lower, upper], seed)
     if not math.isfinite(objective.function.start_value):
-        row = int(np.isfinite(curve.values(beginning.theta) ** 2).argmin())
+        row = int(np.isfinite(curve.values(objective.start) ** 2).argmin())
         raise ValueError(f"At the start, the curve is not finite in row {row} (counting from 0).")
-    result = run(objective, steps=gauss_newton)
-    warn_if_failed(result)
+    result = _warned(_within_floats(run(objective, max_iter=_MOST_STEPS, tol=_TOL)))
     if result.converged:
         with np.errstate(all="ignore"):
             spread = of_squares(objective, result.theta, result.loss, errors)
     else:
         spread = no_spread(given.size, _NOT_CONVERGED)
+        if not np.isnan(given).any():
+            notes.append(f"Leave out {setting('start')}, and one is searched for.")
     title = str(getattr(f, "__name__", f)).replace("<lambda>", "")
-    return CurveFit(objective, result, spread, notes + beginning.notes, name, title)
+    return CurveFit(objective, result, spread, notes + search_notes, name, title)
 
 
 def fit_likelihood(
@@ -103,11 +108,47 @@ def fit_likelihood(
     not their mean.
     """
     objective = Objective(negative_log_likelihood, start, gradient=gradient, bounds=bounds)
-    result = run(objective)
-    warn_if_failed(result)
+    result = _warned(run(objective, tol=_TOL))
     if not result.converged:
         return ParameterFit(objective, result, no_spread(result.theta.size, _NOT_CONVERGED))
     return ParameterFit(objective, result, of_likelihood(objective, result.theta))
+
+
+def _within_floats(result: GradientDescentResult) -> GradientDescentResult:
+    """A fit that ends where a factor is about to underflow was stopped by that, not by the rows."""
+    vanished = (result.theta != 0) & (abs(result.theta) < _VANISHED)
+    if not (vanished.any() and result.loss):
+        return result
+    message = (
+        f"{result.names[vanished.argmax()]} has shrunk to the limit of floats, so there may be no "
+        "best fit. Measure x from a nearer origin, or give bounds."
+    )
+    return replace(result, status=Status.STALLED, message=message)
+
+
+def _warned(result: GradientDescentResult) -> GradientDescentResult:
+    if result.status is Status.MAX_ITER:
+        message = (
+            f"Not converged after {count(result.iterations, 'step')}. The data may not determine "
+            "every parameter: fix or bound one, or start elsewhere."
+        )
+        result = replace(result, message=message)
+    warn_if_failed(result)
+    return result
+
+
+def _limits(bounds: Any, parameters: tuple[str, ...]) -> tuple[Array, Array]:
+    """Bounds in the forms of `minimize`, or as the `(lows, highs)` of SciPy's `curve_fit`."""
+    layout = Layout.of(dict.fromkeys(parameters, 0.0), "start")
+    if isinstance(bounds, tuple) and [np.size(side) for side in bounds] == [layout.size] * 2:
+        if layout.size != 2:
+            bounds = list(zip(*map(np.ravel, bounds), strict=True))
+        elif all(None not in pair and pair[0] < pair[1] for pair in zip(*bounds, strict=True)):
+            raise ValueError(
+                "bounds may be a pair for each parameter, or the lows and then the highs. Give "
+                f"them by name, as in {{{parameters[0]!r}: (low, high)}}."
+            )
+    return limits_of(bounds, layout)
 
 
 def _curve_and_target(f: Any, x: Any, y: Any, start: Any) -> tuple[Curve, Array, str, list[str]]:
@@ -121,7 +162,7 @@ def _curve_and_target(f: Any, x: Any, y: Any, start: Any) -> tuple[Curve, Array,
 
         table = as_table(x, None if target is None else target.size)
         if target is not None and isinstance(f, str):
-            f = re.sub(r"^\s*y\s*=", "", f)  # That only names the y that is given.
+            f = re.sub(r"^\s*[yf](\(x\))?\s*[=~]", "", f)  # That only names the y that is given.
         equation = Equation(
             f, column_names(table) or [], start if isinstance(start, Mapping) else ()
         )
@@ -134,7 +175,9 @@ def _curve_and_target(f: Any, x: Any, y: Any, start: Any) -> tuple[Curve, Array,
         raise ValueError("Name the measured column on the formula's left side, as in y = a*x + b.")
     if not target.size:
         raise ValueError("There are no rows.")
-    target = finite(name, target, len(np.atleast_1d(target)))
+    if np.squeeze(target).ndim > 1:
+        raise ValueError(f"{name} has the shape {target.shape}. Flatten it and x, as with ravel().")
+    target = finite(name, target.ravel(), target.size)
     curve = curve or PythonCurve(f, x, target.size, parameters_of(f, start))
     if not isinstance(curve, PythonCurve) or column_names(x) is None:
         for column_name, values in curve.inputs().items():

@@ -5,7 +5,6 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from ..calculus.formula import Formula
     from ..calculus.program import Program
 
-_CHUNK = 16_384  # Values at a time, so that a formula's intermediate arrays stay in the cache.
+_CHUNK = 32_768  # Values at a time, so that a formula's intermediate arrays stay in the cache.
 
 
 class Curve(ABC):
@@ -76,7 +75,7 @@ class FormulaCurve(Curve):
     def __init__(self, formula: "Formula", columns: dict[Any, Array]) -> None:
         self.formula = formula
         self.parameters = formula.variables[: -len(columns)]
-        self._with_slopes = cache(self._program_with_slopes)
+        self._programs: dict[tuple[int, ...], Program] = {}  # Copies share them.
         self._hold(columns)
 
     def _hold(self, columns: dict[Any, Array]) -> Self:
@@ -84,8 +83,11 @@ class FormulaCurve(Curve):
         self.rows = next(iter(self.columns.values())).size
         return self
 
-    def _program_with_slopes(self, chosen: tuple[int, ...]) -> "Program":
-        return self.formula.program_for([self.formula, *map(self.formula.diff, chosen)])
+    def _with_slopes(self, chosen: tuple[int, ...]) -> "Program":
+        if chosen not in self._programs:
+            outputs = [self.formula, *map(self.formula.diff, chosen)]
+            self._programs[chosen] = self.formula.program_for(outputs)
+        return self._programs[chosen]
 
     @property
     def takes_one_array(self) -> bool:
@@ -129,7 +131,7 @@ class FormulaCurve(Curve):
 
     def affine(self, thetas: Array, linear: Sequence[int], moves: Array) -> Array:
         program, found = self._with_slopes(tuple(linear)), []
-        for some in np.array_split(thetas, -(-len(thetas) * self.rows // _CHUNK)):
+        for some in np.array_split(thetas, min(len(thetas), 1 + len(thetas) * self.rows // _CHUNK)):
             outputs = program.quickly([*some.T[:, :, None], *self.columns.values()])
             found.append(_stacked(outputs, (len(some), self.rows)).swapaxes(0, 1))
         units: Array = np.r_[1.0, moves[list(linear)]]
@@ -172,14 +174,21 @@ class PythonCurve(Curve):
         return some
 
     def values(self, theta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self._call(theta)
+
+    def _call(self, theta: Array) -> Array:
         x = self.x.copy() if isinstance(self.x, np.ndarray) else self.x
         try:
-            with np.errstate(all="ignore"):
-                values = self.f(x, *theta)
+            values = self.f(x, *theta)
         except Exception as error:
+            if isinstance(error, TypeError | IndexError):
+                error.add_note("f is given all of x at once, and then each parameter apart.")
             if not is_domain_error(error):
                 raise
             values = np.nan
+        if type(values) is np.ndarray and values.dtype == float and values.shape == (self.rows,):
+            return values.copy()  # The usual case, which a search meets many thousands of times.
         if np.iscomplexobj(values):
             values = np.where(np.imag(values), np.nan, np.real(values))
         values = numbers("The value that f returns", values)
@@ -194,7 +203,8 @@ class PythonCurve(Curve):
         )
 
     def many(self, thetas: Array) -> Array:
-        found = [tried(self.values, theta) for theta in thetas]
+        with np.errstate(all="ignore"):
+            found = [tried(self._call, theta) for theta in thetas]
         return _stacked(found, (self.rows or max(map(np.size, found)),))
 
 

@@ -19,6 +19,7 @@ from .curve import FormulaCurve
 _NAME = re.compile(r"(?<![^\W\d])[^\W\d]\w*+(?!\s*\()")
 # `e` that is not raised to a power is far more often the fifth parameter than Euler's number.
 _BARE_E = re.compile(r"(?<![^\W\d])e(?!\w|\s*(\^|\*\*))(?!(?<=\de)[+-]\d)")
+_SIDES = re.compile(r"((?:`[^`]*`|[^`=~])*)[=~](.*)", re.S)
 _ALIKE = 0.75  # By difflib's measure. One wrong letter in four passes.
 
 
@@ -41,7 +42,7 @@ class Equation:
         self._known = {canonical(str(name)): name for name in names}
         self.left: Formula | None = None
         self.target = "y"
-        if isinstance(f, str) and (sides := re.fullmatch(r"((?:`[^`]*`|[^`=])*)=(.*)", f, re.S)):
+        if isinstance(f, str) and (sides := _SIDES.fullmatch(f)):
             self.left, f = self._side(sides[1], ()), sides[2].strip()
             self.target = sides[1].replace("`", "").strip()
         self._right = self._side(f, declared) if isinstance(f, str) else Formula(f)
@@ -75,7 +76,8 @@ class Equation:
 
     def curve(self, table: Any) -> FormulaCurve:
         if not self._inputs:
-            raise ValueError(f"The formula uses no column. {self._choices()}")
+            hints = " ".join([self._choices(), *self.notes()])
+            raise ValueError(f"The formula uses no column. {hints}")
         if not self._parameters:
             raise ValueError("The formula has no parameter to fit: each of its names is a column.")
         formula = Formula(self._right, [*self._parameters, *self._inputs])
@@ -87,10 +89,15 @@ class Equation:
         return np.asarray(self.left(*(column(table, self._column(v)) for v in self.left.variables)))
 
     def notes(self) -> list[str]:
-        """On each parameter that looks like a misspelt column."""
+        """On each parameter that looks like a misspelt column, or like a product with one."""
         unused = [str(name) for name in self._names if name not in self.columns]
         spellings = {re.sub(r"\W+", "_", name).casefold(): name for name in unused}
-        return [
+        products = [
+            f"{quote(name)} is fitted as one parameter. Did you mean {name[0]}*{name[1:]}?"
+            for name in self._parameters
+            if name[1:] in self._inputs and len(self._inputs) == 1
+        ]
+        return products + [
             f"{quote(name)} is fitted as a parameter. Is it the column {quote(spellings[near])}?"
             for name in self._parameters
             for near in get_close_matches(name.casefold(), spellings, n=1, cutoff=_ALIKE)

@@ -10,10 +10,12 @@ from ..base.messages import listed
 from ..base.uncertainty import contradicted
 from ..functions.curvature import dense_model
 from ..functions.enclosure import enclosure
+from ..functions.kinks import SMOOTH, growth
 from ..functions.objective import Objective
 from ..functions.probes import Probe
 from .curve import FormulaCurve
 from .squares import SumOfSquares
+from .steps import lengths
 
 # Below this share of the largest, a singular value of exact or differenced slopes is rounding.
 _SINGULAR_EXACT, _SINGULAR_DIFFERENCED = 1e-11, 1e-7
@@ -31,6 +33,7 @@ class Spread(NamedTuple):
         unknown: The parameters that have no standard error.
         freedom: The degrees of freedom of Student's t. Infinity stands for the normal.
         kind: "classical" or "robust".
+        kinked: Whether the objective has a kink here, so that only a profile gives intervals.
     """
 
     root: Array
@@ -39,6 +42,7 @@ class Spread(NamedTuple):
     freedom: float = math.inf
     kind: str = "classical"
     notes: tuple[str, ...] = ()
+    kinked: bool = False
 
 
 def no_spread(count: int, reason: str) -> Spread:
@@ -52,7 +56,7 @@ def of_squares(objective: SumOfSquares, theta: Array, total: float, errors: str)
     objective.sharpen(theta)
     fitted = objective.lower < objective.upper
     slopes = objective.factor(theta)[:, 1:] * fitted
-    norms = np.linalg.norm(slopes, axis=0)
+    norms = lengths(slopes)
     norms[norms == 0] = 1
     _, values, axes = np.linalg.svd(slopes / norms, full_matrices=False)
     singular = _SINGULAR_EXACT if isinstance(curve, FormulaCurve) else _SINGULAR_DIFFERENCED
@@ -98,7 +102,7 @@ def _sandwich(
     Returns:
         `sum(c² r² / (1 - h))` for each parameter; the HC3 covariance, whitened; and `sum(c⁴)`.
     """
-    directions = (whitening / np.maximum(np.linalg.norm(whitening, axis=0), 1e-300)).T
+    directions = (whitening / np.maximum(lengths(whitening), 1e-300)).T
     hc2, fourths = np.zeros((2, theta.size))
     hc3 = np.zeros((len(whitening), len(whitening)))
     for _, piece in objective.pieces(theta):
@@ -115,12 +119,17 @@ def _sandwich(
 
 def of_likelihood(objective: Objective, theta: Array) -> Spread:
     """The inverse of the observed information. A parameter at a bound is held there."""
+    nothing = np.zeros((0, theta.size))
+    profile_only = Spread(nothing, nothing, objective.lower < objective.upper)
     with np.errstate(all="ignore"), objective.probing():
         probe = Probe(objective, objective.point(theta))
         if not probe.free.any():
-            nothing = np.zeros((0, theta.size))
-            return Spread(nothing, nothing, objective.lower < objective.upper)
+            return profile_only
         quadratic = enclosure(probe) or dense_model(probe)
+        moves = [line.direction for line in quadratic.soft if line.direction.any()]
+        if any(growth(probe, probe.ray(move), probe.ray(-move)) < SMOOTH for move in moves):
+            note = "There are no standard errors: the likelihood has a kink at its maximum."
+            return profile_only._replace(notes=(note,), kinked=True)
     rows = [line.direction / math.sqrt(abs(line.curvature)) for line in quadratic.firm]
     root = np.reshape(rows, (-1, theta.size))
     level = np.zeros(theta.size, dtype=bool)

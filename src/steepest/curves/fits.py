@@ -16,6 +16,7 @@ from ..functions.objective import Objective
 from .errors import Spread
 from .intervals import Intervals, intervals, quantile
 from .squares import SumOfSquares
+from .steps import lengths
 
 _BAND_STEP = 1e-4  # The step of the band's differences, in standard errors.
 
@@ -40,10 +41,12 @@ class ParameterFit:
     ) -> None:
         self._objective, self._spread, self._notes = objective, spread, [*notes, *spread.notes]
         self.result, self.errors = result, spread.kind
-        self.covariance = spread.root.T @ spread.root
+        with np.errstate(all="ignore"):
+            self.covariance = spread.root.T @ spread.root
         self.covariance[spread.unknown] = self.covariance[:, spread.unknown] = np.nan
+        errors = np.where(spread.unknown, np.nan, lengths(spread.root))
         self.values: dict[str, float] = self._named(result.theta)
-        self.stderr: dict[str, float] = self._named(np.sqrt(np.diag(self.covariance)))
+        self.stderr: dict[str, float] = self._named(errors)
 
     def _named(self, values: Array) -> dict[str, Any]:
         return dict(zip(self.result.names, values.tolist(), strict=True))
@@ -86,9 +89,9 @@ class ParameterFit:
     def _rows(self) -> list[list[str]]:
         rows = [["", "estimate", "std. error", "95% from", "to"]]
         for name, ends in self.conf_int.items():
-            error = self.stderr[name]
-            value, low, high = (number_text(v, 5, error) for v in (self.values[name], *ends))
-            rows.append([name, value, number_text(error, 3), low, high])
+            value, error = self.values[name], self.stderr[name]
+            texts = [number_text(end, 5, abs(end - value) / 2) for end in ends]
+            rows.append([name, number_text(value, 5, error), number_text(error, 3), *texts])
         return rows
 
     def __repr__(self) -> str:

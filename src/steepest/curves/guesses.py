@@ -7,21 +7,24 @@ from .squares import Observations
 
 _POWERS = [1, 1, 1, -1, -1, -1, -1, 2, -2, -2, 3, -3]  # A length, a rate, and their powers.
 _NEGATIVE = 0.25  # People write formulas so that most parameters are positive.
-_BEST_WAVES = 3
+_WAVES = [0, 0, 0, 1, 1, 2]  # By their rank in the periodogram.
+# The periodogram has this many cells to a row, and as many frequencies to a cycle over all rows.
+_FINE, _MOST_CELLS = 4, 2**18
 
 
 class Guesser:
     """Draws values of every kind that a parameter often has, in the units of these rows."""
 
-    def __init__(self, observations: Observations, random: np.random.Generator) -> None:
+    def __init__(
+        self, observations: Observations, whole: Observations, random: np.random.Generator
+    ) -> None:
         self.random, self.y = random, observations.y
-        columns = [v for v in observations.curve.inputs().values() if 0 < np.ptp(v) < np.inf]
-        self.columns = columns or [np.linspace(0, 1, self.y.size)]
+        self.columns = _axes(observations)
         # Rows that stand out are where a peak or a step is.
         standing = (self.y - np.median(self.y)) ** 2
         standing = standing / standing.sum() if standing.any() else 0 * standing
         self.chances = (standing + 1 / self.y.size) / (standing.sum() + 1)
-        self.waves = [_strongest_waves(x, self.y) for x in self.columns]
+        self.waves = [_strongest_waves(x, whole.y) for x in _axes(whole)]
 
     def draw(self, count: int) -> Array:
         """Independent guesses."""
@@ -41,7 +44,7 @@ class Guesser:
         place = random.choice(x, count, p=self.chances)
         height = pick(self.y)
         sign = np.where(random.random(count) < _NEGATIVE, -1, 1)
-        wave = pick(waves)
+        wave = pick(waves[_WAVES])
         kinds = [
             (4, place + span * random.normal(0, 0.01, count)),
             (1, x.min() + span * random.uniform(-1, 2, count)),
@@ -50,21 +53,30 @@ class Guesser:
             (4, sign * spread(-0.8, 1)),
             (0.5, pick([1, 1 / np.log(10)]) * np.log(abs(place))),
             (1.5, sign * height ** pick([-1, 1]) * (span * spread(-2, 0)) ** pick([-1, 0, 0, 1])),
-            (
-                1,
-                np.choose(
-                    random.integers(3, size=count), [wave, wave / 2 / np.pi, 2 * np.pi / wave]
-                ),
-            ),
+            (0.6, wave),
+            (0.6, wave / (2 * np.pi)),
+            (0.6, 2 * np.pi / wave),
         ]
         weights, values = map(np.array, zip(*kinds, strict=True))
         chosen = values[random.choice(len(kinds), count, p=weights / weights.sum()), range(count)]
         return np.where(np.isfinite(chosen), chosen, 1.0)
 
 
+def _axes(observations: Observations) -> list[Array]:
+    """The columns that vary, or else the order of the rows."""
+    columns = [v for v in observations.curve.inputs().values() if 0 < np.ptp(v) < np.inf]
+    return columns or [np.linspace(0, 1, observations.y.size)]
+
+
 def _strongest_waves(x: Array, y: Array) -> Array:
-    """The angular frequencies at the top of the periodogram, up to one cycle in two rows."""
-    span = np.ptp(x)
-    frequencies = np.arange(1, 2 * x.size) * np.pi / 2 / span
-    power = abs(np.exp(1j * np.outer(frequencies, x - x.min())) @ (y - y.mean()))
-    return np.asarray(frequencies[np.argsort(-power)[:_BEST_WAVES]])
+    """The angular frequencies of the periodogram's top peaks, up to one cycle in two rows."""
+    span, cells = np.ptp(x) or 1.0, min(_FINE * x.size, _MOST_CELLS)
+    along = (x - x.mean()) / span
+    level = y - y.mean() - along * (along @ y) / (along @ along or 1.0)
+    binned = np.bincount(np.rint((x - x.min()) / span * cells).astype(int), level)
+    power = abs(np.fft.rfft(binned, _FINE * cells))[1 : _FINE * x.size // 2]
+    found = []
+    for _ in range(max(_WAVES) + 1):
+        found.append(top := int(power.argmax()))
+        power[max(top - 2 * _FINE, 0) : top + 2 * _FINE] = 0  # The peak and its first side lobes.
+    return 2 * np.pi * (np.array(found) + 1) / _FINE / span

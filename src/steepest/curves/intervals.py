@@ -16,15 +16,18 @@ from ..descent.lbfgs import Memory
 from ..functions.objective import Objective
 from ..functions.quasi_newton import quasi_newton
 from .errors import Spread
-from .squares import SumOfSquares, gauss_newton
+from .steps import lengths
 
 LEVEL = 0.95
 # The parabola stands if the profile would move neither end by this share of the half-width.
 _CLOSE = 0.1
 _MOST_STEPS = 60
-# An end is sought in strides that grow at most _GROWTH times, out to _ENDLESS times the first.
-_GROWTH, _ENDLESS, _MOST_STRIDES = 3.0, 1e8, 60
-_ACCURACY = 1e-4
+# An end is sought in strides that grow at most _GROWTH times, until the profile is level
+# beyond _ENDLESS times the first.
+_GROWTH, _ENDLESS, _MOST_STRIDES = 3.0, 1e8, 100
+_ACCURACY, _NEAR_ZERO = 1e-4, 0.01
+_LEAST_POWER = -300
+_WELL_INSIDE = 0.3  # A height that settles the matter, however far the floor lies below it.
 
 
 class Intervals(NamedTuple):
@@ -39,16 +42,17 @@ def quantile(freedom: float) -> float:
 
 def intervals(objective: Objective, theta: Array, lowest: float, spread: Spread) -> Intervals:
     """The low and the high end for each parameter. An end that the rows leave open is infinite."""
-    half = quantile(spread.freedom) * np.linalg.norm(spread.root, axis=0)
+    half = quantile(spread.freedom) * lengths(spread.root)
     parabola = theta[:, None] + np.outer(np.where(spread.unknown, np.nan, half), [-1, 1])
     ends, profiled = parabola.copy(), np.zeros(theta.size, dtype=bool)
     fitted = objective.lower < objective.upper
-    at_bound = fitted & (objective.room(theta) == 0)
-    held = at_bound & (half == 0)
+    # At a bound or a kink there is no parabola to trust, for any of the parameters.
+    irregular = fitted & ((objective.room(theta) == 0) | spread.kinked)
+    held = irregular & (half == 0)
     with np.errstate(all="ignore"), objective.probing():
         for i in np.flatnonzero((fitted & ~spread.unknown) | held).tolist():
             profile = _Profile(objective, theta, lowest, spread, i)
-            if at_bound.any() or not profile.follows_parabola():
+            if irregular.any() or not profile.follows_parabola():
                 found = np.array([profile.end(-1), profile.end(1)])
                 inside = (
                     objective.lower[i] <= parabola[i, 0] <= parabola[i, 1] <= objective.upper[i]
@@ -67,12 +71,11 @@ class _Profile:
         self.objective, self.theta, self.lowest, self.i = objective, theta, lowest, i
         self.root = spread.curvature_root
         reach = quantile(spread.freedom)
-        covariances = self.root.T @ self.root[:, i]
-        if covariances[i]:
-            half = reach * np.linalg.norm(spread.root[:, i])
-            self.rise = half**2 / covariances[i] / 2
-            self.tangent = covariances / covariances[i] * half
-        else:  # A likelihood's parameter that is held at a bound.
+        if width := lengths(self.root)[i]:
+            widths = reach * lengths(spread.root)[i] / width
+            self.rise = widths**2 / 2
+            self.tangent = self.root.T @ (self.root[:, i] / width) * widths
+        else:  # A likelihood's parameter that is held at a bound or a kink.
             self.rise = reach**2 / 2
             self.tangent = 1e-3 * objective.size(theta) * (np.arange(theta.size) == i)
 
@@ -92,15 +95,18 @@ class _Profile:
         objective, i = self.objective.pinned(self.i, place), self.i
         onward = last + (last - before) * (place - last[i]) / (last[i] - before[i])
         stretch = np.log(place / last[i]) / np.log(last[i] / before[i])
-        guesses = (onward, last * (last / before) ** stretch, last)
+        by_powers = last * (last / before) ** stretch, last + (last - before) * stretch
+        guesses = (onward, *by_powers, last)
         point = objective.point(min(guesses, key=lambda x: self._height(objective.value(x))))
         if math.isnan(point.value):
             return math.inf, point.x
-        if isinstance(objective, SumOfSquares):
-            steps = gauss_newton(objective, point, noise=_ACCURACY**2 * self.rise)
-        else:
-            steps = quasi_newton(objective, point, Memory(30), metric=self._metric)
-        *_, point = point, *islice(steps, _MOST_STEPS)
+        noise = _ACCURACY**2 * self.rise
+        steps = objective.own_steps(point, noise) or quasi_newton(
+            objective, point, Memory(30), metric=self._metric, noise=noise
+        )
+        for point in islice(steps, _MOST_STEPS):
+            if self._height(point.value) < _WELL_INSIDE:
+                break
         return self._height(point.value), point.x
 
     def _metric(self, vector: Array) -> Array:
@@ -118,24 +124,50 @@ class _Profile:
         room = (limit - centre) / unit
         last, before = self.theta, self.theta - side * self.tangent
         inner, outer, latest = 0.0, math.inf, (0.0, 0.0)
-        distance = min(1.0, room)
+        # A scale or a rate has a pole at zero, which no stride may step over unseen.
+        near_zero = -centre / unit * (1 - _NEAR_ZERO)
+        stops = [near_zero, room] if 0 < near_zero < room else [room]
+        distance = min(1.0, *stops)
         for _ in range(_MOST_STRIDES if room else 0):
             height, x = self._floor(
                 limit if distance == room else centre + distance * unit, last, before
             )
             if height >= 1:
                 outer = distance
-            elif distance >= min(room, _ENDLESS):
+            elif distance >= room or (distance >= _ENDLESS and height < latest[1] + _ACCURACY):
                 return limit
             else:
                 inner, last, before = distance, x, last
-            if abs(height - 1) <= _ACCURACY or outer - inner <= _ACCURACY * inner:
+                if distance == near_zero and self._floor(0.0, last, before)[0] >= 1:
+                    return self._end_near_zero(last, before)
+            if abs(height - 1) <= _ACCURACY:
                 break
+            if outer - inner <= _ACCURACY * inner:
+                # The profile jumps here, unless the descent to that floor had started too far off.
+                if self._floor(centre + outer * unit, last, before)[0] >= 1:
+                    break
+                outer = math.inf
             secant = distance + (1 - height) * np.divide(distance - latest[0], height - latest[1])
             latest = distance, height
             if math.isinf(outer):
-                farthest = min(_GROWTH * distance, room)
+                farthest = min(_GROWTH * distance, *(stop for stop in stops if stop > distance))
                 distance = secant if distance < secant < farthest else farthest
             else:
                 distance = secant if inner < secant < outer else (inner + outer) / 2
+        else:
+            distance = min(outer, room)
         return float(centre + distance * unit)
+
+    def _end_near_zero(self, last: Array, before: Array) -> float:
+        """The same for an end that may be many powers of ten nearer to zero than `last` is."""
+        inner, outer, stride = math.log10(abs(last[self.i])), -math.inf, 1.0
+        while inner - outer > _ACCURACY:
+            power = inner - stride if math.isinf(outer) else (inner + outer) / 2
+            if power < _LEAST_POWER:
+                return 0.0
+            height, x = self._floor(math.copysign(10**power, last[self.i]), last, before)
+            if height >= 1:
+                outer = power
+            else:
+                inner, last, before, stride = power, x, last, 2 * stride
+        return math.copysign(10**inner, last[self.i])

@@ -13,27 +13,42 @@ from .guesses import Guesser
 from .squares import Observations
 
 _FIRST_GUESSES, _LINES = 1200, 24
-# Each round is a few generations of redrawn parameters, and then steps.
-_ROUNDS, _GENERATIONS, _OFFSPRING, _STEPS = 3, 2, 16, 12
+# Each round is a generation of redrawn parameters for each unknown one, and then steps.
+_OFFSPRING = 16
+# The ridge on the linear parameters in each round. It keeps two like terms from settling on one
+# place with huge and opposite heights, a trap that overlapping peaks fall into.
+_RIDGES = (1e-1, 1e-2, 1e-3, 0.0)
 _DAMPINGS = np.array([1 / 30, 1, 30])  # Each step tries these multiples of the last damping.
-_SETTLED = 1e-6  # A line rests once a step gains under this share.
+# The most steps in a round, and the share of gain at which a line rests: with a ridge and without.
+_ROUGHLY, _CLOSELY = (8, 1e-3), (30, 1e-6)
+_CONFIRMED = 1e-2  # A line within this share of the best sum is on its way to the same fit.
 _DIFFERENCE = 1e-7  # A difference changes the curve by about this share of its size.
 _TRIALS, _STRAIGHT = 100, 1e-9
+_UNDERFLOWING = 1e-200  # A value this small may be a multiple of one that has lost its digits.
 # A curve swings if it rises and falls this much more between the rows than on them.
 _SWINGING, _HANDICAP = 1.3, 1e3
 _RIDGE = 1e-13  # Lets the normal equations be solved where two terms coincide.
 
 
 def search(
-    observations: Observations, given: Array, lower: Array, upper: Array, seed: int
+    observations: Observations,
+    whole: Observations,
+    given: Array,
+    lower: Array,
+    upper: Array,
+    random: np.random.Generator,
 ) -> tuple[Array, Array]:
     """Where each line of descent ended, best first, and its sum of squares.
 
-    `given` is NaN for each parameter that has no start.
+    `observations` is `whole` or a sample of it. `given` is NaN where a parameter has no start.
     """
     with np.errstate(all="ignore"):
-        searcher = _Searcher(observations, given, lower, upper, np.random.default_rng(seed))
+        searcher = _Searcher(observations, whole, given, lower, upper, random)
         thetas, sums = searcher.run()
+        # A fit that one line alone has found suggests that a better one may have been missed.
+        if searcher.unknown.size and np.sum(sums <= sums.min() * (1 + _CONFIRMED)) == 1:
+            more, theirs = searcher.run()
+            thetas, sums = np.vstack([thetas, more]), np.r_[sums, theirs]
     order = np.argsort(sums)[: np.isfinite(sums).sum()]
     if not order.size:
         # If a function has refused every guess, its own words say more than ours.
@@ -49,6 +64,7 @@ class _Searcher:
     def __init__(
         self,
         observations: Observations,
+        whole: Observations,
         given: Array,
         lower: Array,
         upper: Array,
@@ -56,7 +72,8 @@ class _Searcher:
     ) -> None:
         self.observations, self.given, self.random = observations, given, random
         self.lower, self.upper = lower, upper
-        self.guesser = Guesser(observations, random)
+        self.ridge = 0.0
+        self.guesser = Guesser(observations, whole, random)
         self.height = np.linalg.norm(observations.whiten(observations.y)) or 1.0
         # A linear parameter's column is the change from its base over its move, inside its bounds.
         self.base = np.clip(0, lower, upper)
@@ -68,21 +85,22 @@ class _Searcher:
         self.nonlinear = np.flatnonzero(~is_linear & (lower < upper))
         self.unknown = self.nonlinear[np.isnan(given[self.nonlinear])]
         self.angles = [i for i in self.unknown.tolist() if self._is_angle(i)]
-        self.finer: Curve | None = None
-        if observations.curve.takes_one_array and self.unknown.size:
-            (x,) = map(np.unique, observations.curve.inputs().values())
-            between = x[:-1] + np.diff(x) * random.uniform(0.2, 0.8, x.size - 1)
-            self.finer = observations.curve.at(np.sort(np.r_[x, between]))
+        one_axis = observations.curve.takes_one_array and self.unknown.size
+        self.gaps = _Gaps(observations.curve, whole.curve, random) if one_axis else None
 
     def run(self) -> tuple[Array, Array]:
+        self.ridge = _RIDGES[0]
         thetas, sums, _ = self._project(self._guess(_FIRST_GUESSES if self.unknown.size else 1))
         best = np.argsort(sums)[: _FIRST_GUESSES // 4]
         best = best[np.argsort(sums[best] * self._handicap(thetas[best]))[:_LINES]]
         thetas, sums = thetas[best], sums[best]
-        for _ in range(_ROUNDS if self.nonlinear.size else 0):
-            for _ in range(_GENERATIONS if self.unknown.size else 0):
+        for ridge in _RIDGES:
+            self.ridge = ridge
+            thetas, sums, _ = self._project(thetas)
+            for _ in range(self.unknown.size):
                 thetas, sums = self._redraw(thetas, sums)
-            thetas, sums = self._descend(thetas)
+            if self.nonlinear.size:
+                thetas, sums = self._descend(thetas)
         return thetas, sums
 
     def _guess(self, count: int) -> Array:
@@ -108,7 +126,7 @@ class _Searcher:
             b, c = map(self.observations.curve.many, places)
             bend, change = abs(a - 2 * b + c).max(axis=1), abs(c - a).max(axis=1)
             straight = bend <= _STRAIGHT * change + 100 * EPSILON * abs(a).max(axis=1)
-            telling = np.isfinite(bend) & (change > 0)
+            telling = np.isfinite(bend) & (change > _UNDERFLOWING)
             linear[i] = telling.any() and straight[telling].all()
         return linear
 
@@ -124,11 +142,7 @@ class _Searcher:
 
     def _handicap(self, thetas: Array) -> Array:
         """A factor against curves that swing between the rows, as an alias or a pole does."""
-        if self.finer is None:
-            return np.ones(len(thetas))
-        values = self.finer.many(thetas)
-        fine, coarse = (abs(np.diff(v)).sum(axis=1) for v in (values, values[:, ::2]))
-        return np.where(fine <= _SWINGING * coarse, 1, _HANDICAP)
+        return np.where(self.gaps.swings(thetas), _HANDICAP, 1) if self.gaps else np.ones(1)
 
     def _project(self, thetas: Array) -> tuple[Array, Array, Array]:
         """Each guess with its best linear parameters, its sum of squares and its residuals."""
@@ -139,13 +153,18 @@ class _Searcher:
         parts = observations.whiten(observations.curve.affine(thetas, linear, self.moves))
         residuals, columns = parts[:, 0] - observations.whiten(observations.y), parts[:, 1:]
         if linear:
-            gram = columns @ columns.swapaxes(1, 2)
+            peaks = abs(columns).max(axis=2).clip(1e-300)  # Their squares may be out of range.
+            scaled = columns / peaks[..., None]
+            gram = scaled @ scaled.swapaxes(1, 2)
             norms = np.sqrt(np.diagonal(gram, axis1=1, axis2=2))
-            shares = _solve(gram, -(columns @ residuals[..., None])[..., 0], norms, _RIDGE)
+            pull = -(scaled @ residuals[..., None])[..., 0]
+            shares = _solve(gram, pull, norms, self.ridge) / peaks
             thetas[:, linear] += shares * self.moves[linear]
             thetas = np.clip(thetas, self.lower, self.upper)
             shares = (thetas - self.base)[:, linear] / self.moves[linear]
             residuals = residuals + (shares[:, None] @ columns)[:, 0]
+            if self.ridge:
+                residuals = np.hstack([residuals, self.ridge**0.5 * shares * peaks * norms])
         sums = np.einsum("ij,ij->i", residuals, residuals)
         return thetas, np.where(np.isnan(sums), np.inf, sums), residuals
 
@@ -174,7 +193,8 @@ class _Searcher:
         nonlinear, damping = self.nonlinear, np.full(len(thetas), 1e-2)
         widths = 1e-8 * np.where(thetas, abs(thetas), 1)[:, nonlinear]
         active = np.flatnonzero(np.isfinite(sums))
-        for _ in range(_STEPS):
+        most_steps, settled = _ROUGHLY if self.ridge else _CLOSELY
+        for _ in range(most_steps):
             if not active.size:
                 break
             slopes = self._slopes(thetas[active], residuals[active], widths[active])
@@ -195,7 +215,7 @@ class _Searcher:
                 values[taken] for values in (trials, theirs, remainders)
             )
             damping[active] = np.where(gain > 0, dampings.flat[best], 1e3 * damping[active])
-            active = active[~(abs(gain) < _SETTLED)]
+            active = active[~(abs(gain) < settled)]
         return thetas, sums
 
     def _slopes(self, thetas: Array, residuals: Array, widths: Array) -> Array:
@@ -210,6 +230,22 @@ class _Searcher:
         changed = self._project(moved.reshape(lines * count, -1))[2].reshape(lines, count, -1)
         slopes = (changed - residuals[:, None]) / widths[..., None]
         return np.where(np.isfinite(slopes), slopes, 0)
+
+
+class _Gaps:
+    """The curve at each row of a sample, at the next row of the whole table, and between them."""
+
+    def __init__(self, sample: Curve, whole: Curve, random: np.random.Generator) -> None:
+        (x,), (every,) = (map(np.unique, curve.inputs().values()) for curve in (sample, whole))
+        following = every[np.minimum(np.searchsorted(every, x) + 1, every.size - 1)]
+        between = x + (following - x) * random.uniform(0.2, 0.8, x.size)
+        places, self.order = np.unique(np.r_[x, between, following], return_inverse=True)
+        self.curve = sample.at(places)
+
+    def swings(self, thetas: Array) -> Mask:
+        here, between, following = np.split(self.curve.many(thetas)[:, self.order], 3, axis=1)
+        path = (abs(between - here) + abs(following - between)).sum(axis=1)
+        return np.asarray(~(path <= _SWINGING * abs(following - here).sum(axis=1)))
 
 
 def _solve(gram: Array, pull: Array, norms: Array, damping: float | Array) -> Array:

@@ -1,25 +1,28 @@
-"""The sum of squares of a curve's residuals, and Levenberg-Marquardt steps that lower it."""
+"""The sum of squares of a curve's residuals, as an objective."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Array, Index, Mask
-from ..functions.noise import NEGLIGIBLE
+from ..base.arrays import EPSILON, Array, Index
+from ..functions.curvature import measure_axes
 from ..functions.objective import Evaluation, Objective
-from ..functions.quasi_newton import InverseHessian
+from ..functions.probes import Probe
 from .curve import Curve, FormulaCurve
+from .steps import lengths, levenberg_marquardt
 
 # This share of the sum of squares moves no parameter by a ten-thousandth of its standard error.
 _RESOLUTION = 1e-12
 # A difference changes the curve by this share of its size, and a parameter by at most _WIDEST.
 _DIFFERENCE, _WIDEST = 1e-7, 1e-4
 _MOST_WIDENINGS = 4
+# Past this condition number, terms far larger than the curve may cancel and blur its differences.
+_CANCELLING = 1e3
 # Up to this many rows, or past this condition number, the Jacobian is factored by QR.
 _FEW_ROWS, _ILL_CONDITIONED = 5000, 1e8
-_MOST_STEPS, _MOST_REFUSALS = 300, 25  # Between examinations, and in a row.
+_UNDERFLOWING = 1e-140  # The squares of a column this short have lost digits.
 
 
 class Observations(NamedTuple):
@@ -37,6 +40,23 @@ class Observations(NamedTuple):
         """Values, by row along the last axis, in units of their `sigma`."""
         return values if self.sigma is None else values / self.sigma[rows]
 
+    def squares_at(self, theta: Array) -> Array:
+        """The squared residual of each row."""
+        with np.errstate(all="ignore"):
+            return np.square(self.whiten(self.curve.many(theta[None])[0] - self.y))
+
+
+class _Latest:
+    """An array that is dear to compute, for the last arguments with which it was wanted."""
+
+    key = b""
+
+    def at(self, theta: Array, compute: Callable[[Array], Array], steps: Any = None) -> Array:
+        key = theta.tobytes() + (b"" if steps is None else steps.tobytes())
+        if self.key != key:
+            self.array, self.key = compute(theta), key
+        return self.array
+
 
 class SumOfSquares(Objective):
     """The objective of a curve. Its gradient and its guess at the Hessian share one Jacobian."""
@@ -47,31 +67,36 @@ class SumOfSquares(Objective):
         super().__init__(self._sum, dict(zip(names, start, strict=True)), bounds=bounds)
         self._height = float(np.linalg.norm(observations.whiten(observations.y)))
         self._widths: Array | None = None
-        # Shared with pinned copies, which call this one's `_sum`.
-        self._latest: dict[str, tuple[bytes, Any]] = {}
+        self._values, self._slopes, self._factors = _Latest(), _Latest(), _Latest()
 
-    def _remembered(self, kind: str, theta: Array, compute: Any) -> Any:
-        if self._latest.get(kind, (b"",))[0] != theta.tobytes():
-            self._latest[kind] = theta.tobytes(), compute(theta)
-        return self._latest[kind][1]
+    def __copy__(self) -> Self:
+        """A copy shares the values. Its bounds may differ, and so may its differences."""
+        twin = super().__copy__()
+        twin._slopes, twin._factors = _Latest(), _Latest()
+        return twin
 
-    def _values(self, theta: Array) -> Array:
-        return np.asarray(self._remembered("values", theta, self.observations.curve.values))
+    def _curve_at(self, theta: Array) -> Array:
+        return self._values.at(theta, self.observations.curve.values)
 
     def _sum(self, parameters: dict[str, float]) -> float:
         theta = np.array(list(parameters.values()))
-        return sum(float(piece[0] @ piece[0]) for _, piece in self.pieces(theta, slopes=False))
+        curve = self.observations.curve
+        if isinstance(curve, FormulaCurve) and curve.rows > _FEW_ROWS and not self._probing:
+            # Most steps are taken, so one pass over the rows serves the next step too.
+            return float(self.factor(theta)[0, 0] ** 2)
+        residuals = (piece[0] for _, piece in self.pieces(theta, slopes=False))
+        return sum(float(np.einsum("i,i", some, some)) for some in residuals)
 
     def pieces(self, theta: Array, *, slopes: bool = True) -> Iterator[tuple[slice, Array]]:
         """For each run of rows: the residuals, and under them their slope by each parameter."""
         curve, y, _ = self.observations
         if isinstance(curve, FormulaCurve):
             chunks = curve.chunks(theta, slopes=slopes)
+        elif slopes:
+            whole = self._slopes.at(theta, self._differences, self.steps)
+            chunks = iter([(slice(None), whole.copy())])
         else:
-            values = self._remembered("slopes", theta, self._differences) if slopes else None
-            chunks = iter(
-                [(slice(None), np.array([self._values(theta)] if values is None else values))]
-            )
+            chunks = iter([(slice(None), self._curve_at(theta)[None].copy())])
         for rows, piece in chunks:
             piece[0] -= y[rows]
             yield rows, self.observations.whiten(piece, rows)
@@ -81,7 +106,7 @@ class SumOfSquares(Objective):
 
         They are central once an examination has measured noise and chosen `steps` to suit it.
         """
-        values, size = self._values(theta), self.size(theta)
+        values, size = self._curve_at(theta), self.size(theta)
         if self.steps is not None:
             return np.array([values, *self._central(theta, values, self.steps)])
         widths = math.sqrt(EPSILON) * size if self._widths is None else self._widths
@@ -89,7 +114,7 @@ class SumOfSquares(Objective):
         slopes = np.array([self._slope(theta, values, i, h) for i, h in enumerate(widths)])
         effects = np.linalg.norm(self.observations.whiten(slopes), axis=1)
         self._widths = np.where(effects > 0, _DIFFERENCE * self._height / effects, widths)
-        self._latest["widths"] = theta.tobytes(), widths
+        self._widths_used = widths
         return np.vstack([values, slopes])
 
     def _slope(self, theta: Array, values: Array, i: int, width: float) -> Array:
@@ -117,23 +142,31 @@ class SumOfSquares(Objective):
         """Make the differences at `theta` central, which standard errors need."""
         if isinstance(self.observations.curve, FormulaCurve) or self.steps is not None:
             return
-        values, *ahead = self._remembered("slopes", theta, self._differences)
-        widths = self._latest["widths"][1]
+        slopes = self.factor(theta)[:, 1:][:, self.lower < self.upper]
+        effects = lengths(slopes)
+        if effects.size and effects.all() and np.linalg.cond(slopes / effects) > _CANCELLING:
+            with self.probing():  # This chooses `steps` that stand clear of the rounding.
+                list(measure_axes(Probe(self, self.point(theta))))
+            return
+        values, *ahead = self._slopes.at(theta, self._differences)
+        widths = self._widths_used
         behind = [self._slope(theta, values, i, -width) for i, width in enumerate(widths)]
-        self._latest["slopes"] = theta.tobytes(), np.vstack([values, np.add(ahead, behind) / 2])
-        self._latest.pop("factor", None)
+        self._slopes.array = np.vstack([values, np.add(ahead, behind) / 2])
+        self._factors = _Latest()
 
     def factor(self, theta: Array) -> Array:
         """A small matrix whose columns have the inner products of the residuals and the slopes."""
-        return np.asarray(self._remembered("factor", theta, self._factor))
+        return self._factors.at(theta, self._factor, self.steps)
 
     def _factor(self, theta: Array) -> Array:
         if self.observations.curve.rows > _FEW_ROWS:
             gram = sum(piece @ piece.T for _, piece in self.pieces(theta))
             norms = np.sqrt(np.diag(gram))
             scaled = gram / np.outer(norms, norms)
-            if np.isfinite(scaled).all() and np.linalg.cond(scaled) < _ILL_CONDITIONED:
-                return np.asarray(np.linalg.cholesky(scaled).T * norms)
+            if np.isfinite(scaled).all() and norms.min() > _UNDERFLOWING:
+                values = np.linalg.eigvalsh(scaled)
+                if values[0] * _ILL_CONDITIONED > values[-1]:
+                    return np.asarray(np.linalg.cholesky(scaled).T * norms)
         roots = [np.linalg.qr(piece.T, mode="r") for _, piece in self.pieces(theta)]
         return np.asarray(np.linalg.qr(np.vstack(roots), mode="r") if roots[1:] else roots[0])
 
@@ -151,85 +184,10 @@ class SumOfSquares(Objective):
         of_sum = rounding * math.sqrt(point.value / self.observations.curve.rows)
         return max(_RESOLUTION * point.value + of_sum + rounding**2, 1e-300)
 
+    def own_steps(self, point: Evaluation, noise: float) -> Iterator[Evaluation]:
+        return levenberg_marquardt(self, point, noise)
 
-def gauss_newton(
-    objective: SumOfSquares,
-    point: Evaluation,
-    metric: InverseHessian | None = None,
-    noise: float = 0.0,
-) -> Iterator[Evaluation]:
-    """Steps in a trust region, in the metric of the Jacobian, until the next would gain nothing.
-
-    See Moré (1978), "The Levenberg-Marquardt algorithm: implementation and theory".
-    """
-    scale, radius = np.zeros_like(point.x), math.nan
-    for _ in range(_MOST_STEPS):
-        with np.errstate(all="ignore"):
-            factor = objective.factor(point.x)
-            effects = np.linalg.norm(factor[:, 1:], axis=0)
-            scale = np.maximum(scale, effects)
-            free = objective.free(point) & (effects > 0)
-            if not (free.any() and np.isfinite(factor).all()):
-                return
-            if math.isnan(radius):
-                radius = max(float(np.linalg.norm(scale * point.x)), math.sqrt(point.value))
-            least = max(noise, objective.known_noise(point))
-            x, value, radius = _step(objective, point, _Region(factor, scale, free), radius, least)
-        if x is None:
-            # A parameter near zero still has the scale on which the rows can tell it from zero.
-            felt = math.sqrt(point.value / objective.observations.curve.rows) / scale[free]
-            objective.typical[free] = np.maximum(objective.typical[free], felt)
-            return
-        point = Evaluation(x, value, objective.gradient(x))
-        yield point
-
-
-class _Region:
-    """The linear model of the residuals, for the free parameters in units of `scale`."""
-
-    def __init__(self, factor: Array, scale: Array, free: Mask) -> None:
-        self.factor, self.scale, self.free = factor, scale, free
-        left, values, axes = np.linalg.svd(
-            factor[:, 1:][:, free] / scale[free], full_matrices=False
-        )
-        kept = values > 100 * EPSILON * values[0]
-        self.values, self.axes, self.pull = values[kept], axes[kept], -(factor[:, 0] @ left)[kept]
-
-    def step(self, radius: float) -> Array:
-        """The best step of about `radius` or less, by Hebden's iteration on the damping."""
-        damping = 0.0
-        for _ in range(_MOST_REFUSALS):
-            curvatures = self.values**2 + damping
-            shares = self.values * self.pull / curvatures
-            length = np.linalg.norm(shares)
-            if not length > 1.1 * radius:
-                break
-            damping += (length / radius - 1) * length**2 / np.sum(shares**2 / curvatures)
-        step = np.zeros_like(self.scale)
-        step[self.free] = shares @ self.axes / self.scale[self.free]
-        return step
-
-    def gain(self, step: Array) -> float:
-        change = self.factor[:, 1:] @ step
-        return float(-change @ (2 * self.factor[:, 0] + change))
-
-
-def _step(
-    objective: SumOfSquares, point: Evaluation, region: _Region, radius: float, noise: float
-) -> tuple[Array | None, float, float]:
-    """A lower place if one is worth the calls, the value there, and the next radius."""
-    for _ in range(_MOST_REFUSALS):
-        step = region.step(radius)
-        if not region.gain(step) > NEGLIGIBLE * noise / 2:
-            break
-        x = objective.clip(point.x + step)
-        value, expected = objective.value(x), region.gain(x - point.x)
-        length = float(np.linalg.norm(step * region.scale))
-        share = (point.value - value) / expected if expected > 0 else 0.0
-        if share > 0.75:
-            radius = max(radius, 2 * length)
-        elif not share > 0.25:
-            radius = length / 2 if share > -1 else length / 4
-        if share > 1e-4:
-            return x, value, radius
-    return None, point.value, radius
+    def pull(self, theta: Array, other: Array) -> Array:
+        """The slopes at `theta` times the residuals at `other`."""
+        both = zip(self.pieces(theta), self.pieces(other, slopes=False), strict=True)
+        return np.asarray(sum(here[1:] @ there[0] for (_, here), (_, there) in both))

@@ -4,9 +4,8 @@ The examination either accepts the point or finds a better one, and measures the
 which the next steps start.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -26,30 +25,29 @@ from .verdicts import Verdicts
 
 #: A point on the path, with the verdict that ends the run there, if any.
 Visit = tuple[Evaluation, Verdict | None]
-#: Yields points from a start, given the metric and the noise that the last examination measured.
-Steps = Callable[[Any, Evaluation, InverseHessian | None, float], Iterator[Evaluation]]
 
 # Rounds in a row that may gain nothing clear, or half as many if the cause is known.
 _PATIENCE = 4
 # Rounds in a row that may move no variable by the share _CREEP of itself.
 _CREEPING_ROUNDS, _CREEP = 30, 1e-6
+# Rounds in a row that may gain under _CRAWL times a noise that the objective knows.
+_CRAWLING_ROUNDS, _CRAWL = 10, 1e5
 # Many variables are measured after this many steps, and rescaled if they are out by _LOPSIDED.
 _FIRST_INTERVAL, _LOPSIDED = 25, 30.0
 
 
-def automatic(
-    examiner: Examiner, audit: Audit, point: Evaluation, steps: Steps | None = None
-) -> Iterator[Visit]:
-    """Yield the start and each new point. `steps` may take the place of the quasi-Newton steps."""
+def automatic(examiner: Examiner, audit: Audit, point: Evaluation) -> Iterator[Visit]:
+    """Yield the start and each new point."""
     objective, say = examiner.objective, examiner.say
-    steps = steps or (_few if are_few(objective, point.x.size) else _many)
+    usual_steps = _few if are_few(objective, point.x.size) else _many
     metric: InverseHessian | None = None
     noise, progress = 0.0, _Progress(objective, point)
     # A point is yielded once the next is known, so that the last one can carry the verdict.
     try:
         while True:
             verdict = None
-            for following in steps(objective, point, metric, noise):
+            own_steps = objective.own_steps(point, noise)
+            for following in own_steps or usual_steps(objective, point, metric, noise):
                 yield point, None
                 move, point = following.x - point.x, following
                 verdict = say.endless(point)
@@ -79,10 +77,15 @@ class _Progress:
 
     def __init__(self, objective: Objective, start: Evaluation) -> None:
         self.objective, self.x, self.lowest = objective, start.x, start.value
-        self.idle = self.creeping = 0
+        self.idle = self.creeping = self.crawling = 0
+        self.move = np.zeros_like(start.x)
 
     def add(self, point: Evaluation, noise: float) -> None:
-        gained = point.value < self.lowest - NEGLIGIBLE * noise
+        known_noise = self.objective.known_noise(point) or 0.0
+        gained = point.value < self.lowest - NEGLIGIBLE * max(noise, known_noise)
+        slightly = gained and point.value > self.lowest - _CRAWL * known_noise
+        self.crawling = self.crawling + 1 if slightly else 0
+        self.move = point.x - self.x
         size = np.maximum(abs(point.x), _CREEP * self.objective.typical)
         moved = (abs(point.x - self.x) > _CREEP * size).any()
         self.idle = 0 if gained else self.idle + 1
@@ -99,6 +102,8 @@ def _ending(
     status = examination.status
     if status is Status.CONVERGED or (status is Status.UNBOUNDED and progress.idle):
         return examination.verdict
+    if progress.crawling >= _CRAWLING_ROUNDS:
+        return say.levels_off(point.x, progress.move)
     # This method moves on from a saddle, so that cannot be what stops it.
     cause = None if status is Status.SADDLE else examination.verdict
     patience = _PATIENCE // 2 if cause else _PATIENCE

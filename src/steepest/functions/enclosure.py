@@ -16,8 +16,9 @@ from .noise import NEGLIGIBLE
 from .probes import AIM, Probe
 
 _NEWTON_STEPS = 10.0  # The radius of the ellipsoid is at least this many.
-_WIDEST = 1e-2  # A share of a variable's size. Curvature so slight needs the longer probes.
+_WIDEST = 1e-2  # Of a variable's size. Curvature so slight may be noise that was not measured.
 _MOST_PASSES = 3
+_SHRINK = 30.0  # After two such cuts, the rise on the ellipsoid is a thousand times the noise.
 # The curvature along each axis of the ellipsoid must be within this factor of what was expected.
 _EXPECTED = 10.0
 # How closely gradients on opposite sides, and values, must follow the model, beside its curvature.
@@ -29,22 +30,32 @@ _RANDOM_DIRECTIONS = 2
 
 def enclosure(probe: Probe) -> Quadratic | None:
     """A positive definite model that the function is shown to follow, if there is one."""
-    measure = _by_gradients if probe.objective.has_cheap_gradient else _by_values
-    basis = np.eye(probe.x.size)[probe.free]
-    slopes, hessian = probe.point.gradient[probe.free], _first_guess(probe)
+    objective = probe.objective
+    # Such an objective has a sharp gradient, and a guess at the Hessian that is often right.
+    known_noise = objective.known_noise(probe.point)
+    first = np.eye(probe.x.size)[probe.free], probe.point.gradient[probe.free], _first_guess(probe)
+    basis, slopes, hessian = first
+    widest = np.minimum(probe.room / 2, math.inf if known_noise else _WIDEST * probe.size)
+    aim = AIM
     for _ in range(_MOST_PASSES):
         if (whitening := _whitening(hessian)) is None:
             return None
         basis, slopes = whitening @ basis, whitening @ slopes
-        curvature = max(AIM * probe.noise, _NEWTON_STEPS**2 * float(slopes @ slopes))
+        curvature = max(aim * probe.noise, _NEWTON_STEPS**2 * float(slopes @ slopes))
         basis = basis * math.sqrt(curvature)
-        if not (abs(basis) <= np.minimum(probe.room / 2, _WIDEST * probe.size)).all():
+        if not (abs(basis) <= widest).all():
             return None
-        slopes, hessian, followed = measure(probe, basis)
+        if objective.has_cheap_gradient:
+            slopes, hessian, followed = _by_gradients(probe, basis)
+        else:
+            slopes, hessian, followed = _by_values(probe, basis, curvature if known_noise else None)
         if not followed:
+            if known_noise:  # A curved valley is straight over less.
+                aim /= _SHRINK
+                basis, slopes, hessian = first
             continue
         curvatures, vectors = np.linalg.eigh(hessian)
-        if probe.objective.known_noise(probe.point):
+        if known_noise:
             sharper = basis @ probe.point.gradient
             mismatch = float((sharper - slopes) @ (sharper - slopes))
             slopes = sharper if mismatch <= 2 * NEGLIGIBLE * probe.noise * curvatures[0] else slopes
@@ -106,14 +117,23 @@ def _by_gradients(probe: Probe, basis: Array) -> tuple[Array, Array, bool]:
     return slopes, hessian, bool(followed)
 
 
-def _by_values(probe: Probe, basis: Array) -> tuple[Array, Array, bool]:
-    """The same from values alone. Random directions at twice the distance test the model."""
-    ahead, behind = np.array([(probe.rise(move), probe.rise(-move)) for move in basis]).T
-    slopes, hessian = (ahead - behind) / 2, np.diag(ahead + behind)
+def _by_values(probe: Probe, basis: Array, guess: float | None) -> tuple[Array, Array, bool]:
+    """The same from values alone. Random directions at twice the distance test the model.
+
+    `guess` is the curvature along every axis, if the objective vouches for that and its gradient.
+    Where the values bear both out, one side of the point is enough.
+    """
     tests = probe.random.standard_normal((min(_RANDOM_DIRECTIONS, len(basis)), len(basis)))
     tests *= 2 / np.linalg.norm(tests, axis=1, keepdims=True)
-    tests = np.vstack([tests, -tests])
-    rises = np.array([probe.rise(test @ basis) for test in tests])
+    ahead, rises = (np.array([*map(probe.rise, moves)]) for moves in (basis, tests @ basis))
+    if guess:
+        slopes = basis @ probe.point.gradient
+        curvatures = np.r_[2 * (ahead - slopes), (rises - tests @ slopes) / 2]
+        if abs(curvatures - guess).max() <= _VALUES_AGREE * guess:
+            return slopes, np.diag(curvatures[: len(basis)]), True
+    behind, opposite = (np.array([*map(probe.rise, -moves)]) for moves in (basis, tests @ basis))
+    slopes, hessian = (ahead - behind) / 2, np.diag(ahead + behind)
+    tests, rises = np.vstack([tests, -tests]), np.r_[rises, opposite]
 
     def misfit() -> float:
         return float(abs(rises - tests @ slopes - np.sum(tests @ hessian * tests, 1) / 2).max())

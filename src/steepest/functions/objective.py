@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -68,9 +68,9 @@ class Objective:
         self._first: Evaluation | None = None
         self.bottomless = self._probing = False
 
-    def __copy__(self) -> "Objective":
+    def __copy__(self) -> Self:
         """A copy whose runs leave this one as it is."""
-        twin = object.__new__(Objective)
+        twin = object.__new__(type(self))
         vars(twin).update(vars(self), typical=self.typical.copy(), steps=None)
         twin._curvatures = self._curvatures.copy()
         return twin
@@ -102,6 +102,10 @@ class Objective:
 
     def known_noise(self, point: Evaluation) -> float | None:
         """A change too small to matter, for a function whose gradient is sharper than that."""
+        return None
+
+    def own_steps(self, point: Evaluation, noise: float) -> Iterator[Evaluation] | None:
+        """Steps that suit this objective better than quasi-Newton steps do, if it has any."""
         return None
 
     @contextmanager

@@ -41,6 +41,7 @@ _NEAR_WALL = 0.05  # A share of a variable's size.
 _NO_DIGITS = 1e12  # After this much growth, f has rounded away what the variable was added to.
 # Noise that has grown this much since the start comes from where the run went.
 _NOISE_GROWTH = 1e3
+_LAST_STEP = 3e-8  # A fit that has converged is not worth polishing by a smaller share than this.
 
 #: The rays to either side of a point.
 Pair = tuple[Ray, Ray]
@@ -170,6 +171,7 @@ class _Evidence:
     def better(self, verdict: Verdict | None) -> Array | None:
         """The lowest place found, or else the Newton step if it does no measurable harm."""
         probe, quadratic = self.probe, self.quadratic
+        polished = (abs(quadratic.step) <= _LAST_STEP * abs(probe.x)).all()
         if verdict is None or verdict.status is not Status.CONVERGED:
             if self.stationary:
                 probe.search(quadratic.step)
@@ -180,6 +182,8 @@ class _Evidence:
                 return probe.lowest[0]
         elif quadratic.soft or self.objective.has_cheap_gradient:
             return None  # A true gradient has already placed the point better than values could.
+        elif self.objective.known_noise(probe.point) and polished:
+            return None
         target = self.objective.clip(probe.x + quadratic.step)
         harmless = (target != probe.x).any() and probe.rise(quadratic.step) <= 2 * probe.noise
         return target if harmless else None
@@ -216,6 +220,9 @@ class _Evidence:
                 return level.move
             if End.FADE in (wall.end, level.end) and End.BOUND not in (wall.end, level.end):
                 return level.move
+            # Level up to a pole or an edge, as exp(-1 / x) is, f is not seen to rise that way.
+            if {wall.end, level.end} in ({End.UP, End.EDGE}, {End.UP, End.CLIFF}):
+                return wall.move
         clear = CLEAR * probe.noise
         if not self._blurred or probe.value >= objective.first_point().value - clear:
             return None

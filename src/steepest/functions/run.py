@@ -16,7 +16,7 @@ from ..descent.result import GradientDescentResult, Status, Step
 from ..descent.rules import LBFGS, Method, resolve
 from ..descent.schedules import Rate
 from .audit import Audit
-from .automatic import Steps, automatic
+from .automatic import automatic
 from .objective import Evaluation, Objective
 from .optimality import Examiner
 from .textbook import RuleDescent, plain_lbfgs, watched
@@ -35,7 +35,6 @@ class Descent:
         stop: str = "optimal",
         callback: Callable[[Step], object] | None = None,
         max_evals: int | None = None,
-        steps: Steps | None = None,
     ) -> None:
         rule, rate = resolve(method, learning_rate)
         self.loop = Loop(max_iter, tol, stop, callback, examine=self._examine)
@@ -46,7 +45,7 @@ class Descent:
         self._examiner, self._audit = Examiner(objective, tol), Audit(objective)
         self._rule = None
         if rule is None:
-            self._visits = automatic(self._examiner, self._audit, start, steps)
+            self._visits = automatic(self._examiner, self._audit, start)
         elif isinstance(rule, LBFGS):
             self._visits = watched(self._examiner, start, plain_lbfgs(objective, rule, start))
         else:

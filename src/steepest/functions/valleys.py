@@ -143,7 +143,9 @@ def _descend(objective: Objective, x: Array, origin: Probe) -> tuple[Probe, floa
     """Descend from `x` to the floor. Also returns what a Newton step might still gain there."""
     point, metric, gain = objective.point(x), None, 0.0
     for _ in range(_FLOOR_ROUNDS):
-        steps = quasi_newton(objective, point, Memory(30), metric=metric, noise=origin.noise)
+        steps = objective.own_steps(point, origin.noise) or quasi_newton(
+            objective, point, Memory(30), metric=metric, noise=origin.noise
+        )
         *_, point = point, *islice(steps, _FLOOR_STEPS)
         probe = Probe(objective, point)
         free = int(probe.free.sum())

@@ -14,7 +14,7 @@ from sweeps.functions import trial
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", [*range(36), 5012, 5184])
 def test_a_slice_of_the_sweep(seed):
     kind, result, faults = trial(seed)
     assert not faults
@@ -89,6 +89,11 @@ def test_the_bottom_of_a_tooth_of_rounding_error_is_no_minimum():
     result = st.minimize(lambda p: np.sum((p[0] * (1 - np.exp(-p[1] * t)) - t**1.1) ** 2), [5, 1])
     assert not result.converged
     assert "no finite minimum" in result.message
+
+
+@pytest.mark.parametrize("start", [1, 1e-2, 1e-5])
+def test_a_plateau_that_ends_at_a_pole(start):
+    assert "plateau" in st.minimize("3 + exp(-5/x)", start).message
 
 
 def test_a_right_gradient_is_not_blamed_where_differences_fail():

@@ -79,4 +79,4 @@ def _strongest_waves(x: Array, y: Array) -> Array:
     for _ in range(max(_WAVES) + 1):
         found.append(top := int(power.argmax()))
         power[max(top - 2 * _FINE, 0) : top + 2 * _FINE] = 0  # The peak and its first side lobes.
-    return 2 * np.pi * (np.array(found) + 1) / _FINE / span
+    return np.asarray(2 * np.pi * (np.array(found) + 1) / _FINE / span)

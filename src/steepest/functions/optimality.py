@@ -250,7 +250,8 @@ class _Evidence:
                 return self.say.runs_off(probe.lowest[0]) or self.say.saddle()
             self.floors.append((one, other))
             if not self._holds_a_minimum((one, other)):
-                return self.say.runs_off(probe.x) or self.say.levels_off(probe.x, move)
+                far = self.say.runs_off(probe.axis(i, probe.x[i]))
+                return self.say.runs_off(probe.x) if far else self.say.levels_off(probe.x, move)
         return None
 
     def _holds_a_minimum(self, floors: Pair) -> bool:
@@ -267,7 +268,14 @@ class _Evidence:
         # walls that are too near to be the work of rounding.
         if ends == {End.LEVEL}:
             return bool((abs(probe.x) < _NO_DIGITS * self.objective.first_size).all())
-        return ends == {End.UP} and probe.length(far.move) < _NEAR_WALL
+        if ends != {End.UP} or self._is_lopsided(near, far):
+            return False
+        return probe.length(far.move) < _NEAR_WALL or self._was_as_noisy()
+
+    def _was_as_noisy(self) -> bool:
+        """Whether f had noise like this at the start, and so not from the rounding of a far run."""
+        rounding = _NOISE_GROWTH * EPSILON * abs(self.objective.first_point().value)
+        return self.examiner.first_noise > max(rounding, self.probe.noise / NEGLIGIBLE)
 
     def _is_lopsided(self, wall: Ray, level: Ray) -> bool:
         return self.probe.length(level.move) > max(1.0, _LOPSIDED * self.probe.length(wall.move))

@@ -29,6 +29,8 @@ _FIRST_STRIDE, _STRIDE_GROWTH = 0.1, 4.0
 _MOST_STRIDES = 60
 _FALL = 6.0  # A floor's value is a mean, so a fall of this many times the noise is real.
 _SWAMPED = 1e3  # Once the noise has grown this much, the floor can no longer be seen.
+# Rounding grows by degrees. Sudden "noise" of this share of f is a feature too steep to resolve.
+_NO_ROUNDING = 1e-6
 _FLOOR_ROUNDS, _FLOOR_STEPS = 8, 40
 
 
@@ -101,6 +103,11 @@ class _Valley:
     def swamped(self) -> bool:
         return self.noise > _SWAMPED * self.probe.noise
 
+    @property
+    def _height(self) -> float:
+        """The size of the values on the run."""
+        return max(abs(self.probe.value), abs(self.probe.objective.first_point().value))
+
     def distance_to(self, place: float) -> float:
         return math.asinh(place / self.unit) - self.origin
 
@@ -119,7 +126,7 @@ class _Valley:
         if low.value < probe.value - probe.allowance - _FALL * self.noise:
             probe.note(low.x, low.value)
             end = End.DOWN
-        elif rise > CLEAR * self.noise:
+        elif rise > CLEAR * self.noise or (self.swamped and rise > _NO_ROUNDING * self._height):
             return Ray(End.UP if NEGLIGIBLE * gain < rise else End.LOST, move, rise)
         else:
             end = End.LEVEL if place == wanted else End.BOUND

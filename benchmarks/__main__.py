@@ -7,7 +7,21 @@ from importlib import import_module
 
 from .table import markdown
 
-SUITES = ("fits", "passes", "startup", "functions", "files", "cluster", "explorer")
+SUITES = (
+    "fits",
+    "categories",
+    "shapes",
+    "paths",
+    "pricing",
+    "errors",
+    "passes",
+    "startup",
+    "files",
+    "cluster",
+    "functions",
+    "curves",
+    "explorer",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"some of: {', '.join(SUITES)}")

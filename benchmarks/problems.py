@@ -27,7 +27,7 @@ class Problem:
 
     def objective(self, intercept, coef):
         coef, y = np.atleast_2d(coef).astype(float), self.y
-        eta = self.X @ coef.T + intercept
+        eta = self.X @ coef.T + np.asarray(intercept, float)
         if self.loss == "softmax":
             losses = logsumexp(eta, axis=1) - eta[np.arange(len(y)), y]
         elif self.loss == "logistic":

@@ -15,6 +15,9 @@ from ..kernels import dense, sparse
 from .moments import Moments
 from .parts import Compressed, DensePart, Part, Rows, SparsePart
 
+# From this many vectors on, a sparse value is multiplied by all of them at once.
+_MANY_VECTORS = 4
+
 
 class Matrix:
     """Parts side by side: a dense one, which may have no columns, and then any sparse ones."""
@@ -105,34 +108,56 @@ class Matrix:
                 return int(row), self.dense_width + int(csr.indices[at]), float(csr.data[at])
         return None
 
-    def design(self, centre: Array, factors: Array | None = None) -> Array:
+    def design(self, centre: Array, factors: Array | None = None, dtype: Any = np.float64) -> Array:
         """`factor * (1, x - centre)` for each row, dense."""
         factors = np.ones(len(self)) if factors is None else factors
-        out = np.empty((len(self), 1 + self.width))
-        dense.scaled_rows(self.dense.values, centre, factors, out)
+        out = np.empty((len(self), 1 + self.width), dtype)
+        write = dense.scaled_rows if out.dtype == np.float64 else dense.scaled_single_rows
+        write(self.dense.values, centre, factors, out)
         if self.sparse:
             sparse.scaled_rows(self.compressed().arrays, centre[self.dense_width :], factors, out)
         return out
 
-    def dense_design(self, centre: Array, factors: Array | None = None) -> Array:
+    def dense_design(
+        self, centre: Array, factors: Array | None = None, dtype: Any = np.float64
+    ) -> Array:
         """The intercept and dense columns of `design`."""
-        return Matrix(self.dense).design(centre, factors)
+        return Matrix(self.dense).design(centre, factors, dtype)
 
-    def sparse_times(self, theta: Array, centre: Array) -> Array:
-        """The sparse columns' share of the predictors, a row for each, centred implicitly."""
-        coef = theta[:, 1 + self.dense_width :]
-        out = np.repeat(-(coef @ centre[self.dense_width :])[:, None], len(self), axis=1)
+    def _uncentred_times(self, coef: Array) -> Array:
+        """The sparse columns times each row of their coefficients, with a row for each."""
+        if self._shares_reading(len(coef)):
+            by_row = np.zeros((len(self), len(coef)))
+            sparse.times_many(self.compressed().arrays, np.ascontiguousarray(coef.T), by_row)
+            return by_row.T
+        out = np.zeros((len(coef), len(self)))
         for part, span in self._sparse_spans():
             for coefficients, predictor in zip(coef, out, strict=True):
                 part.add_times(coefficients[span], predictor)
         return out
 
+    def _shares_reading(self, vectors: int) -> bool:
+        """Whether it pays to transpose some vectors, so that one reading serves them all."""
+        stored = sum(part.stored for part in self.sparse)
+        return vectors >= _MANY_VECTORS and stored > self.width - self.dense_width
+
+    def sparse_times(self, theta: Array, centre: Array) -> Array:
+        """The sparse columns' share of the predictors, a row for each, centred implicitly."""
+        coef = theta[:, 1 + self.dense_width :]
+        out = self._uncentred_times(coef)
+        out -= (coef @ centre[self.dense_width :])[:, None]
+        return out
+
     def sparse_transposed_times(self, factors: Array, centre: Array) -> Array:
         """`factors @ (x - centre)` over the sparse columns, for each row of `factors`."""
-        factors = np.ascontiguousarray(factors)
-        out: Array = -factors.sum(axis=1)[:, None] * centre[self.dense_width :]
+        middle, totals = centre[self.dense_width :], factors.sum(axis=1)
+        if self._shares_reading(len(factors)):
+            by_column, by_row = np.outer(middle, -totals), np.ascontiguousarray(factors.T)
+            sparse.transposed_times_many(self.compressed().arrays, by_row, by_column)
+            return by_column.T
+        out = np.outer(-totals, middle)
         for part, span in self._sparse_spans():
-            for line, total in zip(factors, out, strict=True):
+            for line, total in zip(np.ascontiguousarray(factors), out, strict=True):
                 part.add_transposed_times(line, total[span])
         return out
 
@@ -146,11 +171,14 @@ class Matrix:
 
     def quick_times(self, theta: Array, centre: Array) -> Array:
         """`times` without a centred copy. It loses the digits that large offsets cancel."""
-        coef = theta[:, 1 : 1 + self.dense_width]
-        eta = coef @ self.dense.values.T
-        eta += (theta[:, 0] - coef @ centre[: self.dense_width])[:, None]
+        return self.plain_times(theta[:, 0] - theta[:, 1:] @ centre, theta[:, 1:])
+
+    def plain_times(self, intercept: Array, coef: Array) -> Array:
+        """The predictors from coefficients in the user's own form."""
+        eta = coef[:, : self.dense_width] @ self.dense.values.T
+        eta += intercept[:, None]
         if self.sparse:
-            eta += self.sparse_times(theta, centre)
+            eta += self._uncentred_times(coef[:, self.dense_width :])
         return np.asarray(eta.T)
 
     def transposed_times(self, factors: Array, centre: Array, design: Array | None = None) -> Array:

@@ -53,6 +53,8 @@ class Schema:
     declared: dict[int, tuple[str, ...]] = field(default_factory=dict)
     #: Whether the names were 0, 1, 2 and so on. They then serve only to put a frame in order.
     numbered: bool = field(default=False, compare=False)
+    #: For columns without names that were taken from among more, their positions there.
+    numbers: Index | None = field(default=None, compare=False, repr=False)
     #: How these columns are made, unless they are the user's own.
     recipe: "Recipe | None" = field(default=None, compare=False, repr=False)
     #: For each column that a formula makes, the term that it belongs to.
@@ -114,7 +116,9 @@ class Schema:
             raise not_finite(start + row, self.name(int(self.positions[column])), value)
 
     def name(self, position: int) -> str:
-        return self.names[position] if self.names else f"x{position}"
+        if self.names:
+            return self.names[position]
+        return f"x{position if self.numbers is None else self.numbers[position]}"
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -156,7 +160,7 @@ class Schema:
 
     @property
     def width(self) -> int:
-        return len(self.positions)
+        return self.count + sum(len(levels) - 1 for levels in self.levels.values())
 
     def places_of(self, narrower: "Schema") -> Index:
         """The matrix columns of a schema that has fewer levels, or fewer indicators of gaps."""
@@ -196,7 +200,8 @@ class Schema:
     def labels(self, columns: Index) -> list[str]:
         """Names for some matrix columns, such as `region[North]`."""
         if not (self.names or self.levels):
-            return [f"x{j}" for j in columns.tolist()]
+            numbers = columns if self.numbers is None else self.numbers[columns]
+            return [f"x{j}" for j in numbers.tolist()]
         return [
             f"{self.name(p)}[{self.levels[p][j - self.spans[p].start]}]"
             if p in self.levels

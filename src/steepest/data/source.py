@@ -25,6 +25,8 @@ _UNSPLIT_VALUES = 500_000
 _CHUNK_VALUES = 65_536
 # Sparse parts cost many more calls for each chunk, and threads wait for the GIL between calls.
 _SPARSE_CHUNK_VALUES = 8 * _CHUNK_VALUES
+# A sparse chunk also costs vectors as long as a row, so it has this many values for each column.
+_PER_COLUMN = 16
 _TAKEN_ROWS = 4096
 _ONES = np.ones(_CHUNK_VALUES)
 _ONES.flags.writeable = False
@@ -74,8 +76,8 @@ class Block:
         gather = gather and isinstance(self.X.dense, Columns)
         if gather:
             scratch += self.X.dense_width
-        if self.X.sparse:  # Each chunk also costs a vector as long as a row.
-            least = max(least, 8 * self.X.width * len(self) // (self.X.stored + 1) // scratch)
+        if self.X.sparse and scratch <= self.X.width:
+            least = max(least, _PER_COLUMN * self.X.width * len(self) // (self.X.stored + 1))
         values = _SPARSE_CHUNK_VALUES if self.X.sparse else _CHUNK_VALUES
         size = max(least, min(values // scratch, _CHUNK_VALUES))
         for first in range(0, len(self), size):

@@ -11,13 +11,16 @@ _MOST_ENTRIES = 20_001  # More than a figure can show, and each costs a Python o
 _FEWEST_ENTRIES = 4
 
 
+def capacity(theta: Array) -> int:
+    """How many points like this one a history holds."""
+    return min(_MOST_ENTRIES, max(_FEWEST_ENTRIES, _BYTES // (theta.nbytes + 16)))
+
+
 class History:
     """Keeps every point until it is full, then every second one, then every fourth, and so on."""
 
     def __init__(self, start: Step) -> None:
-        self._capacity = min(
-            _MOST_ENTRIES, max(_FEWEST_ENTRIES, _BYTES // (start.theta.nbytes + 16))
-        )
+        self._capacity = capacity(start.theta)
         self._entries: list[tuple[int, float, Array]] = []
         self._stride = 1
         self._seen = 0

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..base.arrays import Array
+from ..base.later import MaybeLater
 from ..base.messages import count, warn
 
 _SHOWN_PARAMETERS = 6
@@ -75,7 +76,7 @@ class Step:
     gradient: Array
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class GradientDescentResult:
     """Where a descent ended, why, and the path that it took.
 
@@ -101,7 +102,7 @@ class GradientDescentResult:
     """
 
     theta: Array
-    names: tuple[str, ...]
+    names: MaybeLater[tuple[str, ...]] = MaybeLater()
     loss: float
     status: Status
     message: str
@@ -110,7 +111,7 @@ class GradientDescentResult:
     iterations: int
     learning_rate: float | None
     loss_history: Array
-    theta_history: Array
+    theta_history: MaybeLater[Array] = MaybeLater()
     history_steps: NDArray[np.int64]
     outlook: Outlook | None = None
     bounds: tuple[Array, Array] | None = None

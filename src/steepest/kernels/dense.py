@@ -108,9 +108,8 @@ def moments(X: Values, shift: Array, w: Array, first: Out, second: Out, nonzero:
             nonzero[j] += filled
 
 
-@Kernel
-def scaled_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
-    """Write `factor * (1, x - centre)` for each row into the first columns of `out`."""
+@helper
+def _scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     n, d = X.shape
     row_bytes = d * X.itemsize
     for i in range(n):
@@ -119,3 +118,15 @@ def scaled_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
         out[i, 0] = factor
         for j in range(d):
             z[j] = centred(x[j], centre[j]) * factor
+
+
+@Kernel
+def scaled_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
+    """Write `factor * (1, x - centre)` for each row into the first columns of `out`."""
+    _scale_rows(X, centre, factors, out)
+
+
+@Kernel
+def scaled_single_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
+    """The same where `out` is of float32."""
+    _scale_rows(X, centre, factors, out)

@@ -83,15 +83,22 @@ def binomial(eta: float, y: float, _: float) -> tuple[float, float]:
 
 
 @helper
-def softmax(eta: Out, y: float, _: float) -> float:
-    """Return one row's loss, and turn its predictors, one for each class, into slopes."""
-    label = int(y)
+def _exponentiate(eta: Out) -> float:
+    """Turn a row's predictors into their odds against the largest, which is returned."""
     top = eta[0]
     for k in range(len(eta)):
         top = eta[k] if eta[k] > top else top
-    behind = top - eta[label]
     for k in range(len(eta)):
         eta[k] = exp(eta[k] - top)
+    return float(top)
+
+
+@helper
+def softmax(eta: Out, y: float, _: float) -> float:
+    """Return one row's loss, and turn its predictors, one for each class, into slopes."""
+    label = int(y)
+    own_eta = eta[label]
+    behind = _exponentiate(eta) - own_eta
     # The other classes are summed apart, so that a loss near zero keeps its digits.
     own, others = eta[label], 0.0
     eta[label] = 0.0
@@ -112,6 +119,18 @@ def softmax_slopes(eta: Out, y: Array, w: Array) -> float:
         for k in range(eta.shape[1]):
             eta[i, k] *= w[i]
     return total
+
+
+@Kernel
+def softmax_probabilities(eta: Out) -> None:
+    for i in range(len(eta)):
+        row = eta[i]
+        _exponentiate(row)
+        total = 0.0
+        for k in range(len(row)):
+            total += row[k]
+        for k in range(len(row)):
+            row[k] /= total
 
 
 def weighted_slopes(eta: Out, y: Array, w: Array, parameter: float) -> float:

@@ -56,6 +56,24 @@ def transposed_times(X: Csr, factors: Array, out: Out) -> None:
 
 
 @Kernel
+def times_many(X: Csr, coef: Array, out: Out) -> None:
+    """`out += X @ coef`, for a matrix."""
+    for i in range(len(out)):
+        values, columns = stored(X, i)
+        for p in range(len(values)):
+            add_scaled(values[p], coef[np.uint64(columns[p])], out[i])
+
+
+@Kernel
+def transposed_times_many(X: Csr, factors: Array, out: Out) -> None:
+    """`out += X.T @ factors`, for a matrix."""
+    for i in range(len(factors)):
+        values, columns = stored(X, i)
+        for p in range(len(values)):
+            add_scaled(values[p], factors[i], out[np.uint64(columns[p])])
+
+
+@Kernel
 def gram(X: Csr, A: Array, cross: Out, out: Out) -> None:
     """Add `Z.T @ A` to `cross`, and the lower triangle of `Z.T @ Z`, for `Z = A[:, :1] * X`."""
     for i in range(len(A)):

@@ -1,11 +1,13 @@
 """From an estimator's settings and a user's data to a fit. Nothing here changes the estimator."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..base.arrays import Array
+from ..base.later import Later
 from ..base.messages import count, listed
 from ..base.options import option, setting
 from ..data.alignment import refuse_other_order
@@ -26,6 +28,7 @@ from ..solver.solve import solve
 from ..solver.stream import Stream
 from .exposure import refuse_exposure_as_offset
 from .fitted import Fit, Listing
+from .narrowing import Narrowing
 from .path import PenaltyPath
 from .progress import progress
 from .selection import Splitting, follow
@@ -41,23 +44,36 @@ class Given(NamedTuple):
     groups: Any = None
 
 
+class _Posed(NamedTuple):
+    """`problem` and `setup` lack the columns that `narrowing` leaves out."""
+
+    problem: Problem
+    setup: Setup
+    encoder: Encoder
+    splitting: Splitting
+    narrowing: Narrowing | None
+    terms: Terms  # Of all the columns.
+
+
 def fit_model(settings: Settings, given: Given, warm: tuple[Fit, Array] | None) -> Fit:
     """`warm` is an earlier fit with its theta, to start from if it is of the same model."""
     with own_threads(settings.n_jobs) as threads:
-        problem, encoder, setup, splitting = _posed(settings, given, threads)
+        problem, setup, encoder, splitting, narrowing, terms = _posed(settings, given, threads)
         path = start = None
         if settings.selection:
             path, traced = follow(
                 settings.selection, splitting, problem, setup.terms, setup.plan, settings.verbose
             )
             assert path.chosen is not None
-            terms = replace(settings.terms, alpha=float(path.alphas[path.chosen]))
-            setup, found = replace(settings, terms=terms).setup(encoder), traced.found[path.chosen]
+            chosen = replace(settings.terms, alpha=float(path.alphas[path.chosen]))
+            setup, found = replace(settings, terms=chosen).setup(encoder), traced.found[path.chosen]
+            terms = setup.terms
+            setup = narrowing.setup(setup) if narrowing else setup
             source, statistics = problem.source, problem.statistics
             problem = Problem.of(source, found.loss, setup.terms, setup.schema, statistics)
             start = found.theta if settings.method.rule is None and not found.failure else None
-        elif warm and _same_model(warm[0], encoder, setup.loss, setup.terms):
-            start = problem.from_user(warm[1])
+        elif warm and _same_model(warm[0], encoder, setup.loss, terms):
+            start = problem.from_user(narrowing.theta(warm[1]) if narrowing else warm[1])
         with progress(problem.source, settings.verbose) as watch:
             start = None if start is None else problem.penalty.clipped(start)
             problem, point, result, passes, metric = solve(
@@ -67,7 +83,8 @@ def fit_model(settings: Settings, given: Given, warm: tuple[Fit, Array] | None) 
         raise Diverged(result.message)
     stream = Stream.after(problem, point, metric)
     fit = _fitted(encoder, setup.listing, problem, setup.terms, result, passes, given.y, stream)
-    return replace(fit, path=path)
+    fit = replace(fit, path=path)
+    return narrowing.widened(fit, terms) if narrowing else fit
 
 
 def fit_path(settings: Settings, given: Given) -> PenaltyPath:
@@ -75,13 +92,12 @@ def fit_path(settings: Settings, given: Given) -> PenaltyPath:
     assert settings.selection is not None
     selection = replace(settings.selection, cv=None)
     with own_threads(settings.n_jobs) as threads:
-        problem, _, setup, splitting = _posed(settings, given, threads)
-        return follow(selection, splitting, problem, setup.terms, setup.plan, settings.verbose)[0]
+        problem, setup, _, splitting, narrowing, _ = _posed(settings, given, threads)
+        path, _ = follow(selection, splitting, problem, setup.terms, setup.plan, settings.verbose)
+    return narrowing.path(path) if narrowing else path
 
 
-def _posed(
-    settings: Settings, given: Given, threads: int
-) -> tuple[Problem, Encoder, Setup, Splitting]:
+def _posed(settings: Settings, given: Given, threads: int) -> _Posed:
     """Read and check the rows."""
     X, y, weights, groups = given
     if settings.method.batch and as_pieces(X, y, weights):
@@ -101,7 +117,10 @@ def _posed(
             raise ValueError(f"X has no column {groups!r}: its columns have no names.")
         X, groups = frame.without({groups}), frame.vector(groups)
     source, encoder = open_source(settings.encoder(), X, y, weights, threads)
-    schema, loss, terms, _, _ = setup = settings.setup(encoder)
+    setup = whole = settings.setup(encoder)
+    if narrowing := Narrowing.of(source, whole):
+        source, setup = narrowing.source(source), narrowing.setup(whole)
+    schema, loss, terms, _, _ = setup
     problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
     if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
         raise ValueError("Only one class has any weight. A classifier needs at least two.")
@@ -109,7 +128,8 @@ def _posed(
     if loss.link.multiplicative and terms.offset is not None and not is_exposure:
         refuse_exposure_as_offset(problem, terms.offset)
     balanced = isinstance(settings.class_weight, str)
-    return problem, encoder, setup, Splitting(given.X, groups, encoder.classes, balanced)
+    splitting = Splitting(given.X, groups, encoder.classes, balanced)
+    return _Posed(problem, setup, encoder, splitting, narrowing, whole.terms)
 
 
 def fit_chunk(
@@ -159,7 +179,7 @@ def fit_chunk(
     steps += earlier.result.iterations if earlier else 0
     result = without_path(
         theta=theta,
-        names=tuple(plan.names),
+        names=(),
         loss=point.loss,
         status=Status.PARTIAL,
         message=f"partial_fit has seen {count(stream.statistics.rows, 'row')}.",
@@ -241,7 +261,7 @@ def _fitted(
         terms=terms,
         alpha=problem.alpha,
         shares=_shares(problem),
-        result=result,
+        result=replace(result, names=Later(partial(listing.theta_names, encoder.classes))),
         passes=max(passes, 1),
         target=target if isinstance(target, str) and target and not hasattr(y, "chunks") else None,
         stream=stream,

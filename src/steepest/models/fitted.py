@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..base.arrays import Array, Index, Values
+from ..base.later import MaybeLater
 from ..data.encoding import Encoder
 from ..data.schema import Schema
 from ..descent.result import GradientDescentResult
@@ -26,7 +27,7 @@ class Listing:
 
     @classmethod
     def of(cls, schema: Schema, terms: Terms) -> Self:
-        order = np.argsort(schema.positions, kind="stable")
+        order = np.argsort(schema.positions, kind="stable") if schema.levels else schema.positions
         hidden = terms.dropped(schema) + ([] if terms.offset is None else [terms.offset])
         return cls(schema, order[~np.isin(order, hidden)] if hidden else order)
 
@@ -39,11 +40,11 @@ class Listing:
     def names(self) -> list[str]:
         return self.schema.labels(self.columns)
 
-    def theta_names(self, classes: Values | None) -> list[str]:
-        names = ["intercept", *self.names]
+    def theta_names(self, classes: Values | None) -> tuple[str, ...]:
+        names = ("intercept", *self.names)
         if classes is None or len(classes) == 2:
             return names
-        return [f"{label}: {name}" for label in classes for name in names]
+        return tuple(f"{label}: {name}" for label in classes for name in names)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Fit:
     result: GradientDescentResult
     passes: int
     target: str | None
-    stream: Stream | None = None
+    stream: MaybeLater[Stream | None] = MaybeLater()
     covariance: Covariance | None = None
     path: PenaltyPath | None = None
 
@@ -75,13 +76,21 @@ class Fit:
     def schema(self) -> Schema:
         return self.listing.schema
 
-    def theta(self, shown: Array) -> Array:
-        """Spread the user's intercepts and coefficients over all the matrix columns."""
-        theta = np.zeros((self.loss.outputs, 1 + self.schema.width))
-        theta[:, self.listing.shown] = shown.reshape(len(theta), -1)
+    @cached_property
+    def coef_names(self) -> list[str]:
+        """A list for the user to hold."""
+        return list(self.listing.names)
+
+    def by_matrix_column(self, coef: Array) -> Array:
+        """The user's coefficients, with a row for each output. They are copied only to be moved."""
+        coef = np.ascontiguousarray(coef, np.float64).reshape(self.loss.outputs, -1)
+        if coef.shape[1] == self.schema.count and not self.schema.levels:
+            return coef
+        spread = np.zeros((len(coef), self.schema.width))
+        spread[:, self.listing.columns] = coef
         if self.terms.offset is not None:
-            theta[:, 1 + self.terms.offset] = 1
-        return theta
+            spread[:, self.terms.offset] = 1
+        return spread
 
     def encoder(self, owner: str) -> Encoder:
         """Reads later rows as the fit's were read."""

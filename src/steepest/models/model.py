@@ -37,7 +37,6 @@ def _attributes(fit: Fit) -> dict[str, Any]:
         "_fit": fit,
         "coef_": shown[0, 1:].copy() if regresses else shown[:, 1:].copy(),
         "intercept_": shown[0, 0] if regresses else shown[:, 0].copy(),
-        "coef_names_": list(fit.listing.names),
         "alpha_": fit.alpha,
         "n_iter_": fit.passes,
         "result_": fit.result,
@@ -60,6 +59,12 @@ class Model:
     intercept_: Any
     n_jobs: int | None
 
+    @property
+    def coef_names_(self) -> list[str]:
+        """A name for each coefficient. A million of them are not made until they are asked for."""
+        self._refuse_unfitted()
+        return self._fit.coef_names
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, an earlier fit stays as it was.
 
@@ -73,7 +78,7 @@ class Model:
         settings = self._settings()
         warm = None
         if settings.warm_start and self.__sklearn_is_fitted__():
-            warm = self._fit, self._theta()
+            warm = self._fit, self._predictor().theta
         fit = fit_model(settings, Given(X, y, sample_weight, groups), warm)
         warn_if_failed(fit.result)
         return self._adopt(fit)
@@ -129,7 +134,7 @@ class Model:
         """The text that `save` writes."""
         shown, fit = self._shown(), self._fit
         if summary is not None:
-            if not np.array_equal(summary.basis.predictor.theta, self._theta()):
+            if not np.array_equal(summary.basis.predictor.theta, self._predictor().theta):
                 raise ValueError("This summary is of another model, or of an earlier fit.")
             fit = replace(fit, covariance=summary.basis.covariance)
         return model_file.to_json(self._format_name, self._parameters(), fit, shown)
@@ -171,20 +176,21 @@ class Model:
         self.__dict__ = kept | {name: value for name, value in found.items() if name not in absent}
         return self
 
-    def _shown(self) -> Array:
+    def _refuse_unfitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _shown(self) -> Array:
+        self._refuse_unfitted()
         return np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
 
-    def _theta(self) -> Array:
-        shown = self._shown()
-        return self._fit.theta(shown)
-
     def _predictor(self) -> Predictor:
-        theta, fit = self._theta(), self._fit
-        return Predictor(type(self).__name__, fit.schema, fit.loss, theta, fit.shares, fit.classes)
+        self._refuse_unfitted()
+        fit, intercept = self._fit, np.array(self.intercept_, np.float64, ndmin=1)
+        coef, owner = fit.by_matrix_column(self.coef_), type(self).__name__
+        return Predictor(owner, fit.schema, fit.loss, intercept, coef, fit.shares, fit.classes)
 
     def _as_fitted(self, X: Any) -> Any:
         """Files are read as those of the fit were."""

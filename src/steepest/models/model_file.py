@@ -242,6 +242,7 @@ def fit_from(document: dict[str, Any]) -> Fit:
         result=_result_from(document["result"], theta, listing.theta_names(classes)),
         passes=whole_number("passes", document["result"]["passes"]),
         target=None if document["target"] is None else str(document["target"]),
+        stream=None,
         covariance=_covariance_from(document.get("covariance"), (loss.outputs, 1 + schema.width)),
     )
 
@@ -326,10 +327,12 @@ def _covariance_from(plain: dict[str, Any] | None, shape: tuple[int, int]) -> Co
     )
 
 
-def _result_from(ending: dict[str, Any], theta: Array, names: list[str]) -> GradientDescentResult:
+def _result_from(
+    ending: dict[str, Any], theta: Array, names: tuple[str, ...]
+) -> GradientDescentResult:
     return without_path(
         theta=theta,
-        names=tuple(names),
+        names=names,
         loss=float(ending["loss"]),
         status=Status(ending["status"]),
         message=str(ending["message"]),

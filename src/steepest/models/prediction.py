@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,16 +39,21 @@ class Predictor:
     """A fitted model as a picklable function of rows.
 
     Attributes:
-        theta: In the user's units, with an entry for every matrix column.
+        coef: In the user's units, with a row for each output and an entry for each matrix column.
         shares: Each level's share of the rows that the model was fitted on, by matrix column.
     """
 
     owner: str
     schema: Schema
     loss: Loss
-    theta: Array
+    intercept: Array
+    coef: Array
     shares: Array
     classes: Values | None
+
+    @cached_property
+    def theta(self) -> Array:
+        return np.column_stack([self.intercept, self.coef])
 
     def __call__(self, kind: str, X: Any) -> Prediction:
         eta, notes = self.linear(self.read(X))
@@ -64,8 +69,8 @@ class Predictor:
         if kind == "predict_proba":
             return self.loss.mean(eta)
         if kind == "decision_function":
-            return eta[:, 0] if len(self.theta) == 1 else eta
-        scores = np.hstack([np.zeros(eta.shape), eta]) if len(self.theta) == 1 else eta
+            return eta[:, 0] if len(self.coef) == 1 else eta
+        scores = np.hstack([np.zeros(eta.shape), eta]) if len(self.coef) == 1 else eta
         if kind == "predict_log_proba":
             return np.asarray(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
         return np.asarray(self.classes.take(scores.argmax(axis=1)))
@@ -73,18 +78,17 @@ class Predictor:
     def linear(self, features: Features) -> tuple[Array, list[str]]:
         """Each row's eta, and notes on unseen levels."""
         X, unseen = design_matrix(self.schema, features)
-        eta, origin = np.empty((len(X), len(self.theta))), np.zeros(X.width)
+        eta = np.empty((len(X), len(self.coef)))
         for chunk in Block(X, eta[:, 0]).chunks(1 + X.dense_width):
             with np.errstate(all="ignore"):
-                eta[chunk.start : chunk.start + len(chunk)] = own = chunk.X.quick_times(
-                    self.theta, origin
-                )
+                own = chunk.X.plain_times(self.intercept, self.coef)
+            eta[chunk.start : chunk.start + len(chunk)] = own
             if not np.isfinite(own).all():
                 self.schema.refuse_not_finite(chunk.X, chunk.start)
         notes = []
         for position, rows, levels in unseen:
             span = self.schema.spans[position]
-            eta[rows] += self.theta[:, 1:][:, span] @ self.shares[span]
+            eta[rows] += self.coef[:, span] @ self.shares[span]
             notes.append(
                 f"Column {self.schema.name(position)!r} has levels that the fit did not see: "
                 f"{listed(levels)}. They count as the average level."
@@ -93,7 +97,7 @@ class Predictor:
 
 
 def predict(predictor: Predictor, kind: str, X: Any, n_jobs: int | None) -> Any:
-    blank = predictor.of_eta(kind, np.zeros((0, len(predictor.theta))))
+    blank = predictor.of_eta(kind, np.zeros((0, len(predictor.coef))))
     return over_table(partial(predictor, kind), X, blank, predictor.classes, n_jobs)
 
 

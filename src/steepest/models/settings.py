@@ -103,9 +103,8 @@ class Settings:
         factors = penalty_factors(self.penalty_factor, Listing.of(schema, terms))
         listing = Listing.of(schema, terms := replace(terms, factors=factors))
         terms = replace(terms, bounds=coefficient_bounds(self.bounds, listing))
-        names = listing.theta_names(classes)
         settles = loss.robust and loss.quadratic
-        plan = Plan(self.loop, self.method, self.rng, listing.shown, names, settles=settles)
+        plan = Plan(self.loop, self.method, self.rng, listing.shown, settles=settles)
         return Setup(schema, loss, terms, listing, plan)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import expit, gammaln, softmax, xlogy
+from scipy.special import expit, gammaln, xlogy
 
 from ..base.arrays import Array, Mask
 from ..base.options import option, setting
@@ -450,7 +450,9 @@ class Softmax(Logistic):
         return np.asarray(logs - logs.mean())
 
     def mean(self, eta: Array) -> Array:
-        return np.asarray(softmax(eta, axis=1))
+        probabilities = np.array(eta, order="C")
+        compiled.softmax_probabilities(probabilities)
+        return probabilities
 
     def curvature(self, eta: Array, y: Array) -> Array:
         return self.mean(eta)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import add
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,9 @@ _PRECISE_COLUMNS = 4096
 _ROUNDINGS = 8
 # A fit is allowed an error from rounding of at most this share of the predictor's variance.
 _MOST_ROUNDING = 1e-12
+# Float32 is used for passes of so many multiplications, on sizes within so many digits of 1.
+_MANY_PRODUCTS = 1e7
+_SINGLE_DIGITS = 9
 
 
 class Point(NamedTuple):
@@ -45,6 +48,14 @@ class Point(NamedTuple):
     theta: Array
     loss: float
     gradient: Array
+
+    @property
+    def precision(self) -> type[np.floating[Any]]:
+        return np.float32 if isinstance(self, RoughPoint) else np.float64
+
+
+class RoughPoint(Point):
+    """One from products in float32. It may guide a step, and is never judged."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +126,7 @@ class Problem:
         spread: The root mean square of `x - centre`.
         free: Which coefficients are fitted. The others keep their value in `constant`.
         constant: The best theta without any effects.
+        single: Whether `evaluate` multiplies in float32.
     """
 
     source: Source
@@ -130,6 +142,7 @@ class Problem:
     penalty: Penalty
     past: Past | None = None
     tally: Tally = field(default_factory=Tally)
+    single: bool = False
 
     @classmethod
     def of(
@@ -194,6 +207,19 @@ class Problem:
         full = source.dense_width >= sparse_width or in_a_row > _FULL * sparse_width
         return full or bool((off_centre & self.free[1:][sparse]).any())
 
+    @cached_property
+    def gains_by_single(self) -> bool:
+        """Whether a pass is mostly a product of matrices, whose values float32 can hold."""
+        sizes = np.append(self.spread[self.spread > 0], self.weight / self.source.rows)
+        products = self.source.stored * (self.loss.outputs - 1)
+        if self.source.dense_width < self.source.width:
+            return False
+        return products > _MANY_PRODUCTS and bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
+
+    @cached_property
+    def in_single(self) -> "Problem":
+        return replace(self, single=True)
+
     def pinned(self, theta: Array) -> Array:
         """Theta with every coefficient that is not free at its set value, and all in bounds."""
         return self.penalty.clipped(np.where(self.free, theta, self.constant))
@@ -202,7 +228,8 @@ class Problem:
         """The rows' part of the objective, times the weight."""
         self.tally.passes += 1
         with np.errstate(all="ignore"):
-            sums = self.source.map_reduce(partial(loss_gradient, self.loss, self.centre, theta))
+            typed: Any = theta.astype(np.float32) if self.single else theta
+            sums = self.source.map_reduce(partial(loss_gradient, self.loss, self.centre, typed))
         point = Point(theta, float(sums[0]), sums[1:].reshape(theta.shape))
         if self.past is None:
             return point
@@ -214,7 +241,7 @@ class Problem:
         with np.errstate(all="ignore"):
             loss = loss / self.weight + self.penalty.value(theta)
             gradient = gradient / self.weight + self.penalty.smooth_gradient(theta)
-            return Point(theta, loss, gradient * self.free)
+            return (RoughPoint if self.single else Point)(theta, loss, gradient * self.free)
 
     def slope(self, point: Point) -> Array:
         """The gradient with the L1 term: of all subgradients, the one nearest zero."""

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from ..base.arrays import Array, Index
-from ..base.sampling import even_draws
 from ..data.matrix import Matrix
 from ..data.moments import Moments
 from ..data.parts import Compressed
@@ -26,23 +25,26 @@ T = TypeVar("T")
 #: From eta and y to a curvature for each row, in the form that `Loss.curvature` gives.
 RowCurvature = Callable[[Array, Array], Array]
 
-# Matrix products run at full speed only on this many rows at a time.
-_PRODUCT_ROWS = 512
-# Where each chunk costs many calls to NumPy, it is this long at least.
-_LONG_CHUNK = 4096
+#: Matrix products run at full speed only on this many rows at a time.
+PRODUCT_ROWS = 512
+#: Where each chunk costs many calls to NumPy, it is this long at least.
+LONG_CHUNK = 4096
 # A sparse Hessian is summed from chunks with about this many pairs of values.
 _PAIRS = 6_000_000
 
 
 def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Array:
-    """The weighted sum of losses, followed by its gradient."""
+    """The weighted sum of losses, followed by its gradient.
+
+    With several outputs, the dense columns are multiplied in theta's own type.
+    """
     sums = np.zeros(1 + theta.size)
     gradient = sums[1:].reshape(theta.shape)
     end = 1 + block.X.dense_width
     with np.errstate(all="ignore"):  # A step too far gives infinity, which the caller takes back.
         if loss.outputs > 1:
-            for chunk in block.chunks(end + loss.outputs):
-                design = chunk.X.dense_design(centre)
+            for chunk in block.chunks(end + loss.outputs, PRODUCT_ROWS):
+                design = chunk.X.dense_design(centre, dtype=theta.dtype)
                 eta = chunk.X.times(theta, centre, design)
                 sums[0] += loss.slopes(eta, chunk.y, chunk.w)
                 gradient += chunk.X.transposed_times(eta, centre, design)
@@ -79,13 +81,13 @@ def of_predictors(
 
     scratch = 1 + block.X.dense_width + len(vectors)
     with np.errstate(all="ignore"):
-        return reduce(combine, map(of, block.chunks(scratch, _LONG_CHUNK // (1 + scratch // 64))))
+        return reduce(combine, map(of, block.chunks(scratch, LONG_CHUNK // (1 + scratch // 64))))
 
 
 def slope_moments(loss: Loss, centre: Array, theta: Array, block: Block) -> Moments:
     """The columns' statistics, with each row weighted by the size of its slope."""
     sizes = []
-    for chunk in block.chunks(block.X.dense_width + loss.outputs, _PRODUCT_ROWS):
+    for chunk in block.chunks(block.X.dense_width + loss.outputs, PRODUCT_ROWS):
         slopes = chunk.X.times(theta, centre)
         loss.slopes(slopes, chunk.y, chunk.w)
         sizes.append(np.abs(slopes).sum(axis=1))
@@ -210,9 +212,10 @@ class Curvature:
     densify: bool
     override: RowCurvature | None = None
 
-    def _chunks(
-        self, block: Block, scratch: int, least: int = _PRODUCT_ROWS
+    def chunks(
+        self, block: Block, scratch: int, least: int = PRODUCT_ROWS
     ) -> Iterator[tuple[Block, Array]]:
+        """`Block.chunks`, each with its rows' curvature."""
         for chunk in block.chunks(scratch, least):
             eta = np.zeros((len(chunk), 1))
             if not self.loss.quadratic:
@@ -221,7 +224,8 @@ class Curvature:
                 eta[chunk.weights == 0] = 0  # Rows that do not count may lie anywhere.
             yield chunk, (self.override or self.loss.curvature)(eta, chunk.y)
 
-    def _dense_width(self, block: Block) -> int:
+    def dense_width(self, block: Block) -> int:
+        """Of the design that a chunk is copied into."""
         return 1 + (block.X.width if self.densify else block.X.dense_width)
 
     def matrix(self, columns: Index | None, block: Block) -> Array:
@@ -231,7 +235,7 @@ class Curvature:
         total = np.zeros((outputs, size, outputs, size))
         flat = total.reshape(outputs * size, -1)
         scratch = outputs * (size if self.densify else 1 + block.X.dense_width)
-        for chunk, h in self._chunks(block, scratch):
+        for chunk, h in self.chunks(block, scratch):
             X = chunk.X if columns is None else chunk.X.select(columns)
             if outputs == 1:
                 flat += X.gram(chunk.w * h[:, 0], centre, self.densify)
@@ -254,7 +258,7 @@ class Curvature:
         if self.loss.quadratic and self.override is None:
             return block.w
         parts = []
-        for chunk, h in self._chunks(block, block.X.dense_width + self.loss.outputs):
+        for chunk, h in self.chunks(block, block.X.dense_width + self.loss.outputs):
             diagonal = self.loss.diagonal(h)
             parts.append(
                 chunk.w * (diagonal.sum(axis=1) if output is None else diagonal[:, output])
@@ -288,7 +292,7 @@ class Curvature:
         if len(flat) == 1 and not (self.densify and block.X.sparse):
             return self._along(flat, block)[1:].reshape(vectors.shape)
         total = np.zeros(flat.shape)
-        for chunk, h in self._chunks(block, self._dense_width(block) + len(flat)):
+        for chunk, h in self.chunks(block, self.dense_width(block) + len(flat)):
             X = chunk.X
             design = X.design(self.centre) if self.densify else X.dense_design(self.centre)
             change = X.times(flat, self.centre, design).reshape(len(h), len(vectors), -1)
@@ -307,7 +311,7 @@ class Curvature:
         total = DualSums(0.0, 0.0, np.zeros(theta.shape if with_gradient else 0))
         vectors = np.vstack([theta, step])
         with np.errstate(all="ignore"):
-            for chunk, h in self._chunks(block, block.X.dense_width + 4 * outputs):
+            for chunk, h in self.chunks(block, block.X.dense_width + 4 * outputs):
                 design = chunk.X.dense_design(self.centre) if with_gradient else None
                 if design is None:
                     both = chunk.X.quick_times(vectors, self.centre)
@@ -329,7 +333,7 @@ class Curvature:
     def gram(self, output: int, block: Block) -> Array:
         """One output's own block of the Hessian."""
         block = replace(block, weights=self._weights(block, output))
-        chunks = block.chunks(self._dense_width(block), _PRODUCT_ROWS)
+        chunks = block.chunks(self.dense_width(block), PRODUCT_ROWS)
         return reduce(add, (chunk.X.gram(chunk.w, self.centre, self.densify) for chunk in chunks))
 
     def moments(self, output: int | None, block: Block) -> Moments:
@@ -339,28 +343,3 @@ class Curvature:
     def coupling(self, block: Block) -> Array:
         """The Hessian of the intercepts."""
         return self.matrix(np.empty(0, np.int64), block)
-
-    def branch_grams(self, members: Array, rates: Array, block: Block) -> Array:
-        """For each group of classes, the Hessian of moving it against the other classes.
-
-        A dense row is drawn with a chance of its curvature times the group's rate. Below each
-        matrix stands its diagonal over all rows.
-        """
-        size = 1 + block.X.width
-        total = np.zeros((len(members), size + 1, size))
-        for chunk, p in self._chunks(block, self._dense_width(block), _LONG_CHUNK):
-            weights = (members @ p.T) * ((1 - members) @ p.T) * chunk.w
-            if not self.densify:
-                for sums, w in zip(total, weights, strict=True):
-                    sums[:-1] += chunk.X.gram(w, self.centre, False)
-                    sums[-1] = np.diag(sums[:-1])
-                continue
-            design = chunk.X.design(self.centre)
-            draws = even_draws(chunk.start, len(chunk), shift=0.5)
-            for sums, w, rate in zip(total, weights, rates, strict=True):
-                rows = np.flatnonzero(draws < w * rate)
-                chosen = design[rows]
-                chosen *= np.sqrt(np.maximum(w[rows], 1 / rate))[:, None]
-                sums[:-1] += chosen.T @ chosen
-            total[:, -1] += weights @ np.square(design, out=design)
-        return total

@@ -13,6 +13,8 @@ _ROWS_PER_COLUMN = 20
 # A long table affords more: a share of its rows, within a size.
 _SHARE = 1 / 20
 _BYTES = 64_000_000
+# Each class has coefficients of its own, which earn it more rows, up to this size.
+_MOST_BYTES = 4 * _BYTES
 # A fair sample has each column's mean square within this factor of the table's.
 _FAIR = 2.0
 
@@ -26,18 +28,20 @@ def draw(problem: Problem, rng: Callable[[], np.random.RandomState]) -> Problem 
     row_bytes = 12 * source.stored / source.rows + 16
     size = max(_LEAST_ROWS, _ROWS_PER_COLUMN * source.width)
     size //= 2 if problem.penalty.sparsifies else 1  # Most columns will be out of play.
+    for_classes = _ROWS_PER_COLUMN * problem.constant.size
+    size = max(size, int(min(for_classes, _MOST_BYTES / row_bytes)))
     size = max(size, int(min(_SHARE * source.rows, _BYTES / row_bytes)))
     if source.memory is not None:  # Taking the rows holds them twice.
         size = min(size, int(source.memory / 4 / row_bytes))
     if size >= source.rows and source.table is None:
         return problem.on(source.take(np.arange(source.rows)), problem.weight)
-    return _stratified(problem, size, rng) if size >= 2 * source.width else None
+    return _stratified(problem, size, rng) if size >= 2 * problem.constant.size else None
 
 
 def draw_fewer(sample: Problem, rng: Callable[[], np.random.RandomState]) -> Problem | None:
     """A sample of a sample, on which the first and roughest steps are taken."""
     return _stratified(
-        sample, max(_LEAST_ROWS // 4, 2 * _ROWS_PER_COLUMN * sample.source.width), rng
+        sample, max(_LEAST_ROWS // 4, 2 * _ROWS_PER_COLUMN * sample.constant.size), rng
     )
 
 

@@ -14,7 +14,7 @@ from ..objective.losses import Loss
 from ..objective.problem import Past, Point, Problem
 from ..objective.statistics import Statistics
 from .curvature.metrics import Metric
-from .curvature.preconditioner import SMALL
+from .curvature.preconditioner import LARGEST, SMALL
 from .reservoir import Reservoir
 
 
@@ -74,9 +74,14 @@ class Stream:
         precision = np.maximum(spread(self.statistics.precision, 0), EPSILON)
         if stepper:
             stepper.a, stepper.b = spread(stepper.a), spread(stepper.b)
+        stream = self
+        if len(self.past.point.theta) * width > LARGEST:
+            stream = replace(
+                self, past=_diagonal(self.past), base=self.base and _diagonal(self.base)
+            )
         selection = csr_array(eye_array(width))[places]
         return replace(
-            self._restated(spread, spread, spread),
+            stream._restated(spread, spread, spread),
             statistics=replace(
                 self.statistics, columns=Moments(old.weight, *sums), precision=precision
             ),
@@ -144,3 +149,7 @@ class Stream:
             base=self.base and restated(self.base),
             checked=None if self.checked is None else of_theta(self.checked),
         )
+
+
+def _diagonal(past: Past) -> Past:
+    return past if past.hessian.ndim == 1 else Past(past.point, np.diag(past.hessian).copy())

@@ -63,7 +63,8 @@ def examine(
     model = baseline = Scores()
     classes, parts, notes, seen = np.zeros((3, count)), [], list[str](), 0
     families = _family_thetas(summary)
-    stacked = replace(predictor, theta=np.vstack([predictor.theta, constant, *families.values()]))
+    thetas = np.vstack([predictor.theta, constant, *families.values()])
+    stacked = replace(predictor, intercept=thetas[:, 0], coef=thetas[:, 1:].copy())
     moments = Moments.empty(len(families) * loss.outputs)
     for batch in batches:
         features, labels, weights = encoder.parse(*batch)

@@ -134,7 +134,8 @@ def _fit_notes(fit: Fit, comparisons: Comparisons | None) -> list[str]:
         unheld = f", and leaves {listed(schema.labels(free))} free" if len(free) else ""
         notes.append(f"The penalty has a factor for each column{unheld}.")
     if terms.bounds is not None:
-        at_bound = (fit.theta(fit.result.theta)[:, None, 1:] == terms.bounds).any(axis=(0, 1))
+        coef = fit.by_matrix_column(fit.result.theta.reshape(fit.loss.outputs, -1)[:, 1:])
+        at_bound = (coef[:, None] == terms.bounds).any(axis=(0, 1))
         notes.append(f"At a bound: {listed(schema.labels(np.flatnonzero(at_bound)))}.")
     if fit.loss.robust:
         notes.append(f"Residuals beyond {fit.loss.delta:.6g} count in proportion, not squared.")

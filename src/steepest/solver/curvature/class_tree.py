@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...base.arrays import Array
+from ...objective.classes import branch_grams
 from ...objective.problem import Point, Problem
 from ...objective.sums import RowCurvature
 from .metrics import Metric
@@ -34,7 +35,7 @@ class ClassTree(Metric):
         self._moves = members - members.mean(axis=1, keepdims=True)
         totals = -((members @ coupling) * (1 - members)).sum(axis=1)
         rates = max(_LEAST_ROWS, ROWS_PER_COLUMN * len(free)) / np.maximum(totals, 1e-100)
-        grams = problem.source.map_reduce(partial(here.branch_grams, members, rates), _add_into)
+        grams = problem.source.map_reduce(partial(branch_grams, here, members, rates), _add_into)
         self._factors = []
         for sums, move in zip(grams, self._moves, strict=True):
             gram, diagonal = sums[:-1], np.diag(sums[:-1])

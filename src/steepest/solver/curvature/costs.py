@@ -9,10 +9,10 @@ import math
 from ...objective.problem import Problem
 from .class_tree import ROWS_PER_COLUMN, ClassTree
 from .coordinates import Coordinates
-from .diagonal import Diagonal, RowSpace
+from .diagonal import Covariance, Diagonal, RowSpace
 from .elimination import SparseNewton
 from .metrics import Metric
-from .working_set import PreciseWorkingSet
+from .working_set import PreciseWorkingSet, WorkingSet
 
 _CALL = 1e5  # Python's own work around a pass or a factorisation.
 _READ = 0.3  # One stored value, streamed from memory.
@@ -26,6 +26,10 @@ _CHOLESKY = 0.01
 _INVERSE = 0.03  # With the factor's inverse.
 _EIGENVECTORS = 0.3  # Or singular vectors.
 _PRODUCTS = 50  # With the Hessian, in one step by coordinates.
+# Unless the loss is quadratic, a metric that is bought is measured about this many times.
+_MEASUREMENTS = 3
+# The passes that a descent still takes with Newton's steps, and with a stand-in for the Hessian.
+_NEWTON_PASSES, _STAND_IN_PASSES = 2, 20
 _PRECISE = 10  # A working set by square roots, over one by Cholesky's method.
 
 
@@ -58,6 +62,8 @@ def metric_cost(kind: type[Metric], problem: Problem, columns: int | None = None
     per_row = _DENSE_PRODUCT * size**2
     if not problem.densify:
         per_row = _SPARSE_PRODUCT * (source.stored / source.rows) ** 2
+    if kind is Covariance:
+        return passes + source.rows * per_row + _EIGENVECTORS * size**3
     if kind is ClassTree:
         rows = min(source.rows, ROWS_PER_COLUMN * size) if problem.densify else source.rows
         branches = 2 * outputs
@@ -66,3 +72,10 @@ def metric_cost(kind: type[Metric], problem: Problem, columns: int | None = None
     per_cube = _INVERSE if problem.penalty.holds_any else _EIGENVECTORS
     cost = passes + source.rows * per_row * outputs**2 + per_cube * (size * outputs) ** 3
     return _PRECISE * cost if kind is PreciseWorkingSet else cost
+
+
+def price(kind: type[Metric], problem: Problem, cost: float) -> float:
+    """Of finishing a descent with a metric that has this cost each time that it is measured."""
+    is_newton = kind.exact or issubclass(kind, WorkingSet)
+    passes = _NEWTON_PASSES if is_newton else _STAND_IN_PASSES
+    return cost * (1 if problem.loss.quadratic else _MEASUREMENTS) + passes * pass_cost(problem)

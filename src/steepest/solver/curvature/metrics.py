@@ -39,6 +39,8 @@ class Metric(ABC):
 
     #: Whether this is the Hessian of its rows, so that its step is Newton's.
     exact: ClassVar[bool] = False
+    #: Whether a gradient that was summed in float32 is good enough for its step.
+    allows_single = False
     #: The rows' mean curvature in the predictor.
     mean_curvature: float
     #: The mean loss's Hessian over all of theta, if this metric has it.

@@ -1,19 +1,21 @@
 """Which metric to use, on which rows, and when to pay for a better one.
 
-The rule is that of renting skis: once slow progress has cost as much as a remedy, buy the remedy.
+The rule is that of renting skis, with a forecast: once slow progress has cost a share of a remedy's
+price, and at that pace would cost all of it again, buy the remedy.
 """
 
 import math
 from functools import partial
 from typing import NamedTuple
 
+from ...base.arrays import EPSILON
 from ...objective.problem import Point, Problem
 from . import coordinates
 from .class_tree import ClassTree
 from .conjugate import ConjugateGradients
 from .coordinates import Coordinates
-from .costs import metric_cost, pass_cost
-from .diagonal import Diagonal, RowSpace
+from .costs import metric_cost, pass_cost, price
+from .diagonal import Covariance, Diagonal, RowSpace
 from .elimination import Elimination, SparseNewton, pairing
 from .metrics import Dense, Metric, Newton
 from .working_set import PreciseWorkingSet, WorkingSet, in_play
@@ -32,6 +34,10 @@ _SLOW = 0.03
 # A better metric is bought at once if nobody notices its cost, or if it is sure to save it.
 _UNNOTICED_COST = 2e7
 _FEW_PASSES = 5
+# The passes still to come are taken to be within this factor of those spent, whatever the pace.
+_FORECAST_RANGE = 4
+# The judge's bound from a stand-in for the Hessian is about this many times the predicted gain.
+_LOOSENESS = 10
 # Steps that go by a stand-in for the Hessian need this many to learn the rest from L-BFGS.
 _LEARNING_PASSES = 8
 # Damping is raised when a step has to be cut to this share, and falls while steps are whole.
@@ -81,6 +87,8 @@ def _kinds(problem: Problem) -> list[type[Metric]]:
     if count == size and _has_sparse_hessian(problem):
         is_cheap = _sparse_per_row(problem) <= _FEW_CATEGORIES
         kinds = [SparseNewton] if is_cheap else [*kinds, SparseNewton]
+    if count > size and size**2 <= room:
+        kinds.append(Covariance)
     if count > size and count * size <= room:
         kinds.append(ClassTree)
     return [*kinds, Dense] if count**2 <= room else kinds or [Diagonal]
@@ -136,14 +144,14 @@ class Preconditioner:
     """Holds the current metric of a problem."""
 
     def __init__(self, problem: Problem, sample: Problem | None = None, tol: float = 0) -> None:
-        self.problem, self._tol = problem, tol
+        self.problem, self.tol = problem, tol
         self._copy: coordinates.Copy | None = None
         self.metric: Metric | None = None
         self._options = _options(problem, sample)
         self._guide: type[Metric] = Diagonal
         self._seen: tuple[Point, Newton] | None = None
-        self._gain = math.inf
-        self._upgraded = self._refreshed = self._reviewed = problem.tally.passes
+        self._gains: list[tuple[int, float]] = []  # With the passes so far, since an upgrade.
+        self._upgraded = self._refreshed = problem.tally.passes
         self._damping = _FIRST_DAMPING if problem.loss.robust else 0.0
         self._shortest = math.inf
         self._untried = list(_REMEDIAL_DAMPINGS)
@@ -187,7 +195,7 @@ class Preconditioner:
         if self._damping and not rows.loss.quadratic:
             override = partial(rows.loss.damped_curvature, self._damping)
         if kind is Coordinates:
-            metric = Coordinates(rows, point, override, self._tol, self._copy)
+            metric = Coordinates(rows, point, override, self.tol, self._copy)
             self._copy = metric.copy
             return metric
         if kind is not ConjugateGradients:
@@ -250,7 +258,7 @@ class Preconditioner:
         kind = self._options[0].kind
         self._guide = Elimination if kind is SparseNewton else kind
         del self._options[:rung]
-        self._upgraded = self.problem.tally.passes
+        self._upgraded, self._gains = self.problem.tally.passes, []
         self.refresh(point)
         return True
 
@@ -271,18 +279,49 @@ class Preconditioner:
 
     def review(self, point: Point) -> None:
         """Look at the progress since the last review, and improve the metric if that pays."""
-        passes, each = self.problem.tally.passes, pass_cost(self.problem)
-        if self.newton(point).gain > self._gain * _SLOW ** (passes - self._reviewed):
-            on_option, on_metric = passes - self._upgraded, passes - self._refreshed
-            metric, cost = self.at(point), self._options[0].cost
-            each = cost if isinstance(metric, Coordinates) else each
-            due = on_metric * each >= cost / 2 or isinstance(metric, ConjugateGradients)
-            # A metric that is never exact gains less and less from being measured again.
-            if not (metric.exact or isinstance(metric, WorkingSet)):
-                due &= 2 * on_metric >= max(on_option, _LEARNING_PASSES)
-            priced = [k for k, option in enumerate(self._options) if k and option.cost < math.inf]
-            if priced and on_option * each >= self._options[priced[0]].cost:
-                self.upgrade(point, priced[0])
-            elif self.is_stale(point) and due:
+        tally, gain = self.problem.tally, self.newton(point).gain
+        reviewed, before = self._gains[-1] if self._gains else (0, math.inf)
+        if gain > before * _SLOW ** (tally.passes - reviewed):
+            if rung := self._worth_buying(point, gain):
+                self.upgrade(point, rung)
+            elif self.is_stale(point) and self._is_due(self.at(point)):
                 self.refresh(point)
-        self._gain, self._reviewed = self.newton(point).gain, self.problem.tally.passes
+        gain = self.newton(point).gain
+        self._gains.append((tally.passes, gain))
+
+    def _passes_to_go(self, point: Point, gain: float) -> float:
+        """At the pace of the later half of the steps since the last upgrade."""
+        then, before = self._gains[len(self._gains) // 2]
+        if not before > gain > 0:
+            return math.inf
+        folds = math.log(_LOOSENESS * gain / (max(self.tol, EPSILON) * point.loss or gain))
+        return (self.problem.tally.passes - then) * folds / math.log(before / gain)
+
+    def _worth_buying(self, point: Point, gain: float) -> int:
+        """How far up the ladder to go."""
+        tally, to_go = self.problem.tally, self._passes_to_go(point, gain)
+        spent = tally.passes - self._upgraded
+        forecast = min(max(to_go, spent / _FORECAST_RANGE), spent * _FORECAST_RANGE)
+        kind, _, cost = self._options[0]
+        budget = forecast * (cost if kind is Coordinates else pass_cost(self.problem))
+        prices = {
+            rung: price(kind, self.problem, cost)
+            for rung, (kind, _, cost) in enumerate(self._options)
+            if rung and cost < math.inf
+        }
+        affordable = [rung for rung, asked in prices.items() if asked <= budget]
+        if affordable:
+            return min(affordable, key=lambda rung: prices[rung])
+        runs_out = to_go > tally.left and 2 * spent > tally.left
+        return min(prices) if prices and runs_out else 0
+
+    def _is_due(self, metric: Metric) -> bool:
+        """Whether to measure the same metric again."""
+        passes = self.problem.tally.passes
+        age = passes - self._refreshed
+        # A metric that is never exact gains less and less from being measured again.
+        is_stand_in = not (metric.exact or isinstance(metric, WorkingSet))
+        if is_stand_in and 2 * age < max(passes - self._upgraded, _LEARNING_PASSES):
+            return False
+        is_paid_for = age * pass_cost(self.problem) >= self._options[0].cost / 2
+        return is_paid_for or isinstance(metric, ConjugateGradients)

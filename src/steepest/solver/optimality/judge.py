@@ -17,7 +17,7 @@ from ...base.options import setting
 from ...descent.loop import Verdict
 from ...descent.result import Status
 from ...objective.losses import Loss
-from ...objective.problem import Point, Problem
+from ...objective.problem import Point, Problem, RoughPoint
 from ...objective.sums import RowCurvature
 from ..curvature.conjugate import ConjugateGradients
 from ..curvature.metrics import Dense, Metric, Newton, NewtonMetric
@@ -90,6 +90,8 @@ class Judge:
         rough = self.roughly(point, metric, newton)
         if rough.verdict and rough.verdict.status is Status.UNBOUNDED:
             return rough
+        if isinstance(point, RoughPoint):
+            return Finding(None if last else rough.gap)
         if self._may_escape and not isinstance(metric, Dense) and self._lone_escape is not None:
             fitted = newton.gain <= max(self.tol, _UNBOUNDED_GAIN) * point.loss
             if fitted or last or problem.tally.passes > _UNBOUNDED_PASSES:

@@ -9,10 +9,11 @@ import numpy as np
 from ...base.arrays import Array
 from ...descent.lbfgs import Memory
 from ...descent.line_search import Trial, wolfe_search
-from ...objective.problem import Point, Problem
+from ...objective.problem import Point, Problem, RoughPoint
 from ..curvature.conjugate import ConjugateGradients
 from ..curvature.coordinates import Coordinates
 from ..curvature.diagonal import Diagonal
+from ..curvature.metrics import Metric
 from ..curvature.preconditioner import Preconditioner
 from ..curvature.working_set import WorkingSet
 from .kinks import least_along
@@ -24,19 +25,25 @@ _PATIENCE = 10
 _REMEDIES = 8
 # A step whose gain is within this share of the prediction needs no search.
 _AS_PREDICTED = 0.3
+# Float32 rounds this many times as coarsely. A step's gain must be so many times what that could
+# feign, and a search then takes a share of the gain for noise.
+_COARSER = 2.0**29
+_CLEAR = 1e3
+_SINGLE_NOISE = 0.05
 
 
 def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
     """The default method. It yields each new point, for as long as the problem has passes left."""
     problem = preconditioner.problem
     memory = Memory(_MEMORY)
-    earlier_metric = None
+    earlier_metric: Metric | None = None
     lowest, least_gain = point.loss, math.inf
     idle_steps = remedies = 0
     while problem.tally.left > 0:
         preconditioner.review(point)
         metric = preconditioner.at(point)
-        if metric is not earlier_metric and type(metric) is not Diagonal:
+        is_like_before = type(metric) is type(earlier_metric) and isinstance(metric, Diagonal)
+        if not (metric is earlier_metric or is_like_before):
             memory.pairs.clear()
         earlier_metric = metric
         step, gain, _ = preconditioner.newton(point)
@@ -54,10 +61,16 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
         elif isinstance(metric, WorkingSet | Coordinates | ConjugateGradients):
             found = _newton_search(problem, point, step, gain, noise)
         else:
-            found = _search(problem, point, memory, metric.solve, not metric.exact, noise)
+            rows = problem.in_single if _single_will_do(preconditioner, point) else problem
+            if rows.single or isinstance(point, RoughPoint):
+                noise = max(noise, _SINGLE_NOISE * gain)
+            found = _search(rows, point, memory, metric.solve, not metric.exact, noise)
         if found is not None:
             preconditioner.note_step(found.length if metric.theta is point.theta else math.inf)
             point = found.point
+            yield point
+        elif isinstance(point, RoughPoint):
+            point = problem.evaluate(point.theta)
             yield point
         elif memory.pairs:
             memory.pairs.clear()
@@ -66,6 +79,15 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
             idle_steps = 0
         else:
             return
+
+
+def _single_will_do(preconditioner: Preconditioner, point: Point) -> bool:
+    """Whether the next point may be evaluated in float32. The last few never are."""
+    problem, metric = preconditioner.problem, preconditioner.at(point)
+    if not (metric.allows_single and problem.gains_by_single and problem.tally.left > _PATIENCE):
+        return False
+    blur = metric.mean_curvature * problem.rounding(point.theta) * _COARSER**2
+    return preconditioner.newton(point).gain > max(preconditioner.tol * point.loss, _CLEAR * blur)
 
 
 def lbfgs(preconditioner: Preconditioner, point: Point, size: int) -> Iterator[Point]:

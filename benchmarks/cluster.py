@@ -1,6 +1,5 @@
 """Logistic regression on a Dask cluster of two processes, against every solver of dask-ml."""
 
-import time
 import warnings
 from functools import partial
 from tempfile import TemporaryDirectory
@@ -18,10 +17,11 @@ from scipy.special import expit
 import steepest as st
 from tests.cluster_fixture import ON_LOOPBACK
 
+from .table import duration, once, row, timed
+
 COLUMNS = 100
 BLOCKS = 8
 GAP = 1e-6
-TARGET = 5
 SOLVERS = ("newton", "lbfgs", "admm", "gradient_descent", "proximal_grad")
 FIRST_TRY = 2
 # Seconds after which a solver gets no longer run, unless another has arrived sooner.
@@ -31,7 +31,7 @@ LONGEST = 30
 class Run(NamedTuple):
     seconds: float
     gap: float
-    name: str
+    model: LogisticRegression
 
 
 def make_block(number: int, rows: int, raw: bool) -> np.ndarray:
@@ -76,19 +76,13 @@ class Judge:
         return 1 - self.optimum / loss if np.isfinite(loss) else 1.0
 
 
-def timed(model, X, y) -> float:
-    start = time.perf_counter()
-    model.fit(X, y)
-    return time.perf_counter() - start
-
-
 def peer_runs(solver: str, X: da.Array, y: da.Array, judge: Judge, limit: float) -> list[Run]:
     """Search for the fewest iterations that arrive, so that it is charged for no others."""
     runs, too_few, enough = [], 0, None
     while enough != too_few + 1:
         iterations = (too_few + enough) // 2 if enough else max(2 * too_few, FIRST_TRY)
         model = LogisticRegression(solver=solver, C=1e12, tol=1e-12, max_iter=iterations)
-        run = Run(timed(model, X, y), judge.gap(model), f"{solver} with max_iter={iterations}")
+        run = Run(once(partial(model.fit, X, y)), judge.gap(model), model)
         runs.append(run)
         if run.gap <= GAP:
             enough = iterations
@@ -111,18 +105,17 @@ def best_peer(X: da.Array, y: da.Array, judge: Judge) -> Run:
 def race(rows: int, raw: bool) -> dict:
     X, y = make_data(rows, raw)
     judge, model = Judge(rows, raw), st.GDClassifier(alpha=0.0, tol=GAP)
-    ours = min(timed(model, X, y) for _ in range(3))
+    model.fit(X, y)  # The workers load their kernels, as the search warms them for the peer.
+    assert judge.gap(model) <= GAP
     with warnings.catch_warnings(action="ignore"):
-        seconds, gap, name = best_peer(X, y, judge)
-    units = "raw units" if raw else "standardised"
-    return {
-        "work": f"logistic on two Dask workers, {rows:,} x {COLUMNS}, {units}, to a gap of {GAP:g}",
-        "ours": f"{ours:.2f} s, gap {judge.gap(model):.0e}",
-        "peer": f"dask-ml {name} {seconds:.1f} s, gap {gap:.0e}",
-        "ratio": f"{'over ' * (gap > GAP)}{seconds / ours:.1f}x",
-        "target": f"{TARGET}x",
-        "met": judge.gap(model) <= GAP and seconds / ours >= TARGET,
-    }
+        _, gap, peer = best_peer(X, y, judge)
+        ours, theirs = (timed(partial(each.fit, X, y)) for each in (model, peer))
+    return row(
+        f"logistic, {rows:,} x {COLUMNS}, {'raw units' if raw else 'standardised'}",
+        duration(ours),
+        f"dask-ml {peer.solver}, {duration(theirs)}" + f", only to {gap:.0e}" * (gap > GAP),
+        f"{'over ' * (gap > GAP)}{theirs / ours:.1f}x",
+    )
 
 
 def overhead(blocks: int) -> dict:
@@ -130,35 +123,29 @@ def overhead(blocks: int) -> dict:
     X, y = make_data(200 * blocks, True, blocks)
     make = partial(st.GDRegressor, method="gd", learning_rate=1e-12)
     with warnings.catch_warnings(action="ignore"):
-        few, many = (min(timed(make(max_iter=n), X, y) for _ in range(2)) for n in (1, 11))
-    each = 1000 * (many - few) / 10 / blocks
-    return figure(f"scheduling one pass over {blocks} Dask blocks", f"{each:.1f} ms a block")
+        few, many = (timed(partial(make(max_iter=n).fit, X, y)) for n in (1, 11))
+    each = (many - few) / 10 / blocks
+    return row(f"scheduling a pass over {blocks} blocks", f"{duration(each)} a block")
 
 
 def from_parquet(rows: int) -> list[dict]:
     """A lazy frame, as it is fitted where it fits in the workers' memory and where it does not."""
     X, y = make_data(rows, True)
     table = dd.from_dask_array(X, [f"x{j}" for j in range(COLUMNS)]).assign(y=y)
-    model = st.GDClassifier(alpha=0.0, tol=GAP)
     with TemporaryDirectory() as folder:
         table.to_parquet(folder)
-        held = min(timed(model, dd.read_parquet(folder), "y") for _ in range(2))
+        fit = partial(st.GDClassifier(alpha=0.0, tol=GAP).fit, dd.read_parquet(folder), "y")
+        held = timed(fit)
         with patch("steepest.data.dask.passes._HELD_SHARE", 0):
-            streamed = timed(model, dd.read_parquet(folder), "y")
-    work = f"logistic on two Dask workers, {rows:,} x {COLUMNS} in Parquet"
+            streamed = timed(fit)
     return [
-        figure(f"{work}, held in memory", f"{held:.1f} s"),
-        figure(f"{work}, read in every pass", f"{streamed:.1f} s"),
+        row("the same from Parquet, held in memory", duration(held)),
+        row("the same from Parquet, read in every pass", duration(streamed)),
     ]
-
-
-def figure(work: str, ours: str) -> dict:
-    return {"work": work, "ours": ours, "peer": "", "ratio": "", "target": "", "met": None}
 
 
 def run(quick: bool = False) -> list[dict]:
     size = 40_000 if quick else 1_000_000
     with LocalCluster(n_workers=2, threads_per_worker=1, **ON_LOOPBACK) as cluster, Client(cluster):
-        rows = [race(size, raw) for raw in (True, False)]
-        rows += [*from_parquet(size), overhead(8 if quick else 128)]
-    return [{**row, "met": None} for row in rows] if quick else rows
+        rows = [race(size, raw) for raw in (False, True)]
+        return [*rows, *from_parquet(size), overhead(8 if quick else 128)]

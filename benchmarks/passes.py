@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 from sklearn.linear_model import SGDRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import steepest as st
 from steepest.data.encoding import Encoder, open_source
@@ -13,106 +15,87 @@ from steepest.objective.losses import Logistic
 from steepest.objective.sums import loss_gradient
 
 from . import problems
-from .fits import estimator
-from .table import duration, fastest, row
+from .table import duration, row, timed
+
+# A pass takes a few hundredths of a second, so its median needs more runs than a fit's.
+PASS_RUNS = 15
 
 
 def run(quick=False):
     rows = 20_000 if quick else 10**6
-    wide, narrow = problems.dense("logistic", rows, 100), problems.dense("logistic", 5 * rows, 10)
+    with warnings.catch_warnings(action="ignore"):
+        return [*passes(rows), *epochs(rows)]
+
+
+def warm_timed(work, *runs):
+    """The first call may load or compile a kernel."""
+    work()
+    return timed(work, *runs)
+
+
+def passes(rows):
+    narrow = problems.dense("logistic", 5 * rows, 10)
+    yield against_reading(narrow.X, pass_time(narrow.X, narrow.y))
+    del narrow
+    wide = problems.dense("logistic", rows, 100)
     double, single = (pass_time(wide.X.astype(kind, copy=False), wide.y) for kind in ("f8", "f4"))
-    gain = double / single
-    return [
-        against_reading("one gradient pass, 1M x 100", double, wide.X, 1.3),
-        against_reading("one gradient pass, 5M x 10", pass_time(narrow.X, narrow.y), narrow.X, 2.5),
-        row(
-            "a float32 pass",
-            duration(single),
-            f"float64, {duration(double)}",
-            f"{gain:.1f}x",
-            "1.7x",
-            gain >= 1.7,
-        ),
-        growth(wide),
-        *epochs(wide.X),
-    ]
+    yield against_reading(wide.X, double)
+    yield _faster("the same in float32", single, "float64", double)
+    fit, tenth = st.GDClassifier(tol=1e-6).fit, rows // 10
+    few, many = (warm_timed(partial(fit, wide.X[:n], wide.y[:n])) for n in (tenth, rows))
+    yield _longer("a logistic fit of those rows", many, "a tenth of them", few)
 
 
 def pass_time(X, y):
     with own_threads(None) as threads:
         source, _ = open_source(Encoder("", True), X, y, None, threads)
-        task = partial(
-            loss_gradient, Logistic(), X[0].astype(float), np.full((1, 1 + X.shape[1]), 1e-4)
-        )
-        return fastest(partial(source.map_reduce, task), 1)
+        theta = np.full((1, 1 + X.shape[1]), 1e-4)
+        task = partial(loss_gradient, Logistic(), X[0].astype(float), theta)
+        return warm_timed(partial(source.map_reduce, task), PASS_RUNS)
 
 
-def against_reading(work, seconds, X, target):
+def against_reading(X, seconds):
     """BLAS's dot product reads X once, on every core, and does next to nothing else."""
-    read = fastest(partial(np.dot, X.ravel(), X.ravel()), 1)
-    ratio = seconds / read
-    return row(
-        work,
-        duration(seconds),
-        f"reading X, {duration(read)}",
-        f"{ratio:.2f} of the time",
-        f"at most {target}",
-        ratio <= target,
-    )
+    read = warm_timed(partial(np.dot, X.ravel(), X.ravel()), PASS_RUNS)
+    return _longer(f"one gradient pass, {len(X):,} x {X.shape[1]}", seconds, "reading X", read)
 
 
-def growth(problem):
-    fit, tenth = estimator(problem).fit, len(problem.y) // 10
-    few, many = (fastest(partial(fit, problem.X[:n], problem.y[:n]), 1) for n in (tenth, None))
-    return row(
-        "ten times the rows, logistic",
-        duration(many),
-        f"100k rows, {duration(few)}",
-        f"{many / few:.1f} of the time",
-        "at most 11",
-        many <= 11 * few,
-    )
-
-
-def epoch_time(kind, X, y):
-    """What each further epoch adds to a fit, and a whole fit of one epoch."""
-    with warnings.catch_warnings(action="ignore"):
-        one, five = (fastest(partial(kind(max_iter=k).fit, X, y), 0.5) for k in (1, 5))
-    return (five - one) / 4, one
-
-
-def epochs(X):
-    """Shuffled single rows at a constant rate, on standardised columns so that both are stable."""
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
-    y = X[:, 0] + np.random.default_rng(0).standard_normal(len(X))
+def epochs(rows):
+    problem = problems.dense("squared", rows, 100)
+    yield on_raw_columns(problem.X, problem.y)
+    # At one constant rate, on standardised columns so that both are stable.
+    X, y = StandardScaler(copy=False).fit_transform(problem.X), problem.y
     ours = partial(st.GDRegressor, variant="stochastic", learning_rate=1e-4)
     peer = partial(SGDRegressor, penalty=None, learning_rate="constant", eta0=1e-4, tol=None)
-    (each, whole), (their_each, their_whole) = epoch_time(ours, X, y), epoch_time(peer, X, y)
-    quarter = len(y) // 4
-    step, step_among_few = each / len(y), epoch_time(ours, X[:quarter], y[:quarter])[0] / quarter
-    return [
-        row(
-            "one single-row epoch, 1M x 100",
-            duration(each),
-            f"SGDRegressor, {duration(their_each)}",
-            f"{their_each / each:.1f}x",
-            "5x",
-            their_each >= 5 * each,
-        ),
-        row(
-            "a whole fit of one such epoch",
-            duration(whole),
-            f"SGDRegressor, {duration(their_whole)}",
-            f"{their_whole / whole:.1f}x",
-            "",
-            None,
-        ),
-        row(
-            "one step among 1M rows",
-            f"{1e9 * step:.0f} ns",
-            f"among 250k, {1e9 * step_among_few:.0f} ns",
-            f"{step / step_among_few:.2f} of the time",
-            "",
-            None,
-        ),
-    ]
+    (one, five), (their_one, their_five) = (
+        [warm_timed(partial(kind(max_iter=count).fit, X, y)) for count in (1, 5)]
+        for kind in (ours, peer)
+    )
+    work = f"a whole fit of one single-row epoch, {rows:,} x 100"
+    yield _faster(work, one, "SGDRegressor", their_one)
+    each, their_each = (five - one) / 4, (their_five - their_one) / 4
+    yield _faster("each further epoch", each, "SGDRegressor", their_each)
+
+
+def on_raw_columns(X, y):
+    """Single-row steps with no scaler and no rate, as far as one epoch behind a scaler gets."""
+    peer = make_pipeline(StandardScaler(), SGDRegressor(penalty=None, max_iter=1, random_state=0))
+    theirs = warm_timed(partial(peer.fit, X, y))
+
+    def squares(model):
+        return np.mean((model.predict(X) - y) ** 2)
+
+    gap = 1 - squares(st.GDRegressor().fit(X, y)) / squares(peer)
+    model = st.GDRegressor(variant="stochastic", tol=gap)
+    ours = warm_timed(partial(model.fit, X, y))
+    assert squares(model) <= squares(peer)
+    work = f"single-row steps on raw columns, to a gap of {gap:.0e}"
+    return _faster(work, ours, "a scaler and one epoch of SGDRegressor", theirs)
+
+
+def _faster(work, ours, peer, theirs):
+    return row(work, duration(ours), f"{peer}, {duration(theirs)}", f"{theirs / ours:.1f}x")
+
+
+def _longer(work, ours, other, its):
+    return row(work, duration(ours), f"{other}, {duration(its)}", f"{ours / its:.1f} of the time")

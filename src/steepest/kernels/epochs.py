@@ -51,19 +51,26 @@ def _rule_steps(
     gradient: Out,
     eta: Out,
 ) -> None:
-    """The textbook steps after the first `done`. A batch's gradient is `gain` times its sum."""
+    """The textbook steps after the first `done`. A batch's gradient is `gain` times its sum.
+
+    A single weight in `w` stands for all rows, which spares each a fetch from memory.
+    """
+    weighted, constrained = len(w) > 1, False
+    for j in range(1, len(free)):
+        constrained |= l2[j] > 0 or not free[j]
     for step in range(len(rates)):
         for p in range(step * batch, (step + 1) * batch):
             i, later = order[p], order[min(p + _AHEAD, len(order) - 1)]
             fetch(X, later)
             fetch_page(X, order[min(p + 4 * _AHEAD, len(order) - 1)])
             fetch_value(y, later)
-            fetch_value(w, later)
+            fetch_value(w, later * weighted)
+            weight = w[i * weighted]
             for k in range(len(eta)):
                 eta[k] = theta[k, 0] + dot(X, i, theta[k, 1:])
             row_slopes(eta, y[i], parameter)
             for k in range(len(eta)):
-                eta[k] = gain * w[i] * eta[k] if w[i] > 0 else 0.0
+                eta[k] = gain * weight * eta[k] if weight > 0 else 0.0
                 gradient[k, 0] += eta[k]
                 add(X, i, eta[k], gradient[k, 1:])
         rate, t = rates[step], done + step + 1
@@ -75,7 +82,9 @@ def _rule_steps(
             own, sums, first, second = theta[k, 1:], gradient[k, 1:], a[k, 1:], b[k, 1:]
             factor = eta[k]
             for j in range(len(own)):
-                g = (collect(X, i, factor, sums, j) + l2[j + 1] * own[j]) * free[j + 1]
+                g = collect(X, i, factor, sums, j)
+                if constrained:
+                    g = (g + l2[j + 1] * own[j]) * free[j + 1]
                 direction, first[j], second[j] = update(g, first[j], second[j], t, settings)
                 own[j] -= rate * direction
 
@@ -133,8 +142,9 @@ def _lazy_steps(
             values, columns = stored(X, rows[p])
             for column in columns:
                 _catch_up(1 + column, step + 1, l2, powers, current, theta)
+            weight = w[rows[p] * (len(w) > 1)]
             for k in range(len(theta)):
-                factor = rates[step] * gain * w[rows[p]] * eta[p, k] if w[rows[p]] > 0 else 0.0
+                factor = rates[step] * gain * weight * eta[p, k] if weight > 0 else 0.0
                 theta[k, 0] -= factor * free[0]
                 for q in range(len(values)):
                     j = np.uint64(1 + columns[q])

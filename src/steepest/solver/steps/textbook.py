@@ -58,7 +58,7 @@ class Epochs:
         self._data: tuple[Any, Array, Array] = (
             Compressed.of(rows).arrays if self._sparse else rows,
             table.y.astype(np.float64, copy=False),
-            table.w,
+            np.ones(1) if table.weights is None else table.weights,
         )
 
     def run(

@@ -107,6 +107,10 @@ class Source(ABC):
     memory: int | None = None
     #: Is told the number of rows in each block that has been read.
     watch: Callable[[int], None] | None = None
+    #: Some of the rows, if they were copied in passing.
+    sample: "InMemory | None" = None
+    #: A few made-up rows with the same weight, means and covariances, if those were summed.
+    twin: "InMemory | None" = None
 
     @abstractmethod
     def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
@@ -133,10 +137,11 @@ class Source(ABC):
 
     def take(self, rows: Index) -> "InMemory":
         """Copy the rows with these ascending numbers."""
-        return InMemory(Block.stack(list(self.map(partial(_own_rows, rows)))), self.threads)
+        return InMemory(Block.stack(list(self.map(partial(own_rows, rows)))), self.threads)
 
 
-def _own_rows(rows: Index, block: Block) -> Block:
+def own_rows(rows: Index, block: Block) -> Block:
+    """A copy of those of the table's `rows` that lie in a block."""
     first, end = np.searchsorted(rows, [block.start, block.start + len(block)])
     return block.take(rows[first:end] - block.start)
 

@@ -23,6 +23,7 @@ from ..objective.losses import Loss
 from ..objective.problem import Problem, Terms
 from ..objective.statistics import measure
 from ..solver.chunks import learn
+from ..solver.gleaning import glean
 from ..solver.method import Diverged
 from ..solver.solve import solve
 from ..solver.stream import Stream
@@ -120,8 +121,8 @@ def _posed(settings: Settings, given: Given, threads: int) -> _Posed:
     setup = whole = settings.setup(encoder)
     if narrowing := Narrowing.of(source, whole):
         source, setup = narrowing.source(source), narrowing.setup(whole)
-    schema, loss, terms, _, _ = setup
-    problem = Problem.of(source, loss, terms, schema, measure(source, loss, schema))
+    schema, loss, terms, _, plan = setup
+    problem = Problem.of(source, loss, terms, schema, glean(source, loss, schema, plan.rng))
     if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
         raise ValueError("Only one class has any weight. A classifier needs at least two.")
     is_exposure = settings.preparation.is_exposure

@@ -48,7 +48,11 @@ class Statistics:
 
 def measure(source: Source, loss: Loss, schema: Schema) -> Statistics:
     with np.errstate(all="ignore"):
-        found = source.map_reduce(partial(of_block, loss, schema))
+        return checked(source.map_reduce(partial(of_block, loss, schema)), schema)
+
+
+def checked(found: Statistics, schema: Schema) -> Statistics:
+    """Refuse a table whose sums would leave the range of a float."""
     if found.weight and not _LIGHTEST < found.weight < _HEAVIEST:
         raise ValueError(f"The weights add up to {found.weight:g}. Rescale them to be nearer 1.")
     for moments in (found.columns, found.target) if found.weight else ():

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..base.arrays import Index
+from ..data.source import Source
 from ..objective.problem import Problem, units
 
 _LEAST_ROWS = 20_000
@@ -25,35 +27,46 @@ def draw(problem: Problem, rng: Callable[[], np.random.RandomState]) -> Problem 
     Returns None where a sample would save nothing. A small table on disk is taken whole.
     """
     source = problem.source
+    if source.sample is not None:
+        return _on(problem, source.sample)
+    rows = choose(source, problem.constant.size, problem.penalty.sparsifies, rng)
+    return None if rows is None else _on(problem, source.take(rows))
+
+
+def choose(
+    source: Source, coefficients: int, sparsifies: bool, rng: Callable[[], np.random.RandomState]
+) -> Index | None:
+    """The numbers of the rows for `draw`."""
     row_bytes = 12 * source.stored / source.rows + 16
     size = max(_LEAST_ROWS, _ROWS_PER_COLUMN * source.width)
-    size //= 2 if problem.penalty.sparsifies else 1  # Most columns will be out of play.
-    for_classes = _ROWS_PER_COLUMN * problem.constant.size
-    size = max(size, int(min(for_classes, _MOST_BYTES / row_bytes)))
+    size //= 2 if sparsifies else 1  # Most columns will be out of play.
+    size = max(size, int(min(_ROWS_PER_COLUMN * coefficients, _MOST_BYTES / row_bytes)))
     size = max(size, int(min(_SHARE * source.rows, _BYTES / row_bytes)))
     if source.memory is not None:  # Taking the rows holds them twice.
         size = min(size, int(source.memory / 4 / row_bytes))
     if size >= source.rows and source.table is None:
-        return problem.on(source.take(np.arange(source.rows)), problem.weight)
-    return _stratified(problem, size, rng) if size >= 2 * problem.constant.size else None
+        return np.arange(source.rows)
+    return _stratified(source, size, rng) if size >= 2 * coefficients else None
 
 
 def draw_fewer(sample: Problem, rng: Callable[[], np.random.RandomState]) -> Problem | None:
     """A sample of a sample, on which the first and roughest steps are taken."""
-    return _stratified(
-        sample, max(_LEAST_ROWS // 4, 2 * _ROWS_PER_COLUMN * sample.constant.size), rng
-    )
+    size = max(_LEAST_ROWS // 4, 2 * _ROWS_PER_COLUMN * sample.constant.size)
+    rows = _stratified(sample.source, size, rng)
+    return None if rows is None else _on(sample, sample.source.take(rows))
 
 
 def _stratified(
-    problem: Problem, size: int, rng: Callable[[], np.random.RandomState]
-) -> Problem | None:
-    source = problem.source
+    source: Source, size: int, rng: Callable[[], np.random.RandomState]
+) -> Index | None:
     if source.table is not None and source.rows < 4 * size:
         return None
     edges = np.linspace(0, source.rows, size + 1).astype(np.int64)
-    rows = source.take(edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64))
-    weight = float(rows.whole().w.sum())
+    return edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64)
+
+
+def _on(problem: Problem, rows: Source) -> Problem | None:
+    weight = problem.weight if rows.rows == problem.source.rows else float(rows.whole().w.sum())
     return problem.on(rows, weight) if weight else None
 
 

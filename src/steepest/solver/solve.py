@@ -11,6 +11,7 @@ from ..descent.result import Status
 from ..objective.problem import Point, Problem
 from . import sample
 from .curvature.preconditioner import starts_diagonal
+from .gleaning import on_twin
 from .method import Method
 from .run import Plan, Run, Solution
 
@@ -29,6 +30,10 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
         finder = replace(plan, method=Method(), loop=Loop(1000, min(plan.loop.tol, 1e-10)))
         problem = replace(problem, loss=solve(problem, finder).problem.loss)
         plan = replace(plan, settles=False)
+    if automatic and (twin := on_twin(problem)):
+        quiet = replace(plan, loop=Loop(_SAMPLE_PASSES, plan.loop.tol), watch=None)
+        theta = solve(twin, quiet, warm).point.theta
+        return Run(problem, plan, twin).descend(problem.evaluate(theta))
     if not starts_diagonal(problem):
         rows = sample.draw(problem, plan.rng)
     if rows and rows.source.rows == problem.source.rows:  # A small table, now in memory.

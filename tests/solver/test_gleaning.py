@@ -1,0 +1,79 @@
+"""A table in pieces is read as seldom as its loss allows, and fitted as exactly as in memory."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as some
+from numpy.testing import assert_allclose
+
+import steepest as st
+from steepest.data.pieces import Pieces
+
+ROWS = 30_000
+
+
+class Counted(Pieces):
+    """Its budget allows a sample of a few hundred rows."""
+
+    memory = 100_000
+
+    def __init__(self, frame):
+        self.frame, self.passes = frame, 0
+
+    def map(self, task, threads=1):
+        self.passes += 1
+        for number, first in enumerate(range(0, len(self.frame), 7000)):
+            yield task(number, self.frame[first : first + 7000])
+
+
+def table(seed=0):
+    """Sorted by a column with a large mean, with a constant, a category and weightless rows."""
+    random = np.random.default_rng(seed)
+    a, b, noise = random.normal(size=(3, ROWS))
+    group = random.choice(["u", "v", "w"], ROWS)
+    frame = pd.DataFrame({"a": 2000 + 5 * np.sort(a), "b": 1e-3 * (a + b), "c": 0.1, "g": group})
+    y = 3 * np.sort(a) + b + (group == "v") + noise
+    return frame.assign(y=y, w=random.uniform(1, 9, ROWS) * (np.arange(ROWS) > 8000))
+
+
+@given(
+    seed=some.integers(0, 100),
+    settings=some.sampled_from(
+        [
+            {},
+            {"alpha": 0.1},
+            {"alpha": 0.05, "l1_ratio": 0.5, "standardize": True},
+            {"fit_intercept": False, "offset_column": "c"},
+            {"offset_column": "b"},
+            {"bounds": {"a": (None, 0.5)}},
+        ]
+    ),
+)
+def test_least_squares_takes_one_pass_and_one_to_confirm(seed, settings):
+    pieces = Counted(frame := table(seed))
+    model = st.GDRegressor(**settings).fit(pieces, "y", "w")
+    expected = st.GDRegressor(**settings).fit(frame, "y", "w")
+    assert model.result_.converged
+    assert pieces.passes == 3  # The first finds the levels.
+    assert model.result_.loss == pytest.approx(expected.result_.loss, rel=1e-10)
+    assert_allclose(model.predict(frame), expected.predict(frame), atol=1e-4)
+
+
+@pytest.mark.parametrize("difference", [0, 1e-10, 1e-8, 1e-6, 1e-3])
+def test_a_difference_that_covariances_would_round_away_is_fitted_on_the_rows(difference):
+    x, signal, noise = np.random.default_rng(0).normal(size=(3, ROWS))
+    frame = pd.DataFrame({"a": x, "b": x + difference * signal, "y": x + signal + noise})
+    design = np.column_stack([np.ones(ROWS), x, *([frame.b - x] if difference else [])])
+    design /= np.abs(design).max(axis=0)
+    residuals = frame.y - design @ np.linalg.lstsq(design, frame.y)[0]
+    model = st.GDRegressor(tol=1e-6).fit(Counted(frame), "y")
+    assert model.result_.loss == pytest.approx(np.mean(residuals**2) / 2, rel=1e-5)
+
+
+def test_the_sample_costs_no_pass_of_its_own():
+    pieces = Counted(table().assign(y=lambda frame: frame.y > 0).drop(columns=["w", "g"]))
+    pieces.memory = 500_000
+    model = st.GDClassifier().fit(pieces, "y")
+    assert model.result_.converged
+    assert pieces.passes == 3 + model.n_iter_  # For levels, for statistics, and at the start.

@@ -23,7 +23,7 @@ from ..objective.losses import LOSSES, for_classes, regression_losses
 from ..objective.problem import Terms
 from .by_column import is_named_series
 from .fitted import Fit, Listing
-from .inference.covariance import MOST_SAVED, Covariance
+from .inference.covariance import MOST_SAVED_VALUES, Covariance
 from .migration import VERSION, refuse_newer, upgraded
 from .saved_formula import describe_formula, expansion_from
 
@@ -97,10 +97,12 @@ def _describe_bounds(bounds: Array) -> Any:
 
 
 def _describe_covariance(covariance: Covariance) -> dict[str, Any] | None:
-    if len(covariance.roots) > MOST_SAVED:
+    values = covariance.roots.size + covariance.undetermined.size
+    if values > MOST_SAVED_VALUES or covariance.absorbed is not None:
         return None
     freedom = covariance.freedom
-    return vars(covariance) | {"freedom": freedom if freedom < math.inf else None}
+    fields = {name: value for name, value in vars(covariance).items() if name != "absorbed"}
+    return fields | {"freedom": freedom if freedom < math.inf else None}
 
 
 def _describe_filling(filling: Filling) -> dict[str, Any]:

@@ -10,11 +10,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import multi_dot
 from scipy import sparse
 
-from ..base.arrays import Array, Index, Mask, Values
+from ..base.arrays import Array, Index, Values
 from ..data.matrix import Matrix
 from ..data.source import Block
+from ..data.threads import interruptible
 from ..kernels.leverage import quadratic_forms
 from .losses import Loss
 from .problem import Problem
@@ -66,11 +68,11 @@ class Meats(NamedTuple):
 
 
 class Clustered(NamedTuple):
-    """The whitened covariance of the clusters' scores, and the columns that lie in just one."""
+    """The whitened covariance of the clusters' scores, and in how many each column has a value."""
 
     meat: Array
     clusters: int
-    confined: Mask
+    reach: Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,8 @@ class Influence:
     Attributes:
         whiten: Directions like theta, in which the summed loss's Hessian is the identity.
         dispersion: Pearson's estimate, which stands in where a row has no residual.
+        level_variances: Where `whiten` leaves out some sparse columns, one over each one's own
+            curvature, and 0 for the others.
     """
 
     loss: Loss
@@ -88,19 +92,26 @@ class Influence:
     counting: Counting
     whiten: Array
     dispersion: float
+    level_variances: Array | None = None
 
     def meats(self, problem: Problem, likelihood_dispersion: float) -> Meats:
         """One pass."""
         # Each column's standard error, over what it would be if no other column were like it.
         inflation = np.linalg.norm(self.whiten[:, 0], axis=0) * problem.spread
         well_conditioned = inflation.max() <= _SPARSE_CONDITION * _least(inflation)
-        if problem.densify or self.loss.outputs > 1 or not well_conditioned:
+        is_whole = self.loss.outputs == 1 and self.level_variances is None
+        if problem.densify or not (is_whole and well_conditioned):
             return problem.source.map_reduce(partial(self._whitened, likelihood_dispersion), _add)
         whiten = self.whiten[:, 0]
         uncentred = _uncentred(whiten, self.centre, problem.source.dense_width)
         task = partial(self._sparse, _InverseHessian.of(uncentred, problem), likelihood_dispersion)
         hc2, hc3, saturated = problem.source.map_reduce(task, _add)
-        return Meats(whiten @ hc2 @ whiten.T, whiten @ hc3 @ whiten.T, saturated)
+        hc2, hc3 = (interruptible(multi_dot, [whiten, meat, whiten.T]) for meat in (hc2, hc3))
+        return Meats(hc2, hc3, saturated)
+
+    def saturated(self, problem: Problem, likelihood_dispersion: float) -> float:
+        """One pass, for a caller that needs no meats."""
+        return problem.source.map_reduce(partial(self._saturated_block, likelihood_dispersion))
 
     def freedom(self, problem: Problem, terms: Array) -> Array:
         """One pass: the degrees of freedom of each term's HC2 variance, if the model is right.
@@ -116,20 +127,23 @@ class Influence:
         places: dict[Any, int] = {}
         total = None
         for labels, sums in problem.source.map(self._cluster_scores):
-            rows = np.array([places.setdefault(label, len(places)) for label in labels.tolist()])
+            rows = [places.setdefault(label, len(places)) for label in labels.tolist()]
             if total is not None:
-                rows = np.append(np.arange(total.shape[0]), rows)
+                rows = [*range(total.shape[0]), *rows]
                 sums = _stacked([total, sums], axis=0)
-            total = _summing(rows, np.ones(len(rows)), len(places)) @ sums
+            total = _summing(np.array(rows), np.ones(len(rows)), len(places)) @ sums
         assert total is not None
+        total, indicators = total[:, : self.theta.size], total[:, self.theta.size :]
         whiten = _uncentred(self.whiten, self.centre, 0).reshape(len(self.whiten), -1)
         meat = np.zeros((len(whiten), len(whiten)))
         transposed = np.ascontiguousarray(whiten.T)
         for first in range(0, len(places), _PRODUCT_ROWS):
             scores = total[first : first + _PRODUCT_ROWS] @ transposed
             meat += scores.T @ scores
-        present = np.asarray((total != 0).sum(axis=0)).reshape(self.theta.shape)
-        return Clustered(meat, len(places), present.max(axis=0) == 1)
+        reach = np.asarray((total != 0).sum(axis=0)).reshape(self.theta.shape).max(axis=0)
+        # A level's residuals may add up to exactly 0, so its score cannot show where it lies.
+        reach[1 + problem.source.dense_width :] = (indicators != 0).sum(axis=0)
+        return Clustered(meat, len(places), reach)
 
     def _residuals(self, chunk: Block) -> Residuals:
         if chunk.weights is not None and not (chunk.weights > 0).all():
@@ -163,6 +177,10 @@ class Influence:
     def _saturated(self, rows: Residuals, dispersion: float) -> float:
         return float(rows.copies @ self.loss.saturated(rows.y, rows.weight / dispersion))
 
+    def _saturated_block(self, dispersion: float, block: Block) -> float:
+        runs = self._runs(block, 1 + block.X.dense_width)
+        return sum(self._saturated(rows, dispersion) for rows in runs)
+
     def _whitened(self, likelihood_dispersion: float, block: Block) -> Meats:
         outputs, count = self.loss.outputs, len(self.whiten)
         hc2, hc3 = np.zeros((2, count, count))
@@ -172,6 +190,8 @@ class Influence:
             # Several outputs have a leverage for each way in which they can differ: take the mean.
             response = self.loss.curvature_times(rows.curvature, change)
             leverage = rows.weight * np.einsum("ijk,ijk->i", change, response) / max(outputs - 1, 1)
+            if self.level_variances is not None:
+                leverage += _level_leverage(rows, self.level_variances)
             slopes, factor = self._corrected(rows, leverage)
             scores = np.einsum("ijk,ik->ij", change, slopes)
             hc2 += scores.T @ scores
@@ -207,18 +227,24 @@ class Influence:
         return total
 
     def _cluster_scores(self, block: Block) -> tuple[Values, Any]:
-        """The labels of a block's clusters, and each one's summed score in the user's units."""
+        """The labels of a block's clusters, and a row of sums for each.
+
+        It has the score in the user's units, and then the sizes of the sparse columns' values.
+        """
         assert block.clusters is not None
         counted = np.flatnonzero(block.w)
         used, member = np.unique(block.clusters.codes[counted], return_inverse=True)
         slopes = [np.empty((0, self.loss.outputs))]
         for rows in self._runs(block, 1 + block.X.dense_width):
             slopes.append(rows.slopes * rows.copies[:, None])
-        X = (block.X if len(counted) == len(block) else block.X.take(counted)).by_rows()
-        parts = []
+        matrix = block.X if len(counted) == len(block) else block.X.take(counted)
+        X, parts = matrix.by_rows(), []
         for slope in np.concatenate(slopes).T:
             summing = _summing(member, slope, len(used))
             parts += [summing.sum(axis=1)[:, None], summing @ X]
+        if matrix.sparse:
+            sizes = abs(matrix.compressed().csr())
+            parts.append(_summing(member, np.ones(len(member)), len(used)) @ sizes)
         return block.clusters.classes[used], _stacked(parts, axis=1)
 
 
@@ -232,7 +258,7 @@ class _InverseHessian(NamedTuple):
     @classmethod
     def of(cls, whiten: Array, problem: Problem) -> "_InverseHessian":
         dense, rest = np.hsplit(whiten, [1 + problem.source.dense_width])
-        return cls(dense.T @ dense, rest.T @ dense, rest.T @ rest)
+        return cls(dense.T @ dense, rest.T @ dense, interruptible(np.matmul, rest.T, rest))
 
     def of_rows(self, X: Matrix, centre: Array) -> Array:
         """`x @ inverse @ x` for each row."""
@@ -241,6 +267,18 @@ class _InverseHessian(NamedTuple):
         forms: Array = np.einsum("ij,ij->i", products, design)
         quadratic_forms(stored.arrays, self.sparse, forms)
         return forms
+
+
+def _level_leverage(rows: Residuals, variances: Array) -> Array:
+    """Each level of a row takes its share of what the others leave.
+
+    That is exact for one category, and for two that are balanced.
+    """
+    logs = rows.X.compressed().csr().astype(np.float64)
+    information = np.repeat(rows.weight * rows.curvature[:, 0], np.diff(logs.indptr))
+    shares = information * logs.data**2 * variances[logs.indices]
+    logs.data = np.log1p(-np.minimum(shares, 1 - _ALONE / 2))
+    return np.asarray(-np.expm1(logs.sum(axis=1)))
 
 
 def _uncentred(directions: Array, centre: Array, first: int) -> Array:

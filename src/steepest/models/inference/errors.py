@@ -7,22 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...base.arrays import Array, Mask
-from ...base.messages import count, quote
+from ...base.arrays import Array, Index, Mask
+from ...base.messages import count, listed, quote
 from ...base.options import option
 from ...base.uncertainty import contradicted, doubtful, number_text
 from ...data.threads import interruptible
 from ...descent.result import Status
 from ...objective.influence import Influence
 from ...objective.problem import Problem
-from ...solver.curvature.metrics import Dense
 from ..fitted import Fit
-from .covariance import NEGLIGIBLE, Covariance
+from .absorption import MOST_COEFFICIENTS, Absorption, absorbed_terms, axes
+from .covariance import NEGLIGIBLE, Covariance, pivoted_cholesky
 from .review import Review, expected_curvature
 from .terms import Contrasts
 
-# A covariance of this many coefficients takes 130 MB, and some seconds to factor.
-_MOST_COEFFICIENTS = 4096
 # Coefficients count as the optimum of some rows within this much log-likelihood.
 _NEAR = 0.05
 # A loss within this many times the predictor's rounding is no more than that.
@@ -31,6 +29,7 @@ _ROUNDINGS = 100
 _SUSPECTS = 32
 # With fewer, clustered intervals are known to be too narrow (Cameron and Miller, 2015).
 _FEW_CLUSTERS = 30
+_NO_OPTIMUM = "there is no finite optimum"
 
 
 @dataclass(frozen=True)
@@ -64,16 +63,18 @@ class _Dispersions(NamedTuple):
     likelihood: float
 
 
-def why_no_errors(fit: Fit) -> str | None:
-    """The reasons that are known without the rows."""
+def why_no_errors(fit: Fit, rows: int = 1) -> str | None:
+    """The reasons that are known without reading the rows."""
     if fit.alpha:
         return f"a penalty biases the coefficients. Fit with {option('alpha', 0)} to get them"
     if fit.terms.bounds is not None:
         return "bounds keep the coefficients from varying as the errors would suppose"
+    if absorbed_terms(fit, rows):
+        return None
     if fit.result.status is Status.UNBOUNDED:
-        return "there is no finite optimum"
-    if fit.loss.outputs * (1 + fit.schema.width) > _MOST_COEFFICIENTS:
-        return f"they are computed for at most {_MOST_COEFFICIENTS:,} coefficients"
+        return _NO_OPTIMUM
+    if fit.loss.outputs * (1 + fit.schema.width) > MOST_COEFFICIENTS:
+        return f"they are computed for at most {MOST_COEFFICIENTS:,} coefficients"
     return None
 
 
@@ -82,13 +83,42 @@ def standard_errors(fit: Fit, review: Review, contrasts: Contrasts, asked: str) 
 
     `asked` is "auto", "classical", "robust" or "clustered".
     """
+    rows = review.problem.source.rows
+    if reason := why_no_errors(fit, rows):
+        return reason
+    if not (terms := absorbed_terms(fit, rows)):
+        return _errors(fit, review, contrasts, asked, None)
+    absorption = Absorption.of(fit, review, terms)
+    if absorption.lone_rows + absorption.perfect_rows == review.sums.rows:
+        return f"the levels of {listed(terms)} leave no rows to measure the other terms by"
+    if fit.result.status is Status.UNBOUNDED and not absorption.perfect_rows:
+        return _NO_OPTIMUM
+    found = _errors(fit, absorption.review, contrasts, asked, absorption)
+    if isinstance(found, str):
+        return found
+    found.notes.append(
+        f"Absorbed, for having too many levels: {listed(terms)}. Those levels and the intercept"
+        " have no errors, and the other errors allow for them."
+    )
+    for left_out, why in (
+        (absorption.lone_rows, "alone in a level"),
+        (absorption.perfect_rows, "in levels that have no finite optimum"),
+    ):
+        if left_out:
+            found.notes.append(f"The errors leave out {count(left_out, 'row')} {why}.")
+            found.quality.pop("aic", None)
+    return found
+
+
+def _errors(
+    fit: Fit, review: Review, contrasts: Contrasts, asked: str, absorption: Absorption | None
+) -> Errors | str:
     problem, point, sums = review.problem, review.point, review.sums
     loss = problem.loss
-    observed = expected = Dense(problem, point)
+    observed = expected = axes(review, None, absorption)
     if loss.curvature_depends_on_y:
-        expected = Dense(problem, point, partial(expected_curvature, loss))
-    # With several outputs, moving all of them together is a direction too, but fits nothing.
-    rank = expected.whiten.shape[1] - (int(problem.free.sum()) if loss.outputs > 1 else 0)
+        expected = axes(review, partial(expected_curvature, loss), absorption)
+    rank = expected.rank
     spare = sums.observations - rank
     silent = None
     if spare <= 0 or not sums.inside:
@@ -100,42 +130,45 @@ def standard_errors(fit: Fit, review: Review, contrasts: Contrasts, asked: str) 
         return silent
     if not rank:
         return "no coefficient was fitted"
+    if not len(expected.whiten):
+        return "the categories have too many levels, and they leave no other term determined"
     dispersions = _Dispersions(1.0, 1.0, 1.0) if silent else _dispersions(review, rank)
-    if not _is_optimum(fit, review, observed, dispersions):
+    if not _is_optimum(fit, review, observed.gain, dispersions):
         return "these coefficients are not the optimum for these rows"
 
     classical = Covariance(
         errors="classical",
-        roots=_to_user(problem, _whitening(expected)) * math.sqrt(dispersions.classical),
-        undetermined=_undetermined(problem, expected.shaped(expected.flat)),
+        roots=_to_user(problem, expected.whiten) * math.sqrt(dispersions.classical),
+        undetermined=_undetermined(problem, expected.flat),
         freedom=math.inf if loss.known_dispersion or loss.robust else spare,
         noise=dispersions.classical if loss.quadratic else None,
         observations=sums.observations,
         mean_weight=problem.weight / sums.observations,
+        absorbed=absorption.places if absorption else None,
     )
     influence = Influence(
         loss,
         problem.centre,
         point.theta,
         review.counting,
-        _whitening(observed),
+        observed.whiten,
         dispersions.pearson,
+        observed.level_variances,
     )
-    meats = influence.meats(problem, dispersions.likelihood)
+    meats = None if asked == "clustered" else influence.meats(problem, dispersions.likelihood)
+    saturated = meats.saturated if meats else influence.saturated(problem, dispersions.likelihood)
     quality = (
         {} if silent or loss.classifies or loss.robust else {"dispersion": dispersions.pearson}
     )
-    if math.isfinite(meats.saturated) and fit.factors is None:
-        quality["aic"] = (
-            sums.model.deviance / dispersions.likelihood - 2 * meats.saturated + 2 * rank
-        )
+    if math.isfinite(saturated) and fit.factors is None:
+        quality["aic"] = sums.model.deviance / dispersions.likelihood - 2 * saturated + 2 * rank
     if silent:
         note = f"Standard errors are classical: {silent}."
         return Errors(classical, [note], quality=quality, classical=classical)
     # Huber's loss is also flat for a level whose rows all lie beyond delta.
-    flat = _undetermined(problem, observed.shaped(observed.flat))
+    flat = _undetermined(problem, observed.flat)
     comparison = _Comparison(problem, influence, contrasts, classical, flat)
-    if asked == "clustered":
+    if meats is None:
         found = _clustered(comparison, rank)
     else:
         found = _by_rows(comparison, meats.hc2, meats.hc3, asked, fit.factors is not None)
@@ -156,19 +189,14 @@ def _dispersions(review: Review, rank: int) -> _Dispersions:
     return _Dispersions(pearson, pearson * correction**2, likelihood)
 
 
-def _is_optimum(fit: Fit, review: Review, metric: Dense, dispersions: _Dispersions) -> bool:
+def _is_optimum(fit: Fit, review: Review, gain: float, dispersions: _Dispersions) -> bool:
     """Whether a Newton step gains less than the noise, the fit's own gap and rounding explain."""
     problem, point = review.problem, review.point
     noise = _NEAR * dispersions.pearson / problem.weight
     gap = 10 * (fit.result.gap or 0) * point.loss if fit.result.converged else 0
     curvature = review.sums.information / problem.weight
     rounding = _ROUNDINGS * curvature * problem.rounding(point.theta)
-    return bool(metric.newton(point).gain <= noise + gap + rounding)
-
-
-def _whitening(metric: Dense) -> Array:
-    """Directions like theta in which the summed loss's Hessian is the identity."""
-    return metric.shaped(metric.whiten) / math.sqrt(metric.problem.weight)
+    return bool(gain <= noise + gap + rounding)
 
 
 def _to_user(problem: Problem, directions: Array) -> Array:
@@ -231,9 +259,8 @@ class _Comparison:
         return contradicted(ratio, freedom, known, self.classical.freedom)
 
     def sandwich(self, errors: str, meat: Array) -> Covariance:
-        variances, axes = interruptible(np.linalg.eigh, meat)
-        factors = (axes * np.sqrt(variances.clip(0))).T
-        roots = interruptible(np.tensordot, factors, self.whitened.roots, 1)
+        upper, order = pivoted_cholesky(meat)
+        roots = interruptible(np.tensordot, upper, self.whitened.roots[order], 1)
         return replace(self.whitened, errors=errors, roots=roots)
 
     def name(self, term: int) -> str:
@@ -268,13 +295,19 @@ def _by_rows(
 
 
 def _clustered(comparison: _Comparison, rank: int) -> Errors | str:
-    """With the small-sample correction of statsmodels and Stata."""
+    """With the small-sample correction of Stata and fixest.
+
+    The levels of a category that is nested in the clusters do not count in it. They take nothing
+    from the clusters' scores that the number of clusters does not allow for.
+    """
     problem, observations = comparison.problem, comparison.classical.observations
-    meat, clusters, confined = comparison.influence.clustered(problem)
+    meat, clusters, reach = comparison.influence.clustered(problem)
     if clusters < 2:
         return "all rows are in one cluster"
-    meat *= clusters / (clusters - 1) * (observations - 1) / (observations - rank)
+    counted = max(rank - _nested_levels(problem, reach), 1)
+    meat *= clusters / (clusters - 1) * (observations - 1) / (observations - counted)
     covariance = comparison.sandwich("clustered", meat)
+    confined = reach == 1 if covariance.absorbed is None else (reach == 1) & ~covariance.absorbed
     unseen = _within_one_cluster(problem, confined)
     covariance = replace(
         covariance,
@@ -296,23 +329,28 @@ def _clustered(comparison: _Comparison, rank: int) -> Errors | str:
     return Errors(covariance, notes)
 
 
+def _nested_levels(problem: Problem, reach: Index) -> int:
+    """The coefficients of the categories whose levels each lie within one cluster."""
+    groups = (reach[1 + columns] for columns in problem.schema.groups.values())
+    levels = sum(int(own.sum()) - 1 for own in groups if len(own) > 1 and own.max() == 1)
+    return levels * max(problem.loss.outputs - 1, 1)
+
+
 def _within_one_cluster(problem: Problem, confined: Mask) -> Array:
     """Directions that move one cluster's rows alone. The fit leaves that cluster no score there."""
-    columns = np.eye(len(confined))
-    for span in problem.schema.spans.values():
-        first = 1 + span.start
-        if not problem.free[
-            first
-        ]:  # Its indicator is what the other levels leave of the intercept.
-            columns[first, first : 1 + span.stop] = -1.0 * problem.free[first : 1 + span.stop]
-            columns[first, 0] = 1
-    is_level = np.arange(len(confined)) > problem.schema.count - len(problem.schema.levels)
-    chosen = np.flatnonzero(confined & (problem.free | is_level))
-    columns = columns[chosen] / problem.magnitude[chosen, None]
+    references = {1 + span.start: 1 + span.stop for span in problem.schema.spans.values()}
+    chosen = [j for j in np.flatnonzero(confined).tolist() if problem.free[j] or j in references]
+    columns = np.zeros((len(chosen), len(confined)))
+    for column, place in zip(columns, chosen, strict=True):
+        if problem.free[place]:
+            column[place] = 1
+        else:  # Its indicator is what the other levels leave of the intercept.
+            column[0] = 1
+            column[place : references[place]] -= problem.free[place : references[place]]
+        column /= problem.magnitude[place] or 1
     outputs = problem.loss.outputs
-    return np.asarray(np.kron(np.eye(outputs), columns), np.float64).reshape(
-        -1, outputs, len(confined)
-    )
+    directions = np.asarray(np.kron(np.eye(outputs), columns), np.float64)
+    return directions.reshape(-1, outputs, len(confined))
 
 
 def _times(factors: Array) -> str:

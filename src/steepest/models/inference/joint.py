@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
 from scipy.special import chdtrc, fdtrc
 
 from ...base.arrays import Array
 from ...data.threads import interruptible
-from .covariance import NEGLIGIBLE, Covariance
+from .covariance import NEGLIGIBLE, Covariance, pivoted_cholesky
 
 
 class JointTest(NamedTuple):
@@ -33,6 +34,8 @@ def joint_test(shown: Covariance, classical: Covariance, effects: Any, theta: Ar
     levels. So it only gives the statistic its distribution. That is a sum of chi-squares, weighted
     by the eigenvalues of the sandwich over the classical, and Satterthwaite's F stands in for it.
     """
+    if shown.lacks(effects).any():
+        return JointTest(math.nan, 0, math.nan)
     size = np.linalg.norm(classical.roots_of(effects), axis=1)
     fitted = np.flatnonzero(size)
     effects = sparse.diags_array(1 / size[fitted]) @ effects[fitted]
@@ -44,16 +47,16 @@ def joint_test(shown: Covariance, classical: Covariance, effects: Any, theta: Ar
     if not basis.shape[0]:
         return JointTest(math.nan, 0, math.nan)
     roots = basis @ classical.roots_of(effects)
-    variances, axes = interruptible(lambda: np.linalg.eigh(roots @ roots.T))
-    kept = variances > NEGLIGIBLE**2 * variances[-1]
-    whiten = (axes[:, kept] / np.sqrt(variances[kept])).T @ basis
-    total = freedom = float(len(whiten))
+    upper, order = pivoted_cholesky(interruptible(np.matmul, roots, roots.T), NEGLIGIBLE**2)
+    kept = order[: len(upper)]  # The others follow from these.
+    whiten = lapack.dtrtri(upper[:, : len(kept)])[0].T
+    total = freedom = float(len(kept))
     if shown.errors != "classical":
-        roots = interruptible(np.matmul, whiten, shown.roots_of(effects))
+        roots = interruptible(np.matmul, whiten, (basis @ shown.roots_of(effects))[kept])
         ratio = interruptible(np.matmul, roots, roots.T)
         total = float(np.trace(ratio))
         freedom = total**2 / float(np.vdot(ratio, ratio))
-    statistic = float(np.sum((whiten @ (effects @ theta.ravel())) ** 2)) / total
+    statistic = float(np.sum((whiten @ (basis @ (effects @ theta.ravel()))[kept]) ** 2)) / total
     if shown.freedom == math.inf:
         pvalue = chdtrc(freedom, freedom * statistic)
     else:
@@ -62,6 +65,9 @@ def joint_test(shown: Covariance, classical: Covariance, effects: Any, theta: Ar
 
 
 def _orthogonal_to(columns: Array) -> Array:
-    """Orthonormal rows that span all that these columns do not."""
-    axes, sizes, _ = interruptible(np.linalg.svd, columns)
-    return np.asarray(axes.T[np.count_nonzero(sizes > NEGLIGIBLE * sizes[0]) :])
+    """Rows that span all that these columns do not."""
+    gram = interruptible(np.matmul, columns, columns.T)
+    upper, order = pivoted_cholesky(gram, NEGLIGIBLE**2 * gram.max())
+    spanning, others = np.hsplit(upper, [len(upper)])
+    rows = np.hstack([-solve_triangular(spanning, others).T, np.eye(others.shape[1])])
+    return np.asarray(rows[:, np.argsort(order)])

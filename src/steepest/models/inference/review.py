@@ -32,6 +32,7 @@ class Sums:
     Attributes:
         observations: The rows, or their copies if weights are frequencies.
         pearson: The weighted squares of the residuals over their variances. Huber's are clipped.
+        baseline_pearson: The same for the baseline.
         information: The weighted expected curvature, which says how well the rows fix a predictor.
         inside: The weight of the rows within Huber's delta.
     """
@@ -41,6 +42,7 @@ class Sums:
     rows: int
     observations: float
     pearson: float
+    baseline_pearson: float
     information: float
     inside: float
 
@@ -63,6 +65,13 @@ class Review:
     baseline: Array
     sums: Sums
 
+    def on(self, source: Source) -> "Review":
+        """The same fit on the same table, with other weights."""
+        problem = self.problem.on(source, self.problem.weight)
+        sums = _summed(problem, self.point.theta, self.baseline, self.counting)
+        problem = problem.on(source, sums.model.weight)
+        return replace(self, problem=problem, point=problem.evaluate(self.point.theta), sums=sums)
+
     def quality(self) -> dict[str, float]:
         loss, sums = self.problem.loss, self.sums
         found: dict[str, float] = {"rows": sums.rows}
@@ -81,9 +90,13 @@ def review(fit: Fit, user: Array, source: Source, counting: Counting) -> Review:
     found = _on_the_same_rows(fit, user, source)
     problem, point = found or _evaluated(fit, user, source, measure(source, fit.loss, fit.schema))
     baseline = _best_constant(fit, problem)
-    vectors = np.vstack([point.theta, problem.from_user(baseline)])
-    sums = problem.over_rows(vectors, partial(_sums, fit.loss, counting))
+    sums = _summed(problem, point.theta, baseline, counting)
     return Review(problem, point, counting, baseline, sums)
+
+
+def _summed(problem: Problem, theta: Array, baseline: Array, counting: Counting) -> Sums:
+    vectors = np.vstack([theta, problem.from_user(baseline)])
+    return problem.over_rows(vectors, partial(_sums, problem.loss, counting))
 
 
 def _problem(fit: Fit, source: Source, statistics: Statistics) -> Problem:
@@ -130,19 +143,26 @@ def _best_constant(fit: Fit, problem: Problem) -> Array:
 
 def _sums(loss: Loss, counting: Counting, predictors: Array, y: Array, w: Array) -> Sums:
     eta, constant = np.hsplit(predictors, 2)
-    slopes = eta.copy()
-    loss.slopes(slopes, y, np.ones(len(y)))
-    expected = loss.diagonal(expected_curvature(loss, eta, y)).mean(axis=1)
-    squares = np.divide(slopes[:, 0] ** 2, expected, out=np.zeros(len(y)), where=expected > 0)
+    squares, expected = _pearson(loss, eta, y)
     return Sums(
         model=Scores.of(loss, eta, y, w),
         baseline=Scores.of(loss, constant, y, w),
         rows=len(y),
         observations=float(counting.copies(y, w).sum()),
         pearson=float(w @ squares),
+        baseline_pearson=float(w @ _pearson(loss, constant, y)[0]),
         information=float(w @ expected),
         inside=float(w @ (np.abs(eta[:, 0] - y) <= loss.delta)),
     )
+
+
+def _pearson(loss: Loss, eta: Array, y: Array) -> tuple[Array, Array]:
+    """Each row's squared residual over its variance, and its expected curvature."""
+    slopes = eta.copy()
+    loss.slopes(slopes, y, np.ones(len(y)))
+    expected = loss.diagonal(expected_curvature(loss, eta, y)).mean(axis=1)
+    squares = np.divide(slopes[:, 0] ** 2, expected, out=np.zeros(len(y)), where=expected > 0)
+    return squares, expected
 
 
 def expected_curvature(loss: Loss, eta: Array, y: Array) -> Array:

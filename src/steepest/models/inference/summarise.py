@@ -13,6 +13,7 @@ from ...data.encoding import open_source
 from ...data.formula.comparisons import Comparisons
 from ...data.threads import own_threads
 from ...objective.influence import Counting
+from ...objective.losses import LOGIT
 from ..fitted import Fit
 from ..prediction import Predictor
 from .errors import Errors, standard_errors, why_no_errors
@@ -65,7 +66,7 @@ def summarise(
     with own_threads(n_jobs) as threads:
         source, _ = open_source(fit.encoder(predictor.owner), *data, threads, question.cluster)
         found = review(fit, predictor.theta, source, counting)
-        errors = why_no_errors(fit) or standard_errors(fit, found, basis.contrasts, asked)
+        errors = standard_errors(fit, found, basis.contrasts, asked)
     basis = replace(
         basis,
         sums=found.sums,
@@ -78,7 +79,7 @@ def summarise(
     if constant := fit.schema.labels(columns[~found.problem.free[1 + columns]]):
         notes.append(f"Constant in these rows, so without an effect: {listed(constant)}.")
     if data.weights is not None:
-        notes.append(_weights_note(counting))
+        notes.append(_weights_note(fit, counting))
     if not isinstance(errors, Errors):
         return Summary(title, basis, [*notes, f"No standard errors: {errors}."], found.quality())
     is_open = errors.covariance.leaves_open(basis.contrasts.coefficients)
@@ -102,9 +103,11 @@ def _title(fit: Fit, contrasts: Contrasts) -> str:
     return f"{title}: the log odds of {quote(modelled)} against {quote(other)}"
 
 
-def _weights_note(counting: Counting) -> str:
+def _weights_note(fit: Fit, counting: Counting) -> str:
     if counting.frequency:
         return "Weights are read as frequencies: a row counts as that many observations."
+    if fit.classes is None and fit.loss.link is LOGIT:
+        return "Weights are read as precisions: a row is one observation, of that many trials."
     return (
         "Weights are read as precisions: a row is one observation, whatever its weight."
         f" If they count rows, use {option('weight_type', 'frequency')}."

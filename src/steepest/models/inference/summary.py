@@ -112,6 +112,13 @@ class Summary:
         return covariance.stderr(self.basis.contrasts.coefficients) if covariance else None
 
     @cached_property
+    def absorbed(self) -> Mask:
+        """The terms that have no error because their category is too large, and the intercept."""
+        if self.basis.covariance is None:
+            return np.zeros(len(self.names), bool)
+        return self.basis.covariance.lacks(self.basis.contrasts.coefficients)
+
+    @cached_property
     def pvalue(self) -> Array | None:
         """Two-sided p-values."""
         if self.basis.covariance is None or self.stderr is None:
@@ -125,11 +132,12 @@ class Summary:
 
     @cached_property
     def covariance(self) -> Array | None:
-        """The covariance matrix of `coef`."""
+        """The covariance matrix of `coef[~absorbed]`."""
         if self.basis.covariance is None or self.stderr is None:
             return None
-        roots = self.basis.covariance.roots_of(self.basis.contrasts.coefficients)
-        roots[np.isnan(self.stderr)] = np.nan
+        kept = np.flatnonzero(~self.absorbed)
+        roots = self.basis.covariance.roots_of(self.basis.contrasts.coefficients[kept])
+        roots[np.isnan(self.stderr[kept])] = np.nan
         return np.asarray(roots @ roots.T)
 
     @cached_property
@@ -159,7 +167,9 @@ class Summary:
         Each has its `statistic`, `terms` and `pvalue`. They need the rows.
         """
         groups = self.basis.contrasts.groups if self.basis.classical else {}
-        return {name: self.test(terms) for name, terms in groups.items()}
+        return {
+            name: self.test(own) for name, own in groups.items() if not self.absorbed[own].any()
+        }
 
     def test(self, terms: Index) -> JointTest:
         """Test that the effects in some rows of the table are all 0."""
@@ -210,6 +220,8 @@ class Summary:
         level = number("level", level, below=1)
         if basis.covariance is None:
             raise ValueError(f"Intervals need standard errors. {self.notes[-1]}")
+        if basis.covariance.absorbed is not None:
+            raise ValueError("Intervals need an error for every level, and some are absorbed.")
         weight = basis.covariance.mean_weight if weight is None else number("weight", weight)
         return Bands(basis.predictor, basis.covariance, level, weight)
 
@@ -288,10 +300,11 @@ class Summary:
             return [self.names[term], number_text(coef, 6), *self._ratio_cells(term)]
         low, high = self.conf_int[term]
         margin = (high - low) / 2
+        no_error = "absorbed" if self.absorbed[term] else "undetermined"
         return [
             self.names[term],
             number_text(coef, 6, margin),
-            number_text(self.stderr[term]) or "undetermined",
+            number_text(self.stderr[term]) or no_error,
             p_text(self.pvalue[term]),
             number_text(low, 4, margin),
             number_text(high, 4, margin),

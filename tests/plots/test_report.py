@@ -173,6 +173,24 @@ def test_residuals_are_scaled_by_the_variance_of_the_model(loss, family):
     assert_allclose(dots, np.c_[peer.fittedvalues, peer.resid_pearson / peer.scale**0.5], atol=1e-6)
 
 
+def test_the_residuals_of_rare_counts_are_those_of_groups():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 1))
+    y = rng.poisson(np.exp(X[:, 0] - 3))
+    dots = figure_of(estimator("poisson").fit(X, y), X, y).axes[0].collections[0].get_offsets()
+    assert len(dots) == pytest.approx(y.sum() / 10, abs=1)
+    assert dots[:, 1].std() == pytest.approx(1, abs=0.1)
+    assert np.abs(dots[:, 1]).max() < 4.5
+
+
+def test_one_count_that_the_model_rules_out_does_not_make_its_effects_luck(report):
+    rng = np.random.default_rng(0)
+    rain = np.append(rng.exponential(size=999), 30)
+    rides = np.append(rng.poisson(500 * np.exp(-rain[:-1])), 20)
+    page = report({"rain": rain, "rides": rides}, "--loss", "poisson")
+    assert "it removes 9" in page.opening
+
+
 def test_calibration_is_right_for_a_long_table_of_alternating_classes():
     won = np.arange(100_000) % 2
     X = (won + np.random.default_rng(0).normal(size=len(won)))[:, None]

@@ -38,6 +38,19 @@ def dispersion(summary: Summary) -> float:
     return summary.quality.get("dispersion", sums.pearson / sums.observations)
 
 
+def _noise(summary: Summary) -> float:
+    """The dispersion for telling effects from chance.
+
+    One row that a log link all but rules out can swell Pearson's without limit. Where nothing has
+    an effect, the baseline's is an estimate too.
+    """
+    sums = summary.basis.sums
+    assert sums is not None
+    if not summary.basis.fit.loss.link.multiplicative:
+        return dispersion(summary)
+    return min(dispersion(summary), sums.baseline_pearson / max(sums.observations - 1, 1))
+
+
 def _fitted(summary: Summary) -> int | None:
     """The number of effects, or None if there are too many to test."""
     basis = summary.basis
@@ -59,7 +72,7 @@ def may_be_chance(summary: Summary) -> bool:
         gain = sums.baseline.squares - sums.model.squares
         noise = sums.model.squares / sums.observations
     else:
-        noise = dispersion(summary)
+        noise = _noise(summary)
     return not effects or (noise > 0 and chdtrc(effects, max(gain, 0) / noise) > _SIGNIFICANT)
 
 
@@ -68,7 +81,7 @@ def importances(summary: Summary, found: Examination) -> list[Importance]:
     contrasts, sums = summary.basis.contrasts, summary.basis.sums
     assert sums is not None
     # Each coefficient that is fitted to noise adds this much to the predictor's variance.
-    noise = dispersion(summary) / sums.information if _fitted(summary) and sums.information else 0.0
+    noise = _noise(summary) / sums.information if _fitted(summary) and sums.information else 0.0
     columns, families = [], _families(summary)
     for names, groups in families.items():
         terms = np.concatenate(list(groups.values()))

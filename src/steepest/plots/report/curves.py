@@ -14,9 +14,10 @@ from ...base.uncertainty import number_text
 from ...data.formula.comparisons import Curve
 from ...models.inference.summary import Summary
 from ..style import MUTED, dress
-from .figures import LINE_COLOURS, Panel
+from .figures import LINE_COLOURS, Panel, shortened
 
 _MOST_CURVES = 24
+_LABEL_CELLS = 32
 _MOST_LINES = 5  # More bands than this hide each other.
 # A band that reaches this many times as far as the curves runs off the picture.
 _FURTHEST = 3.0
@@ -83,4 +84,4 @@ def _draw(summary: Summary, curve: Curve, lines: list[_Line], ax: Axes) -> None:
     ax.margins(x=0)
     ax.locator_params(nbins=5)
     ax.ticklabel_format(useOffset=False)
-    dress(ax, "", "", "multiplies by" if as_ratio else "adds")
+    dress(ax, "", shortened(curve.variable, _LABEL_CELLS), "multiplies by" if as_ratio else "adds")

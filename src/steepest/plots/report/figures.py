@@ -1,4 +1,4 @@
-"""The report's panels. On the page they hold no names, so the browser's fonts set those."""
+"""The report's panels. On the page they hold real text, which the browser's fonts set."""
 
 import io
 import re
@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 from rich.text import Text
 
-from ...base.arrays import Array
+from ...base.arrays import Array, Index
 from ...base.messages import printable
 from ...models.inference.examination import Examination
 from ...models.inference.importance import dispersion
@@ -35,6 +35,10 @@ _LEGEND_CELLS = 60
 _DPI = 150
 # Predictions that differ by more than this factor need a logarithmic axis.
 _WIDE = 30
+# A group's residual is about normal once its mean is the root of this many deviations from 0.
+_GROUP_SIGNAL = 10.0
+# Residuals beyond this many deviations need a logarithmic axis, or they would flatten the rest.
+_FAR = 50
 
 
 class Panel(NamedTuple):
@@ -49,31 +53,20 @@ def panels(summary: Summary, found: Examination) -> list[Panel]:
     """Those that suit the model, and last the descent."""
     fit = summary.basis.fit
     rows = "held-out rows" if found.held_out else "fitted rows"
-    descent = Panel(
-        lambda ax: plot_loss(fit.result, ax=ax),
-        "The loss that the fit minimises, at each step of the descent.",
-        {},
-    )
+    caption = "The loss that the fit minimises, at each step of the descent."
+    # After a path, the descent starts next to its end.
+    descent = [] if fit.path else [Panel(partial(_descent, summary), caption, {})]
     groups = "The rows are sorted by their prediction, and cut into groups of equal size."
     if fit.classes is None:
-        residuals = Panel(
-            partial(_residuals, summary, found, rows),
-            "Each dot is a row's error, in units of the spread that the model expects there. If"
-            " it is right, they form an even band, with about 19 in 20 between the dotted lines.",
-            {},
-        )
         caption = f"{groups} On the dashed line, a group's average is what was predicted."
-        return [
-            residuals,
-            Panel(partial(_calibration, found, {0: BLUE}, rows), caption, {}),
-            descent,
-        ]
+        calibration = Panel(partial(_calibration, found, {0: BLUE}, rows), caption, {})
+        return [_residual_panel(summary, found, rows), calibration, *descent]
     commonest = np.sort(np.argsort(-found.classes[0], kind="stable")[: len(LINE_COLOURS)])
     drawn = [summary.basis.contrasts.positive] if len(fit.classes) == 2 else commonest.tolist()
     colours = dict(zip(drawn, LINE_COLOURS, strict=False))
     caption = f"{groups} On the dashed line, a class occurs as often as the model says."
     legend = {str(fit.classes[k]): colour for k, colour in colours.items()}
-    return [Panel(partial(_calibration, found, colours, rows), caption, legend), descent]
+    return [Panel(partial(_calibration, found, colours, rows), caption, legend), *descent]
 
 
 def path_panels(summary: Summary) -> list[Panel]:
@@ -96,22 +89,56 @@ def path_panels(summary: Summary) -> list[Panel]:
     ]
 
 
-def _residuals(summary: Summary, found: Examination, rows: str, ax: Axes) -> None:
-    """Pearson's. A dispersion that the model claims to know is not estimated away."""
+def _descent(summary: Summary, ax: Axes) -> None:
+    plot_loss(summary.basis.fit.result, ax=ax)
+    dress(ax, "The descent", ax.get_xlabel(), ax.get_ylabel())
+
+
+def _residual_panel(summary: Summary, found: Examination, rows: str) -> Panel:
+    """Pearson's. A dispersion that the model claims to know is not estimated away.
+
+    Where most targets are expected to be 0, even a right model's residuals are far from an even
+    band. Those of groups with like predictions are not.
+    """
     basis, loss = summary.basis, summary.basis.fit.loss
-    actual, mean, weights = found.sample
+    actual, mean, weights = found.sample.actual[:, 0], found.sample.mean[:, 0], found.sample.weights
     scale = 1.0 if loss.known_dispersion else dispersion(summary) or 1.0
-    variance = scale * loss.variance(mean[:, 0]) / (1 if basis.frequency else weights)
+    unit_variance = scale * loss.variance(mean)
+    variance = unit_variance / (1 if basis.frequency else weights)
     with np.errstate(all="ignore"):
-        residuals = (actual - mean)[:, 0] / np.sqrt(variance)
+        residuals, dot = (actual - mean) / np.sqrt(variance), "a row's error"
+        signal = np.nan_to_num(np.minimum(mean, loss.targets.most - mean) ** 2 / variance, posinf=0)
+        if loss.may_lack_optimum and len(mean) and np.median(signal) < 1:
+            total = partial(np.bincount, _groups(mean, signal))
+            residuals = total(weights * (actual - mean)) / np.sqrt(total(weights * unit_variance))
+            mean, dot = total(mean) / total(), "the error of a group of rows with like predictions"
+    caption = (
+        f"Each dot is {dot}, in units of the spread that the model expects there. If it is right,"
+        " they form an even band, with about 19 in 20 between the dotted lines."
+    )
+    return Panel(partial(_residuals, summary, mean, residuals, rows), caption, {})
+
+
+def _groups(mean: Array, signal: Array) -> Index:
+    """Each row's group. Equal predictions go in random order, as a table may be sorted by y."""
+    order = np.lexsort((np.random.default_rng(0).random(len(mean)), mean))
+    groups = np.empty(len(mean), np.int64)
+    groups[order] = np.cumsum(np.minimum(signal[order] / _GROUP_SIGNAL, 1))
+    return groups
+
+
+def _residuals(summary: Summary, mean: Array, residuals: Array, rows: str, ax: Axes) -> None:
     ax.axhline(0, color=MUTED, linewidth=1)
     for limit in (-2, 2):
         ax.axhline(limit, color=MUTED, linewidth=1, linestyle=":")
     faint = float(np.clip(20 / np.sqrt(len(mean) + 1), 0.08, 0.8))
-    ax.scatter(mean[:, 0], residuals, 12, BLUE, alpha=faint, lw=0, rasterized=True)
+    ax.scatter(mean, residuals, 12, BLUE, alpha=faint, lw=0, rasterized=True)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.ticklabel_format(useOffset=False)
-    if loss.link.multiplicative and len(mean) and 0 < _WIDE * mean.min() < mean.max():
+    if (np.abs(residuals) > _FAR).any():
+        ax.set_yscale("symlog", linthresh=10, linscale=2)
+    multiplicative = summary.basis.fit.loss.link.multiplicative
+    if multiplicative and len(mean) and 0 < _WIDE * mean.min() < mean.max():
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(LogLocator(numticks=5))
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
@@ -156,8 +183,8 @@ def _real_text() -> Iterator[None]:
 def inline_svg(panel: Panel) -> str:
     """A panel as an element of a page."""
     figure, text = new_figure(*_PANEL_INCHES), io.StringIO()
-    panel.draw(figure.subplots())
     with _real_text():
+        panel.draw(figure.subplots())
         nothing = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", dpi=_DPI, metadata=nothing)
     svg = text.getvalue()
@@ -173,7 +200,7 @@ def fit_figure(summary: Summary, found: Examination, any_glyph: bool = False) ->
     for panel, ax in zip(shown, figure.subplots(1, len(shown)), strict=True):
         panel.draw(ax)
     if classes:
-        labels = list(map(_label, classes))
+        labels = [literal(shortened(f"class {name}", _LEGEND_CELLS)) for name in classes]
         lines = figure.axes[0].lines[: len(classes)]
         legend = figure.legend(
             lines, labels, loc="outside lower center", frameon=False, labelcolor=INK
@@ -187,10 +214,11 @@ def fit_figure(summary: Summary, found: Examination, any_glyph: bool = False) ->
     return figure
 
 
-def _label(name: str) -> str:
-    text = Text(f"class {printable(name)}")
-    text.truncate(_LEGEND_CELLS, overflow="ellipsis")
-    return literal(text.plain)
+def shortened(name: str, cells: int) -> str:
+    """A Chinese character takes two cells."""
+    text = Text(printable(name))
+    text.truncate(cells, overflow="ellipsis")
+    return text.plain
 
 
 def _families(text: str) -> list[str]:

@@ -21,8 +21,8 @@ def warning(summary: Summary) -> str | None:
     """Why none of the numbers should be relied on, if that is so."""
     if summary.status is Status.UNBOUNDED:
         return (
-            "Do not rely on this model: it has no finite optimum. Some columns decide the outcome"
-            " of some rows without exception, so their effects would grow for ever."
+            "Do not rely on this model's effects: it has no finite optimum. Some columns decide the"
+            " outcome of some rows without exception, so their effects would grow for ever."
         )
     if summary.status is not Status.CONVERGED:
         return (
@@ -39,6 +39,8 @@ def sentences(
     lines = [_subject(summary, columns, target)]
     if summary.status is Status.CONVERGED:
         lines.append(f"The fit converged to the best coefficients. {_on_errors(summary)}")
+    elif summary.status is Status.UNBOUNDED:  # It names those columns.
+        lines.append(summary.basis.fit.result.message)
     if leak:
         lines.append(
             f"But the target follows exactly from {_joined(leak)}, so its scores mean nothing"

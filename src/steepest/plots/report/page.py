@@ -36,7 +36,10 @@ h1 {{ font-size: 1.7rem; line-height: 1.25 }} h2 {{ font-size: 1.2rem; margin: 2
   font-weight: 600 }}
 small, figcaption, h2 + p {{ color: {MUTED} }} small {{ display: block; font-weight: 400 }}
 span {{ white-space: nowrap }} ul {{ padding-left: 1.2rem }} summary {{ cursor: pointer }}
-.wide {{ overflow-x: auto; margin: .8rem 0 }}
+/* A shadow shows that a table goes on. The white that scrolls with it hides that at its end. */
+.wide {{ overflow-x: auto; margin: .8rem 0;
+  background: linear-gradient(white, white) right / 1rem 100% no-repeat local,
+    linear-gradient(to left, #0003, #0000) right / .8rem 100% no-repeat }}
 table {{ font-size: .92rem; border-collapse: collapse; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .25rem 0 .25rem 1rem; text-align: right; border-bottom: 1px solid {FAINT} }}
 td {{ white-space: nowrap }} thead th + th {{ overflow-wrap: normal }}

@@ -17,7 +17,7 @@ def _reading(help: str, *names: str, **settings: Any) -> Any:
 
 
 NoHeader = Annotated[bool, _reading("No row holds names.", "--no-header")]
-HeaderRow = Annotated[int | None, _reading("The line or row of the names, if it is not found.")]
+HeaderRow = Annotated[int | None, _reading("The line or row of the names, from 1.")]
 Sheet = Annotated[str | None, _reading("A workbook's sheet, by name or number.")]
 Encoding = Annotated[str, _reading("The encoding of a text file, such as cp1252.")]
 Separator = Annotated[str | None, _reading("One character, tab or space, if it is not found.")]

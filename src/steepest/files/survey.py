@@ -188,6 +188,8 @@ class Survey:
             name: Evidence(name, missing, options.decimal, name in kept, self._words.get(name, ""))
             for name in names.names
         }
+        for name in needed:
+            self.evidence[name].is_needed = True
 
     def _refuse_repeats(self, used: Sequence[str]) -> None:
         """Two columns may have one name, if it is clear which of them is read."""

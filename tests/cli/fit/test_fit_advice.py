@@ -51,6 +51,20 @@ def test_advice(command, tmp_path, case):
         assert json.loads(out)["rows_used"] >= 29
 
 
+def test_no_refusal_offers_to_drop_the_target(command, tmp_path):
+    (path := tmp_path / "t").write_bytes(table(["n.d.", *Z[1:]]))
+    status, _, err = command("fit", path, "--target", "z")
+    assert (status, "--drop" in err, "--missing n.d." in err) == (2, False, True)
+
+
+def test_dates_that_rows_share_can_be_levels(command, tmp_path):
+    (path := tmp_path / "t").write_bytes(table(["2024-01-01", "2024-01-02"]))
+    status, _, err = command("fit", path, "--target", "y", "--features", "z")
+    assert (status, "--categorical" in err) == (2, True)
+    out = command("fit", path, "--target", "y", "--features", "z", "--categorical", "z", "--json")
+    assert list(json.loads(out[1])["coefficients"]) == ["z[2024-01-02]"]
+
+
 def test_a_budget_that_is_too_small(command, tmp_path):
     (path := tmp_path / "t").write_bytes(table())
     err = command("fit", path, "--target", "y", "--memory", "1kB")[2]

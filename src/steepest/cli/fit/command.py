@@ -48,7 +48,11 @@ def fit(
     ] = None,
     loss: Annotated[
         str | None,
-        _in("Model", "Such as squared, poisson, gamma or logistic.", show_default="by the target"),
+        _in(
+            "Model",
+            "squared, huber, poisson, gamma, tweedie, binomial, or logistic for classes.",
+            show_default="by the target",
+        ),
     ] = None,
     power: Annotated[
         float | None, _in("Model", "For --loss tweedie: between 1 and 2.", show_default="1.5")

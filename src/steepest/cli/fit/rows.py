@@ -35,6 +35,11 @@ _UNUSABLE = {
     "empty": "empty",
     "other": "neither numbers nor text",
 }
+_IF_SHARED = " If several rows share each, --categorical makes them levels."
+_REMEDIES = {
+    "date": f" Turn them into numbers, such as days since the first.{_IF_SHARED}",
+    "identifier": _IF_SHARED,
+}
 
 
 @dataclass(frozen=True)
@@ -369,8 +374,8 @@ def _features(
         if name in survey.chosen:
             if reason:
                 raise ValueError(
-                    f"Column {quote(name)} cannot be a feature: its cells are {reason}. Turn them"
-                    " into numbers, such as days since the first, or use --categorical."
+                    f"Column {quote(name)} cannot be a feature: its cells are {reason}."
+                    + _REMEDIES.get(reading.kind, "")
                 )
         elif reading.kind != "empty" and 2 * reading.missing > survey.rows:
             reason = "mostly empty"

@@ -14,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A model that steepest fit --save wrote.")],
-    files: Annotated[list[str], typer.Argument(help="Files, a glob, or - for a pipe.")],
+    files: Annotated[list[str], typer.Argument(help="Files, a folder, a glob, or - for a pipe.")],
     out: Annotated[
         Path | None,
         typer.Option(help="Write .csv, .tsv, .parquet or .xlsx.", rich_help_panel="Output"),

@@ -94,6 +94,7 @@ class Evidence:
         declared: The levels that the file's own type lists, if it makes the column a category.
         dress: How most of its numbers are written, unless they are bare.
         dtypes: The types in which the files store it.
+        is_needed: Whether it has a role, such as the target's, and so cannot be left out.
     """
 
     def __init__(
@@ -114,6 +115,7 @@ class Evidence:
         self.declared: list[str] | None = None
         self.dtypes: set[pl.DataType] = set()
         self.dress: Dress | None = None
+        self.is_needed = False
         self._keep = keep or is_named_like_id(name)
         self._plain = True  # Whether the CSV parser could have read every cell as a number.
         self._hashes = np.empty(0, np.uint64)

@@ -268,7 +268,7 @@ def category(evidence: Evidence, rule: ReadingRule) -> Reading:
     if evidence.levels is None:
         raise ValueError(
             f"Column {quote(name)} has more than {MAX_LEVELS:,} levels, the limit for a category."
-            f" Merge its rare levels, or leave it out with {option('drop', name)}."
+            f" Merge its rare levels{_or_drop(evidence)}."
         )
     cells = _cells(evidence)
     spelling = _commonest(cells, level_key)
@@ -333,16 +333,15 @@ def check_numbers(evidence: Evidence) -> None:
         strays = sum(evidence.counts[sort] for sort in WORDS)
         others = f", the first of {strays:,} such cells" if strays > 1 else ""
         words = [cell for cell in _cells(evidence) if parse(cell).sort in WORDS] or [stray.cell]
-        remedies = [f"{option('drop', name)} to leave the column out"]
-        if evidence.levels and len(evidence.levels) <= _ALMOST_ALL * max(
-            evidence.present, _FEW_LEVELS
-        ):
-            remedies.insert(0, f"{option('categorical', name)} if the column holds codes")
+        remedies = ""
         if len(words) <= _FEW_STRAYS:
-            remedies.insert(0, f"{_as_missing(words)} if that means no value")
+            remedies += f", or use {_as_missing(words)} if that means no value"
+        most_levels = _ALMOST_ALL * max(evidence.present, _FEW_LEVELS)
+        if evidence.levels and len(evidence.levels) <= most_levels:
+            remedies += f", or use {option('categorical', name)} if the column holds codes"
         raise ValueError(
             f"{stray.place}: column {quote(name)} holds numbers, but this cell is"
-            f" {quote(stray.cell)}{others}. Correct it, or use {', or '.join(remedies)}."
+            f" {quote(stray.cell)}{others}. Correct it{remedies}{_or_drop(evidence)}."
         )
     if infinite := evidence.examples.get("infinite"):
         raise ValueError(
@@ -350,6 +349,11 @@ def check_numbers(evidence: Evidence) -> None:
             f" finite number. Correct it, or use {_as_missing([infinite.cell])} if it"
             " means no value."
         )
+
+
+def _or_drop(evidence: Evidence) -> str:
+    drop = f", or leave the column out with {option('drop', evidence.name)}"
+    return "" if evidence.is_needed else drop
 
 
 def _as_missing(cells: list[str]) -> str:
@@ -374,8 +378,7 @@ def number(evidence: Evidence, rule: ReadingRule, marks: Mapping[int, str]) -> R
     if len(units) > 1:
         one, other, *_ = map(evidence.units.get, units)
         raise ValueError(
-            f"Column {quote(name)} mixes units: {one} and {other}. Use one, or leave the column"
-            f" out with {option('drop', name)}."
+            f"Column {quote(name)} mixes units: {one} and {other}. Use one{_or_drop(evidence)}."
         )
     unit, remark = "".join(units), ""
     if unit:

@@ -73,7 +73,12 @@ def test_settings_that_do_not_go_with_it():
 
 @pytest.mark.parametrize(
     "table",
-    [COHORT, cohort(RANDOM.uniform(1e3, 5e4, 10), 1e-3), cohort(RANDOM.exponential(3, 3000), 0.05)],
+    [
+        COHORT,
+        cohort(RANDOM.uniform(1e3, 5e4, 10), 1e-3),
+        cohort(RANDOM.exponential(3, 3000), 0.05),
+        cohort(RANDOM.uniform(0.01, 1, 20_000), 0.2),
+    ],
 )
 def test_an_exposure_is_refused_as_an_offset_and_its_logarithm_is_not(table):
     with pytest.raises(ValueError, match="exposure_column='years'"):
@@ -82,3 +87,12 @@ def test_an_exposure_is_refused_as_an_offset_and_its_logarithm_is_not(table):
     logs = np.log(table["years"] / table["years"].min())  # These are never negative either.
     model = rates(offset_column="years").fit(table.assign(years=logs), "cases")
     assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("slope", [0.5, 1.5, 4])
+def test_an_offset_is_not_refused_where_another_column_follows_it(slope):
+    rng = np.random.default_rng(0)
+    offset = rng.uniform(size=100_000)
+    X = np.column_stack([offset + rng.normal(0, 0.1, len(offset)), offset])
+    model = rates(offset_column=1).fit(X, rng.poisson(np.exp(X @ [slope, 1])))
+    assert_allclose(model.coef_, [slope], atol=0.03)

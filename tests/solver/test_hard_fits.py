@@ -129,3 +129,11 @@ def test_a_row_without_weight_may_hold_anything_finite():
     X, y = table("squared")
     X[0], w = 1e200, np.arange(len(y)) > 0
     assert_allclose(st.GDRegressor().fit(X, y, w).coef_, st.GDRegressor().fit(X[1:], y[1:]).coef_)
+
+
+def test_no_passes_are_spent_on_digits_that_rounding_hides():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(600, 1))
+    model = st.GDRegressor().fit(x, 101_325 + 1e-3 * (x[:, 0] + rng.uniform(1, 3, 600)))
+    assert model.result_.converged
+    assert model.n_iter_ <= 3

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from ..base.messages import quote
 from ..base.options import setting
 from .alignment import refuse_other_order
@@ -41,7 +43,8 @@ def _read(values: Any, rows: int, start: int) -> Labels:
     name = setting("cluster")
     vector = read_vector(values, name, rows)
     try:
-        return read_labels(vector, rows)
+        classes, codes = read_labels(vector, rows)
+        return Labels(classes, codes.astype(np.intp, copy=False))  # Two classes come as a mask.
     except BadRow as fault:
         raise BadRow(f"{name} has no label in ROW.", start + fault.args[1]) from None
     except ValueError:

@@ -127,7 +127,7 @@ def check_classes(classes: Values, rows: int) -> None:
         if (classes % 1).any() and classes.min() >= 0 and classes.max() <= 1:
             raise ValueError(
                 f"Unknown label type: y is continuous, with {len(classes):,} different values "
-                f"from 0 to 1. For shares, use GDRegressor with {option('loss', 'binomial')}, and "
+                f"from 0 to 1. For shares, fit a regression with {option('loss', 'binomial')}, and "
                 "give the numbers of trials as weights."
             )
         if scattered or (classes % 1).any():

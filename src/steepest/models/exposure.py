@@ -16,22 +16,27 @@ _WIDEST_RANGE = 37.0
 _LEAST_RATIO = 4.0
 # A difference in deviance of this many dispersions is five standard errors.
 _DECISIVE = 25.0
+# Other columns may follow a true offset, and so change its slope: by up to this, per deviation.
+_SLOPES = np.linspace(0, 2.5, 26)
 
 
 def refuse_exposure_as_offset(problem: Problem, column: int) -> None:
     """It can only be an exposure if it is never negative, and no logarithm can explain it.
 
     That is so if its range is absurd for one. It is also so if the target follows it in proportion
-    decisively better than a constant, and follows its exponential decisively worse.
+    decisively better than it follows any power of its exponential, or else decisively better than
+    a constant while it follows the exponential decisively worse.
     """
     if problem.statistics.columns.mean[column] <= 0:
         return
-    found = problem.source.map(partial(_sums, column))
+    columns = problem.statistics.columns
+    step = _SLOPES[1] / (np.sqrt(columns.variance[column]) or 1)
+    found = problem.source.map(partial(_sums, column, step))
     parts = np.array([part for part in found if part is not None])
     least, most = parts[:, 0].min(), parts[:, 1].max()
     if least < 0 or most <= _LEAST_RATIO * least:
         return
-    if most - least > _WIDEST_RANGE or _is_proportional(*parts[:, 2:].sum(axis=0)):
+    if most - least > _WIDEST_RANGE or _is_proportional(step, *parts[:, 2:].sum(axis=0)):
         (name,) = problem.schema.labels(np.array([column]))
         given = name if problem.schema.inputs.names else column
         raise ValueError(
@@ -41,7 +46,7 @@ def refuse_exposure_as_offset(problem: Problem, column: int) -> None:
         )
 
 
-def _sums(column: int, block: Block) -> Array | None:
+def _sums(column: int, step: float, block: Block) -> Array | None:
     """The offset's extremes, and the sums that `_is_proportional` takes."""
     if not (counted := block.w > 0).any():
         return None
@@ -52,10 +57,15 @@ def _sums(column: int, block: Block) -> Array | None:
     with np.errstate(all="ignore"):  # Where these are not finite, they decide nothing.
         squares = np.where(y == 0, 0, y * y / offset)
         terms = y, offset, np.exp(offset), y * offset, xlogy(y, offset), squares
-        return np.array([offset.min(), offset.max(), len(w), w.sum(), *(w @ t for t in terms)])
+        sums, factor, powers = [w @ term for term in terms], np.exp(step * offset), w.copy()
+        for _ in _SLOPES:
+            sums.append(powers.sum())
+            powers *= factor
+        return np.array([offset.min(), offset.max(), len(w), w.sum(), *sums])
 
 
 def _is_proportional(
+    step: float,
     rows: float,
     weight: float,
     y: float,
@@ -64,12 +74,19 @@ def _is_proportional(
     y_offset: float,
     y_log_offset: float,
     squares: float,
+    *powers: float,
 ) -> bool:
-    """Compare the Poisson deviances of means that are in proportion to 1, to it and to its exp."""
+    """Compare the Poisson deviances of means that are in proportion to 1, to it and to its exp.
+
+    `powers` are the sums of `exp(k * step * offset)`, for k from 0 on.
+    """
     if not y:
         return False
     gain_as_exposure = 2 * (y_log_offset - y * np.log(offset / weight))
     gain_as_offset = 2 * (y_offset - y * np.log(exp_offset / weight))
     # Pearson's, as an exposure. It is too large where other columns matter, which is cautious.
     dispersion = (squares * offset / y - y) / rows
-    return bool(min(gain_as_exposure, -gain_as_offset) > _DECISIVE * dispersion)
+    slopes = step * np.arange(len(powers))
+    best = np.max(2 * (slopes * y_offset - y * np.log(np.divide(powers, weight))))
+    leads = min(gain_as_exposure, -gain_as_offset), gain_as_exposure - max(best, gain_as_offset)
+    return bool(max(leads) > _DECISIVE * dispersion)

@@ -164,7 +164,7 @@ class Run:
                 finding = Finding(finding.gap)
             if self._spare_step and finding.verdict and finding.verdict.status is Status.CONVERGED:
                 self._spare_step = False
-                if (finding.gap or 0) > _ALL_DIGITS:
+                if (finding.gap or 0) > _ALL_DIGITS and self._can_gain():
                     self._passed = self.point, finding
                     finding = finding._replace(verdict=None)
                     if self.preconditioner.is_stale(self.point):  # Newton's own doubles the digits.
@@ -172,6 +172,11 @@ class Run:
             yield self._iterate(finding)
         if self.problem.tally.left <= 0:  # The budget ran out during the last search.
             yield self._iterate(self._find())
+
+    def _can_gain(self) -> bool:
+        """Whether a step would gain more than the rounding of the predictors hides."""
+        floor = self.preconditioner.at(self.point).floor(self.point)
+        return self.preconditioner.newton(self.point).gain > floor
 
     def _again(self) -> Iterator[Move]:
         """Go on from the same theta, now that the objective has changed."""

@@ -242,3 +242,10 @@ def test_huber_errors_are_a_sandwich_of_the_rows_within_delta():
     residuals, delta = y - model.predict(X), model.huber_delta_
     expected = hc3(design(X), residuals.clip(-delta, delta), 1.0 * (abs(residuals) <= delta))
     close(model.summary(X, y, errors="robust").covariance, expected)
+
+
+def test_two_clusters_that_are_numbered():
+    X, y, _, _ = drawn()
+    model, halves = estimator("squared").fit(X, y), np.arange(ROWS) % 2
+    expected = sm.OLS(y, design(X)).fit(cov_type="cluster", cov_kwds={"groups": halves})
+    assert_allclose(model.summary(X, y, cluster=halves).stderr, expected.bse, rtol=1e-6)

@@ -16,10 +16,23 @@ _MOST_DEGREE = 20
 _MOST_SPLINE_COLUMNS = 100
 _CATEGORY = ("C", "factor", "as.factor")
 _SPLINE_ADVICE = "For a natural cubic spline, write spline(x) or spline(x, df=6)"
+_SCALE_ADVICE = "A fit needs no scaling. For other units, write I((x - 40) / 10)"
 _ADVICE = {
     "offset": "An offset or an exposure is no term. Give its column to the option of that name",
     "c": "A category is written C(name)",
-} | dict.fromkeys(("bs", "cr", "ns", "rcs", "s"), _SPLINE_ADVICE)
+    "relevel": "A reference level is written C(region, 'North')",
+    **dict.fromkeys(("bs", "cr", "ns", "rcs", "s"), _SPLINE_ADVICE),
+    **dict.fromkeys(("center", "scale", "standardize"), _SCALE_ADVICE),
+}
+# What goes around the sign of the two sides' difference, to make 1 for true and 0 for false.
+_COMPARISONS = {
+    ">": ("max(", ", 0)"),
+    "<": ("max(-", ", 0)"),
+    ">=": ("min(1 + ", ", 1)"),
+    "<=": ("min(1 - ", ", 1)"),
+    "==": ("(1 - abs(", "))"),
+    "!=": ("abs(", ")"),
+}
 
 
 @dataclass(frozen=True)
@@ -74,7 +87,11 @@ def read_quantity(text: str, tokens: Sequence[Token]) -> Quantity:
     columns: dict[str, str] = {}
     words = []
     for token, after in zip(tokens, [*tokens[1:], tokens[-1]], strict=True):
-        if token.kind in ("text", "=", ":", "~", "."):
+        if token.kind == "text":
+            raise slip(
+                "Arithmetic takes no text. A category needs only its name", text, token.start
+            )
+        if token.kind in ("=", ":", "~", "."):
             raise unexpected(text, token)
         if token.kind == "name" and after.kind == "(":
             words.append(_function(text, token))
@@ -84,6 +101,7 @@ def read_quantity(text: str, tokens: Sequence[Token]) -> Quantity:
             words.append(columns.setdefault(token.value, f"v{len(columns)}"))
         else:
             words.append(token.value)
+    _write_comparisons(text, tokens, words)
     if not columns:
         raise slip("This names no column", text, tokens[0].start)
     quantity = Quantity(_label(text, tokens), tuple(columns), " ".join(words))
@@ -96,6 +114,34 @@ def read_quantity(text: str, tokens: Sequence[Token]) -> Quantity:
         token = tokens[int(np.searchsorted(starts, error.position, "right")) - 1]
         raise slip(error.reason, text, token.start) from None
     return quantity
+
+
+def _write_comparisons(text: str, tokens: Sequence[Token], words: list[str]) -> None:
+    """Turn each into arithmetic, in the words that stand for the tokens."""
+    for place, token in enumerate(tokens):
+        if token.kind in _COMPARISONS:
+            left = _side(text, token, tokens[:place][::-1], "(")
+            right = _side(text, token, tokens[place + 1 :], ")")
+            before, after = _COMPARISONS[token.kind]
+            words[place - left] = f"{before}sign(({words[place - left]}"
+            words[place] = ") - ("
+            words[place + right] += f")){after}"
+
+
+def _side(text: str, sign: Token, outward: Sequence[Token], closing: str) -> int:
+    """How many tokens one side of a comparison has."""
+    depth = count = 0
+    for token in outward:
+        if not depth and token.kind in (closing, ","):
+            break
+        if not depth and token.kind in _COMPARISONS:
+            raise slip("Multiply two comparisons, as in I((a < x) * (x < b))", text, token.start)
+        if token.kind in ("(", ")"):
+            depth += -1 if token.kind == closing else 1
+        count += 1
+    if not count:
+        raise unexpected(text, sign)
+    return count
 
 
 def _function(text: str, token: Token) -> str:

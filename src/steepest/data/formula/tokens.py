@@ -14,7 +14,7 @@ _TOKEN = re.compile(
     | Q\(\s*(?P<mark>['"])(?P<patsy>.+?)(?P=mark)\s*\)
     | (?P<text>"[^"]*"|'[^']*')
     | (?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?)(?!{_LETTER})
-    | (?P<sign>\*\*|[-+*/:^~(),=]|\.(?!{_LETTER}))
+    | (?P<sign>\*\*|[<>=!]=|[<>]|[-+*/:^~(),=]|\.(?!{_LETTER}))
     | (?P<name>{_LETTER}+)
     | (?P<stray>\S)
     """,
@@ -62,6 +62,7 @@ def _token(text: str, match: re.Match[str]) -> Token:
     value = text[slice(*match.span(kind))]
     if kind == "stray":
         reason = "This quote is not closed" if value in "`'\"" else f"Unexpected {value!r}"
+        reason += ". Fixed effects are terms like any other: write + C(name)" * (value == "|")
         raise slip(reason, text, match.start())
     if kind == "sign":
         kind = value = match[0].replace("**", "^")

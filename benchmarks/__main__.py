@@ -15,6 +15,7 @@ SUITES = (
     "pricing",
     "errors",
     "passes",
+    "costs",
     "startup",
     "files",
     "cluster",

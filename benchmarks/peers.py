@@ -83,7 +83,7 @@ def _ridge_solvers(problem):
     from sklearnex import linear_model as intel
 
     rows, width = problem.X.shape
-    outputs = problem.y.max() + 1 if problem.loss == "softmax" else 1
+    outputs = int(problem.y.max()) + 1 if problem.loss == "softmax" else 1
     has_hessian, is_sparse = width * outputs <= _LARGEST_HESSIAN, issparse(problem.X)
     names = ["newton-cholesky"] * has_hessian + ["lbfgs", "newton-cg"]
     if problem.loss == "squared":

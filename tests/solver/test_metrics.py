@@ -13,8 +13,10 @@ from benchmarks import problems
 from steepest.solver.curvature import preconditioner
 from steepest.solver.curvature.class_tree import ClassTree
 from steepest.solver.curvature.conjugate import ConjugateGradients
-from steepest.solver.curvature.diagonal import Covariance, Diagonal, RowSpace
+from steepest.solver.curvature.covariance import Covariance, RowSpace, Woodbury
+from steepest.solver.curvature.diagonal import Diagonal
 from steepest.solver.curvature.elimination import SparseNewton
+from steepest.solver.curvature.ladder import Rung
 from steepest.solver.curvature.metrics import Dense
 from steepest.solver.curvature.working_set import PreciseWorkingSet, WorkingSet
 
@@ -23,9 +25,9 @@ from steepest.solver.curvature.working_set import PreciseWorkingSet, WorkingSet
 def pin(monkeypatch):
     def only(kind):
         def ladder(problem, sample):
-            return [preconditioner._Option(kind, problem, 0.0)]
+            return [Rung(kind, problem, 0.0)]
 
-        monkeypatch.setattr(preconditioner, "_options", ladder)
+        monkeypatch.setattr(preconditioner, "ladder", ladder)
         monkeypatch.setattr(preconditioner.Preconditioner, "_price_working_set", lambda *_: None)
 
     return only
@@ -49,6 +51,9 @@ def crossed(loss, rows, levels, seed=0):
         (Diagonal, "softmax", 300, 6),
         (Covariance, "softmax", 300, 6),
         (ClassTree, "softmax", 300, 6),
+        (Covariance, "poisson", 900, 600),
+        (Woodbury, "tweedie", 300, 400),
+        (Woodbury, "softmax", 30, 90),
         (RowSpace, "logistic", 30, 90),
         (RowSpace, "softmax", 30, 90),
         (ConjugateGradients, "gamma", 300, 6),

@@ -88,7 +88,8 @@ class Narrowing:
         if offset is None:
             return self.used
         others = self.used[self.used != offset]
-        return np.where(others > offset, others - 1, others)
+        others[others > offset] -= 1
+        return np.asarray(others)
 
     def _coefficients(self, values: Array) -> Array:
         """Along the last axis."""

@@ -1,4 +1,4 @@
-"""The loops over rows that only a loss with several classes needs, each as a task on one block."""
+"""Loops over rows that sum each class's curvature apart, each as a task on one block."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,21 +32,26 @@ def class_sums(curvature: Curvature, outer: bool, dtype: Any, block: Block) -> C
     loss, centre, theta = curvature.loss, curvature.centre, curvature.theta.astype(dtype)
     size = theta.shape[1]
     firsts = np.zeros(theta.shape)
-    seconds: Array = np.zeros((size, size) if outer else size)
+    seconds: Any = np.zeros((size, size), dtype) if outer else np.zeros(size)
     pooled = []
-    for chunk in block.chunks(block.X.dense_width + loss.outputs, PRODUCT_ROWS):
+    # Each chunk's outer products are a whole matrix to add, so a wide chunk is also a long one.
+    least = max(PRODUCT_ROWS, size // 2 * (outer and curvature.densify))
+    scratch = curvature.dense_width(block) if outer else block.X.dense_width
+    for chunk in block.chunks(scratch + loss.outputs, least):
         X, design = chunk.X, chunk.X.dense_design(centre, dtype=dtype)
         eta = X.times(theta, centre, design)
         eta[chunk.w == 0] = 0  # Rows that do not count may lie anywhere.
-        h = loss.diagonal((curvature.override or loss.curvature)(eta, chunk.y))
-        h *= chunk.w.astype(dtype)[:, None]
-        firsts += X.transposed_times(h, centre, design)
-        pooled.append(h.sum(axis=1, dtype=np.float64))
-        if outer and X.sparse:
-            seconds += X.gram(pooled[-1], centre, curvature.densify)
-        elif outer:
-            design *= np.sqrt(pooled[-1]).astype(dtype)[:, None]
-            seconds += design.T @ design
+        with np.errstate(all="ignore"):
+            eta = eta.astype(np.float64) if loss.outputs == 1 else eta
+            h = loss.diagonal((curvature.override or loss.curvature)(eta, chunk.y))
+            h = h.astype(dtype, copy=False) * chunk.w.astype(dtype)[:, None]
+            firsts += X.transposed_times(h, centre, design)
+            pooled.append(h.sum(axis=1, dtype=np.float64))
+            if outer and X.sparse:
+                seconds += X.gram(pooled[-1], centre, curvature.densify)
+            elif outer:
+                design *= np.sqrt(pooled[-1]).astype(dtype)[:, None]
+                seconds += design.T @ design
     if not outer and (weights := np.concatenate(pooled)).any():
         moments = block.X.moments(weights)
         squares = moments.squares + moments.weight * (moments.mean - centre) ** 2

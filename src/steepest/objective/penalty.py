@@ -130,7 +130,11 @@ class Penalty:
         exceeds `l1` by a share e gains at most e times the optimum's L1 term, which is no more than
         the `objective`. The bound holds for every gradient within `error` of the one given.
         """
-        if self.sparsifies and theta.ndim == 2:  # Most rest at zero, where they add nothing.
+        if not self.sparsifies:
+            slope = np.abs(gradient + self.l2 * theta) + error
+            inverse = np.divide(1, self.l2, where=self.held, out=np.zeros(len(self.l2)))
+            return float(np.vdot(slope * inverse, slope)) / 2
+        if theta.ndim == 2:  # Most rest at zero, where they add nothing.
             at = np.flatnonzero((theta != 0) | ~(np.abs(gradient) + error <= self.l1))
             own, errors = (
                 self.within(at % len(self.l1)),

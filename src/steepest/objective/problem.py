@@ -38,7 +38,7 @@ _ROUNDINGS = 8
 # A fit is allowed an error from rounding of at most this share of the predictor's variance.
 _MOST_ROUNDING = 1e-12
 # Float32 is used for passes of so many multiplications, on sizes within so many digits of 1.
-_MANY_PRODUCTS = 1e7
+_MANY_PRODUCTS = 4e6
 _SINGLE_DIGITS = 9
 
 
@@ -48,10 +48,6 @@ class Point(NamedTuple):
     theta: Array
     loss: float
     gradient: Array
-
-    @property
-    def precision(self) -> type[np.floating[Any]]:
-        return np.float32 if isinstance(self, RoughPoint) else np.float64
 
 
 class RoughPoint(Point):
@@ -208,10 +204,10 @@ class Problem:
         return full or bool((off_centre & self.free[1:][sparse]).any())
 
     @cached_property
-    def gains_by_single(self) -> bool:
-        """Whether a pass is mostly a product of matrices, whose values float32 can hold."""
+    def suits_single(self) -> bool:
+        """Whether the table is dense, large enough to matter, and of values that float32 holds."""
         sizes = np.append(self.spread[self.spread > 0], self.weight / self.source.rows)
-        products = self.source.stored * (self.loss.outputs - 1)
+        products = self.source.stored * self.loss.outputs
         if self.source.dense_width < self.source.width:
             return False
         return products > _MANY_PRODUCTS and bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())

@@ -234,12 +234,13 @@ class Curvature:
         outputs, size = self.loss.outputs, 1 + len(centre)
         total = np.zeros((outputs, size, outputs, size))
         flat = total.reshape(outputs * size, -1)
-        scratch = outputs * (size if self.densify else 1 + block.X.dense_width)
-        for chunk, h in self.chunks(block, scratch):
+        scratch = outputs * (size if self.densify else min(size, 1 + block.X.dense_width))
+        # Each chunk's products are a whole matrix to add, so a wide chunk is also a long one.
+        for chunk, h in self.chunks(block, scratch, max(PRODUCT_ROWS, len(flat) // 2)):
             X = chunk.X if columns is None else chunk.X.select(columns)
             if outputs == 1:
                 flat += X.gram(chunk.w * h[:, 0], centre, self.densify)
-            elif self.densify:
+            elif self.densify or not X.sparse:
                 design = X.design(centre, np.sqrt(chunk.w))
                 by_class = (h[:, :, None] * design[:, None]).reshape(len(chunk), -1)
                 flat -= by_class.T @ by_class

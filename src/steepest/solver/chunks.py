@@ -24,8 +24,9 @@ from ..objective.losses import Loss, Squared
 from ..objective.problem import Past, Point, Problem, Terms, units
 from ..objective.statistics import Statistics
 from .curvature.diagonal import column_curvature
+from .curvature.ladder import LARGEST, SMALL
 from .curvature.metrics import hessian
-from .curvature.preconditioner import LARGEST, SMALL, Preconditioner
+from .curvature.preconditioner import Preconditioner
 from .method import Diverged, Method, Move
 from .reservoir import Reservoir
 from .run import Plan, Run, Solution

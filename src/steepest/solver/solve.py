@@ -10,7 +10,7 @@ from ..descent.loop import Loop
 from ..descent.result import Status
 from ..objective.problem import Point, Problem
 from . import sample
-from .curvature.preconditioner import starts_diagonal
+from .curvature.ladder import starts_diagonal
 from .gleaning import on_twin
 from .method import Method
 from .run import Plan, Run, Solution

@@ -13,8 +13,8 @@ from ..descent.rules import Stepper
 from ..objective.losses import Loss
 from ..objective.problem import Past, Point, Problem
 from ..objective.statistics import Statistics
+from .curvature.ladder import LARGEST, SMALL
 from .curvature.metrics import Metric
-from .curvature.preconditioner import LARGEST, SMALL
 from .reservoir import Reservoir
 
 

@@ -63,7 +63,7 @@ class ConjugateGradients(NewtonMetric):
     """Each product for a step is a pass, and counts as one.
 
     Args:
-        guide: The kind of metric that preconditions the iteration.
+        guide: The metric that preconditions the iteration, or else its kind.
         most_products: For one step.
 
     Attributes:
@@ -76,29 +76,31 @@ class ConjugateGradients(NewtonMetric):
         point: Point,
         override: RowCurvature | None = None,
         mask: Mask | None = None,
-        guide: type[Metric] = Diagonal,
+        guide: Metric | type[Metric] = Diagonal,
         most_products: int = _MOST_PRODUCTS,
     ) -> None:
         super().__init__(problem, point, override, mask)
         self._guide, with_intercept, diagonal = self._guided(point, guide)
         self._most_products = most_products
-        self.mean_curvature = self._guide.mean_curvature
+        self.mean_curvature = float(diagonal[0]) * len(self.theta)
         self.ended_flat = False
         noise = value_noise(problem, with_intercept[None], diagonal[None])[0]
         self._floor = noise + RESOLVED**2 * diagonal
         #: Each column's root mean square over the rows, weighted by their curvature.
         self._sizes = np.sqrt(diagonal / (diagonal[0] or 1))
 
-    def _guided(self, point: Point, kind: type[Metric]) -> tuple[Metric, Array, Array]:
+    def _guided(self, point: Point, guide: Metric | type[Metric]) -> tuple[Metric, Array, Array]:
         """The guide, with the Hessian's first row and its diagonal."""
         mean, about_mean = column_curvature(self.problem, self.curvature, None)
         with_intercept = about_mean[0] * np.append(1.0, mean[1:])
         diagonal = about_mean + about_mean[0] * mean**2
-        return kind(self.problem, point, self.curvature.override), with_intercept, diagonal
+        if not isinstance(guide, Metric):
+            guide = guide(self.problem, point, self.curvature.override)
+        return guide, with_intercept, diagonal
 
     def like(self, point: Point, override: RowCurvature | None) -> "ConjugateGradients":
         """The same metric with another curvature."""
-        guide = type(self._guide)
+        guide = self._guide if self._guide.is_dear else type(self._guide)
         return type(self)(self.problem, point, override, None, guide, self._most_products)
 
     @cached_property

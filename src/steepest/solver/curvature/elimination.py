@@ -228,7 +228,7 @@ class SparseNewton(ConjugateGradients):
 
     _guide: Elimination
 
-    def _guided(self, point: Point, _: type[Metric]) -> tuple[Metric, Array, Array]:
+    def _guided(self, point: Point, _: Metric | type[Metric]) -> tuple[Metric, Array, Array]:
         self._loss = point.loss
         guide = Elimination(self.problem, point, self.curvature.override, self.mask)
         return guide, *guide.centred

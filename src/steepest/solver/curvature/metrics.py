@@ -39,6 +39,8 @@ class Metric(ABC):
 
     #: Whether this is the Hessian of its rows, so that its step is Newton's.
     exact: ClassVar[bool] = False
+    #: Whether it costs so much that it is kept to guide conjugate gradients, however stale.
+    is_dear: ClassVar[bool] = False
     #: Whether a gradient that was summed in float32 is good enough for its step.
     allows_single = False
     #: The rows' mean curvature in the predictor.

@@ -1,4 +1,4 @@
-"""Which metric to use, on which rows, and when to pay for a better one.
+"""The current metric, and when to measure it again or pay for a better one.
 
 The rule is that of renting skis, with a forecast: once slow progress has cost a share of a remedy's
 price, and at that pace would cost all of it again, buy the remedy.
@@ -6,36 +6,23 @@ price, and at that pace would cost all of it again, buy the remedy.
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 from ...base.arrays import EPSILON
 from ...objective.problem import Point, Problem
 from . import coordinates
-from .class_tree import ClassTree
 from .conjugate import ConjugateGradients
 from .coordinates import Coordinates
 from .costs import metric_cost, pass_cost, price
-from .diagonal import Covariance, Diagonal, RowSpace
-from .elimination import Elimination, SparseNewton, pairing
+from .diagonal import Diagonal
+from .elimination import Elimination, SparseNewton
+from .ladder import LARGEST, SMALL, Rung, ladder
 from .metrics import Dense, Metric, Newton
 from .working_set import PreciseWorkingSet, WorkingSet, in_play
 
-#: Up to this many coefficients, their Hessian is the metric from the start.
-SMALL = 1024
-#: No matrix is made with more rows and columns than this.
-LARGEST = 4096
-# Factoring holds about ten copies of a matrix, at eight bytes an entry.
-_BYTES_PER_ENTRY = 80
-_BYTES_PER_SPARSE_ENTRY = 24
-# With up to this many sparse values in a row, their Hessian costs fewer passes than it saves.
-_FEW_CATEGORIES = 5
 # A pass that leaves more than this share of the predicted gain is slow.
 _SLOW = 0.03
-# A better metric is bought at once if nobody notices its cost, or if it is sure to save it.
-_UNNOTICED_COST = 2e7
-_FEW_PASSES = 5
 # The passes still to come are taken to be within this factor of those spent, whatever the pace.
-_FORECAST_RANGE = 4
+_FORECAST_RANGE = 8
 # The judge's bound from a stand-in for the Hessian is about this many times the predicted gain.
 _LOOSENESS = 10
 # Steps that go by a stand-in for the Hessian need this many to learn the rest from L-BFGS.
@@ -50,94 +37,6 @@ _LEAST_DAMPING = 1e-10
 _REMEDIAL_DAMPINGS = (1.0, 1e-14, _FIRST_DAMPING)
 # Coordinate descent gives way to a working set once it has cost as much as this many of those.
 _WORKING_SETS = 30
-# Without a penalty, conjugate gradients take over from L-BFGS after this many slow passes.
-_SLOW_PASSES = 200
-
-
-class _Option(NamedTuple):
-    """A metric that can be bought. Slow progress alone never buys one whose cost is infinite."""
-
-    kind: type[Metric]
-    rows: Problem
-    cost: float
-
-
-def _kinds(problem: Problem) -> list[type[Metric]]:
-    """The metrics that suit a problem, cheapest first."""
-    source, penalty = problem.source, problem.penalty
-    size = 1 + source.width
-    count = size * problem.loss.outputs
-    if penalty.sparsifies:
-        return [WorkingSet]
-    if problem.past is not None:
-        if problem.past.hessian.ndim == 1:
-            return [Diagonal]
-        return [Dense] if count <= SMALL else [Diagonal, Dense]
-    is_even = not penalty.holds_any or bool(penalty.held[1:][problem.free[1:]].all())
-    wide = source.rows < size / 2 and problem.densify and source.table is not None
-    if wide and is_even and (count > SMALL or size > SMALL / 4):
-        if source.rows > LARGEST:
-            return [Diagonal]
-        # The rows' span shows one curvature for all classes, and they may differ widely.
-        return [Diagonal, RowSpace, Dense] if size < count <= LARGEST else [Diagonal, RowSpace]
-    if count <= SMALL and (count == size or not penalty.holds_any):
-        return [Dense]
-    room = min(LARGEST**2, (source.memory or math.inf) / _BYTES_PER_ENTRY)
-    kinds: list[type[Metric]] = [] if size <= SMALL else [Diagonal]
-    if count == size and _has_sparse_hessian(problem):
-        is_cheap = _sparse_per_row(problem) <= _FEW_CATEGORIES
-        kinds = [SparseNewton] if is_cheap else [*kinds, SparseNewton]
-    if count > size and size**2 <= room:
-        kinds.append(Covariance)
-    if count > size and count * size <= room:
-        kinds.append(ClassTree)
-    return [*kinds, Dense] if count**2 <= room else kinds or [Diagonal]
-
-
-def _sparse_per_row(problem: Problem) -> float:
-    return problem.source.stored / problem.source.rows - problem.source.dense_width
-
-
-def _has_sparse_hessian(problem: Problem) -> bool:
-    """Whether it has entries enough to matter, and few enough to be held."""
-    source = problem.source
-    if problem.densify or source.width == source.dense_width:
-        return False
-    room = min(
-        max(LARGEST**2, _FEW_CATEGORIES * source.stored),
-        (source.memory or math.inf) / _BYTES_PER_SPARSE_ENTRY,
-    )
-    room -= source.width * source.dense_width
-    if source.rows * _sparse_per_row(problem) ** 2 / 2 > room:  # Rows of even length have fewest.
-        return False
-    return pairing(source).pairs <= room
-
-
-def _options(problem: Problem, sample: Problem | None) -> list[_Option]:
-    """The ladder of metrics. It ends with one from all rows whose step the judge can rely on."""
-    kinds = _kinds(problem)
-    options = [
-        _Option(kind, sample or problem, metric_cost(kind, sample or problem)) for kind in kinds
-    ]
-    affordable = _UNNOTICED_COST + _FEW_PASSES * pass_cost(problem)
-    while len(options) > 1 and options[1].cost < affordable:
-        del options[0]
-    if sample is not None:
-        options.append(_Option(kinds[-1], problem, metric_cost(kinds[-1], problem)))
-    if problem.past is None and kinds[-1] is WorkingSet:
-        options.append(_Option(PreciseWorkingSet, problem, metric_cost(PreciseWorkingSet, problem)))
-    elif problem.past is None and not kinds[-1].exact:
-        cost = math.inf if problem.penalty.holds_any else _SLOW_PASSES * pass_cost(problem)
-        options.append(_Option(ConjugateGradients, problem, cost))
-    elif kinds[-1] is SparseNewton:  # Products with the rows keep digits that a matrix loses.
-        options.append(_Option(ConjugateGradients, problem, math.inf))
-    elif problem.past is None and len(options) > 1 and sample is None and SparseNewton not in kinds:
-        options.insert(-1, _Option(ConjugateGradients, problem, math.inf))
-    return options
-
-
-def starts_diagonal(problem: Problem) -> bool:
-    return _kinds(problem)[0] in (Diagonal, SparseNewton)
 
 
 class Preconditioner:
@@ -147,8 +46,8 @@ class Preconditioner:
         self.problem, self.tol = problem, tol
         self._copy: coordinates.Copy | None = None
         self.metric: Metric | None = None
-        self._options = _options(problem, sample)
-        self._guide: type[Metric] = Diagonal
+        self._rungs = ladder(problem, sample)
+        self._guide: Metric | type[Metric] = Diagonal
         self._seen: tuple[Point, Newton] | None = None
         self._gains: list[tuple[int, float]] = []  # With the passes so far, since an upgrade.
         self._upgraded = self._refreshed = problem.tally.passes
@@ -159,7 +58,7 @@ class Preconditioner:
     def inherit(self, other: "Preconditioner") -> None:
         """Carry on with the metric that a fit of the sample ended with."""
         metric = other.metric
-        if metric and metric.problem is self._options[0].rows and not self._misses_rows(metric):
+        if metric and metric.problem is self._rungs[0].rows and not self._misses_rows(metric):
             self.metric = metric
 
     def at(self, point: Point) -> Metric:
@@ -178,7 +77,7 @@ class Preconditioner:
 
     def refresh(self, point: Point) -> Metric:
         """Measure the curvature at this point."""
-        if issubclass(self._options[0].kind, WorkingSet | Coordinates):
+        if issubclass(self._rungs[0].kind, WorkingSet | Coordinates):
             self._price_working_set(point)
         self._adjust_damping()
         self.metric = self._seen = None  # Its memory is free before the next is made.
@@ -190,7 +89,7 @@ class Preconditioner:
         return metric
 
     def _measure(self, point: Point) -> Metric:
-        kind, rows, _ = self._options[0]
+        kind, rows, _ = self._rungs[0]
         override = None
         if self._damping and not rows.loss.quadratic:
             override = partial(rows.loss.damped_curvature, self._damping)
@@ -202,8 +101,8 @@ class Preconditioner:
             return kind(rows, point, override)
         # It may spend what the next metric would cost, if there is one.
         most = rows.tally.left
-        if len(self._options) > 1:
-            most = min(most // 2, int(self._options[1].cost / pass_cost(rows)))
+        if len(self._rungs) > 1:
+            most = min(most // 2, int(self._rungs[1].cost / pass_cost(rows)))
         return ConjugateGradients(rows, point, override, guide=self._guide, most_products=most)
 
     def _misses_rows(self, metric: Metric) -> bool:
@@ -213,7 +112,7 @@ class Preconditioner:
 
     def _price_working_set(self, point: Point) -> None:
         """Price the metrics for the columns in play, and change to one that suits their number."""
-        problem, (kind, rows, _) = self.problem, self._options[0]
+        problem, (kind, rows, _) = self.problem, self._rungs[0]
         outputs, columns = problem.loss.outputs, len(in_play(problem, point))
         fits = columns * outputs <= (LARGEST if problem.densify else LARGEST / 2)
         descent = metric_cost(Coordinates, problem, columns)
@@ -224,18 +123,17 @@ class Preconditioner:
         is_dear = ahead * outputs > SMALL and metric_cost(kind, rows, ahead) > descent
         descends = kind is Coordinates or not fits or (is_dear and self._guide is Diagonal)
         if descends and problem.past is None and coordinates.has_room(problem, columns):
-            self._options = [_Option(Coordinates, problem, descent)] + [
-                _Option(kind, problem, _WORKING_SETS * metric_cost(kind, problem, columns))
+            self._rungs = [Rung(Coordinates, problem, descent)] + [
+                Rung(kind, problem, _WORKING_SETS * metric_cost(kind, problem, columns))
                 for kind in (WorkingSet, PreciseWorkingSet)
                 if fits
             ]
         elif fits and kind is not Coordinates:
-            self._options = [
-                _Option(kind, rows, metric_cost(kind, rows, columns))
-                for kind, rows, _ in self._options
+            self._rungs = [
+                Rung(kind, rows, metric_cost(kind, rows, columns)) for kind, rows, _ in self._rungs
             ]
         else:
-            self._options = [_Option(Diagonal, problem, metric_cost(Diagonal, problem))]
+            self._rungs = [Rung(Diagonal, problem, metric_cost(Diagonal, problem))]
 
     def _adjust_damping(self) -> None:
         """Levenberg and Marquardt's rule, from the steps since the last measurement."""
@@ -253,11 +151,13 @@ class Preconditioner:
 
     def upgrade(self, point: Point, rung: int = 1) -> bool:
         """Move to a better metric or to all rows, if there is such a move."""
-        if len(self._options) <= rung:
+        if len(self._rungs) <= rung:
             return False
-        kind = self._options[0].kind
+        kind = self._rungs[0].kind
         self._guide = Elimination if kind is SparseNewton else kind
-        del self._options[:rung]
+        if kind.is_dear and self._rungs[rung].kind is ConjugateGradients:
+            self._guide = self.at(point)
+        del self._rungs[:rung]
         self._upgraded, self._gains = self.problem.tally.passes, []
         self.refresh(point)
         return True
@@ -302,11 +202,11 @@ class Preconditioner:
         tally, to_go = self.problem.tally, self._passes_to_go(point, gain)
         spent = tally.passes - self._upgraded
         forecast = min(max(to_go, spent / _FORECAST_RANGE), spent * _FORECAST_RANGE)
-        kind, _, cost = self._options[0]
+        kind, _, cost = self._rungs[0]
         budget = forecast * (cost if kind is Coordinates else pass_cost(self.problem))
         prices = {
             rung: price(kind, self.problem, cost)
-            for rung, (kind, _, cost) in enumerate(self._options)
+            for rung, (kind, _, cost) in enumerate(self._rungs)
             if rung and cost < math.inf
         }
         affordable = [rung for rung, asked in prices.items() if asked <= budget]
@@ -323,5 +223,5 @@ class Preconditioner:
         is_stand_in = not (metric.exact or isinstance(metric, WorkingSet))
         if is_stand_in and 2 * age < max(passes - self._upgraded, _LEARNING_PASSES):
             return False
-        is_paid_for = age * pass_cost(self.problem) >= self._options[0].cost / 2
+        is_paid_for = age * pass_cost(self.problem) >= self._rungs[0].cost / 2
         return is_paid_for or isinstance(metric, ConjugateGradients)

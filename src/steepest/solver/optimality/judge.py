@@ -20,8 +20,8 @@ from ...objective.losses import Loss
 from ...objective.problem import Point, Problem, RoughPoint
 from ...objective.sums import RowCurvature
 from ..curvature.conjugate import ConjugateGradients
+from ..curvature.ladder import SMALL
 from ..curvature.metrics import Dense, Metric, Newton, NewtonMetric
-from ..curvature.preconditioner import SMALL
 from ..curvature.working_set import WorkingSet
 from . import separation
 from .duality import SUM_ERROR, Bound, dual_bound
@@ -162,7 +162,7 @@ class Judge:
             return max(expected, 2 * (self.tol * point.loss + metric.floor(point)))
         if metric.exact or isinstance(metric, WorkingSet) or not penalty.holds_any:
             return expected
-        if newton.gain <= metric.floor(point):
+        if not metric.floor(point) < newton.gain <= self.tol * point.loss:
             return newton.gain
         slope = point.gradient - penalty.smooth_gradient(point.theta)
         return max(newton.gain, penalty.duality_gap(point.theta, slope, point.loss))
@@ -241,7 +241,7 @@ class Judge:
     def _converged(self, point: Point, metric: Metric, finding: Finding, reason: str) -> Finding:
         penalty = self.problem.penalty
         if not (isinstance(metric, NewtonMetric) or penalty.holds_any or penalty.sparsifies):
-            metric = ConjugateGradients(self.problem, point, guide=type(metric))
+            metric = ConjugateGradients(self.problem, point, guide=metric)
         if isinstance(metric, NewtonMetric) and (sentence := collinearity(metric)):
             reason += f" {sentence}"
         return finding._replace(verdict=Verdict(Status.CONVERGED, reason))

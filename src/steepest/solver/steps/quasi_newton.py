@@ -82,9 +82,11 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
 
 
 def _single_will_do(preconditioner: Preconditioner, point: Point) -> bool:
-    """Whether the next point may be evaluated in float32. The last few never are."""
+    """Whether the next pass, if a product of matrices, may be in float32. The last few are not."""
     problem, metric = preconditioner.problem, preconditioner.at(point)
-    if not (metric.allows_single and problem.gains_by_single and problem.tally.left > _PATIENCE):
+    if problem.loss.outputs == 1 or problem.tally.left <= _PATIENCE:
+        return False
+    if not (metric.allows_single and problem.suits_single):
         return False
     blur = metric.mean_curvature * problem.rounding(point.theta) * _COARSER**2
     return preconditioner.newton(point).gain > max(preconditioner.tol * point.loss, _CLEAR * blur)

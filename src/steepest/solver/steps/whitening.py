@@ -16,8 +16,8 @@ from ...objective.problem import Problem
 from ...objective.sums import Curvature
 from ..curvature.diagonal import column_curvature
 from ..curvature.factor import factor, largest_eigenvalue, part_along
+from ..curvature.ladder import SMALL
 from ..curvature.metrics import value_noise
-from ..curvature.preconditioner import SMALL
 
 # A column is steep at this many times the usual curvature.
 _STEEP = 5.0

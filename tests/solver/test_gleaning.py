@@ -77,3 +77,13 @@ def test_the_sample_costs_no_pass_of_its_own():
     model = st.GDClassifier().fit(pieces, "y")
     assert model.result_.converged
     assert pieces.passes == 3 + model.n_iter_  # For levels, for statistics, and at the start.
+
+
+@pytest.mark.parametrize(("alpha", "passes"), [(0, 3), (0.1, 2)])
+def test_a_summary_takes_one_pass_and_one_more_for_errors(alpha, passes):
+    pieces = Counted(frame := table().drop(columns="w"))
+    model = st.GDRegressor(alpha=alpha).fit(pieces, "y")
+    pieces.passes = 0
+    summary = model.summary(pieces, "y", errors="robust")
+    assert pieces.passes == passes  # The first counts the rows.
+    assert summary.quality["rmse"] == pytest.approx(np.std(frame.y - model.predict(frame)))

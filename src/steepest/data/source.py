@@ -140,6 +140,11 @@ class Source(ABC):
         return InMemory(Block.stack(list(self.map(partial(own_rows, rows)))), self.threads)
 
 
+def add_each(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Combine the results of a task that makes one reading serve several sums."""
+    return tuple(one + other for one, other in zip(first, second, strict=True))
+
+
 def own_rows(rows: Index, block: Block) -> Block:
     """A copy of those of the table's `rows` that lie in a block."""
     first, end = np.searchsorted(rows, [block.start, block.start + len(block)])

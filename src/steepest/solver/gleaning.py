@@ -14,14 +14,14 @@ import numpy as np
 from ..base.arrays import EPSILON, Array, Index
 from ..data.matrix import Matrix
 from ..data.schema import Schema
-from ..data.source import Block, InMemory, Source, own_rows
+from ..data.source import Block, InMemory, Source, add_each, own_rows
 from ..objective import many
 from ..objective.losses import Loss
 from ..objective.problem import Problem
 from ..objective.statistics import Statistics, checked, measure, of_block
 from ..objective.sums import Curvature
 from . import sample
-from .curvature.preconditioner import SMALL
+from .curvature.ladder import SMALL
 
 # With more values in a row, their products cost more than the few passes that they save.
 _MOST_VALUES = 128
@@ -68,14 +68,9 @@ def glean(
     chosen = np.empty(0, np.int64) if chosen is None else chosen
     is_narrow = source.stored <= _MOST_VALUES * source.rows
     with_scatter = loss.quadratic and not loss.robust and is_narrow and len(chosen) < source.rows
-    parts = source.map(partial(_of_block, loss, schema, chosen, with_scatter))
+    task = partial(_of_block, loss, schema, chosen, with_scatter)
     with np.errstate(all="ignore"):
-        statistics, scatter, first = next(parts)
-        taken = [first]
-        for own, own_scatter, rows in parts:
-            statistics += own
-            scatter += own_scatter
-            taken.append(rows)
+        statistics, scatter, taken = source.map_reduce(task, add_each)
         checked(statistics, schema)
     if len(chosen):
         source.sample = InMemory(Block.stack(taken), source.threads)
@@ -86,7 +81,7 @@ def glean(
 
 def _of_block(
     loss: Loss, schema: Schema, chosen: Index, with_scatter: bool, block: Block
-) -> tuple[Statistics, _Scatter, Block]:
+) -> tuple[Statistics, _Scatter, list[Block]]:
     statistics = of_block(loss, schema, block)
     scatter = _Scatter(0.0, np.empty(0), np.empty((0, 0)))
     if with_scatter and statistics.weight:
@@ -99,7 +94,7 @@ def _of_block(
         products = np.block([[hessian[1:, 1:], cross.T], [cross, 2 * point.loss]])
         np.fill_diagonal(products, np.append(statistics.columns.squares, statistics.target.squares))
         scatter = _Scatter(statistics.weight, np.append(centre, level), products)
-    return statistics, scatter, own_rows(chosen, block)
+    return statistics, scatter, [own_rows(chosen, block)]
 
 
 def on_twin(problem: Problem) -> Problem | None:

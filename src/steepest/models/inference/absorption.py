@@ -15,7 +15,7 @@ import numpy as np
 
 from ...base.arrays import Array, Mask
 from ...data.schema import Schema
-from ...data.source import Block, Source
+from ...data.source import Block, Source, add_each
 from ...descent.result import Status
 from ...objective.influence import Counting
 from ...objective.losses import Loss
@@ -88,7 +88,7 @@ class Absorption:
         task = partial(_level_counts, problem.loss if may_escape else None, review.counting)
         source, idle, perfect_rows = problem.source, np.zeros(len(places) - first, bool), 0
         while True:
-            counts, pulls, rows = source.map_reduce(task, _add_each)
+            counts, pulls, rows = source.map_reduce(task, add_each)
             perfect = (counts > 0) & (np.abs(pulls) == counts)
             lone = (counts == 1) & places[first:]
             if not (perfect | lone).any():
@@ -125,10 +125,6 @@ def _level_counts(loss: Loss | None, counting: Counting, block: Block) -> tuple[
 
 def _counted_rows(block: Block) -> int:
     return int(np.count_nonzero(block.w))
-
-
-def _add_each(first: tuple[Array, ...], second: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(one + other for one, other in zip(first, second, strict=True))
 
 
 class _Without(Source):
@@ -170,7 +166,7 @@ def axes(review: Review, override: RowCurvature | None, absorption: Absorption |
     problem, point = review.problem, review.point
     if absorption:
         return _partialled(problem, point, override, absorption)
-    metric = Dense(problem, point, override)
+    metric = Dense(problem, point, override, summed=None if override else review.hessian)
     whiten = metric.shaped(metric.whiten) / math.sqrt(problem.weight)
     # With several outputs, moving all of them together is a direction too, but fits nothing.
     rank = len(whiten) - (int(problem.free.sum()) if problem.loss.outputs > 1 else 0)

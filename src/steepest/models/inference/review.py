@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import add
 
 import numpy as np
 
 from ...base.arrays import Array
-from ...data.source import Source
+from ...data.source import Block, Source, add_each
 from ...descent.loop import Loop
 from ...objective.influence import Counting
 from ...objective.losses import Loss, Squared
 from ...objective.penalty import Penalty
 from ...objective.problem import Point, Problem
 from ...objective.statistics import Statistics, measure
+from ...objective.sums import Curvature, loss_gradient, of_predictors
 from ...solver.method import Method, random_source
 from ...solver.run import Plan
 from ...solver.solve import solve
@@ -57,6 +59,7 @@ class Review:
     Attributes:
         problem: Those rows and the fit's loss, without a penalty.
         baseline: The theta of the best constant with the same offset, in the user's units.
+        hessian: That of the summed loss at the point, if it was asked for.
     """
 
     problem: Problem
@@ -64,13 +67,16 @@ class Review:
     counting: Counting
     baseline: Array
     sums: Sums
+    hessian: Array | None = None
 
     def on(self, source: Source) -> "Review":
         """The same fit on the same table, with other weights."""
         problem = self.problem.on(source, self.problem.weight)
         sums = _summed(problem, self.point.theta, self.baseline, self.counting)
         problem = problem.on(source, sums.model.weight)
-        return replace(self, problem=problem, point=problem.evaluate(self.point.theta), sums=sums)
+        return Review(
+            problem, problem.evaluate(self.point.theta), self.counting, self.baseline, sums
+        )
 
     def quality(self) -> dict[str, float]:
         loss, sums = self.problem.loss, self.sums
@@ -85,13 +91,45 @@ class Review:
         return found | {"accuracy": sums.model.accuracy} if loss.classifies else found
 
 
-def review(fit: Fit, user: Array, source: Source, counting: Counting) -> Review:
-    """`user` is the whole theta in the user's units."""
-    found = _on_the_same_rows(fit, user, source)
-    problem, point = found or _evaluated(fit, user, source, measure(source, fit.loss, fit.schema))
-    baseline = _best_constant(fit, problem)
-    sums = _summed(problem, point.theta, baseline, counting)
-    return Review(problem, point, counting, baseline, sums)
+def review(
+    fit: Fit, user: Array, source: Source, counting: Counting, with_hessian: bool = False
+) -> Review:
+    """`user` is the whole theta in the user's units. On the fit's own rows, it takes one pass."""
+    stream = fit.stream
+    if stream and stream.statistics.rows == source.rows and _baseline_is_known(fit):
+        problem = _problem(fit, source, stream.statistics)
+        found, summed = _reviewed(fit, user, problem, counting, with_hessian)
+        if _are_the_same_rows(problem, summed, stream.past.point):
+            return found
+    problem = _problem(fit, source, measure(source, fit.loss, fit.schema))
+    return _reviewed(fit, user, problem, counting, with_hessian)[0]
+
+
+def _reviewed(
+    fit: Fit, user: Array, problem: Problem, counting: Counting, with_hessian: bool
+) -> tuple[Review, Point]:
+    """The review, and the summed loss with all of its gradient."""
+    theta, baseline = problem.from_user(user), _best_constant(fit, problem)
+    vectors = np.vstack([theta, problem.from_user(baseline)])
+    task = partial(_of_block, problem.curvature(theta), vectors, counting, with_hessian)
+    with np.errstate(all="ignore"):
+        totals, sums, hessian = problem.source.map_reduce(task, add_each)
+        loss, gradient = float(totals[0]), totals[1:].reshape(theta.shape)
+        point = Point(theta, loss / problem.weight, gradient * problem.free / problem.weight)
+    found = Review(problem, point, counting, baseline, sums, hessian if with_hessian else None)
+    return found, Point(theta, loss, gradient)
+
+
+def _of_block(
+    at: Curvature, vectors: Array, counting: Counting, with_hessian: bool, block: Block
+) -> tuple[Array, Sums, Array]:
+    """Every sum that is due. The rows have not been checked, so they may give NaN."""
+    with np.errstate(all="ignore"):
+        return (
+            loss_gradient(at.loss, at.centre, at.theta, block),
+            of_predictors(partial(_sums, at.loss, counting), add, at.centre, vectors, block),
+            at.matrix(None, block) if with_hessian else np.empty(0),
+        )
 
 
 def _summed(problem: Problem, theta: Array, baseline: Array, counting: Counting) -> Sums:
@@ -105,27 +143,21 @@ def _problem(fit: Fit, source: Source, statistics: Statistics) -> Problem:
     return replace(problem, penalty=Penalty(none, none))
 
 
-def _evaluated(
-    fit: Fit, user: Array, source: Source, statistics: Statistics
-) -> tuple[Problem, Point]:
-    problem = _problem(fit, source, statistics)
-    return problem, problem.evaluate(problem.from_user(user))
-
-
-def _on_the_same_rows(fit: Fit, user: Array, source: Source) -> tuple[Problem, Point] | None:
-    """Spare the pass that measures the columns, if the rows prove to be those that were fitted.
+def _are_the_same_rows(problem: Problem, summed: Point, fitted: Point) -> bool:
+    """If so, the pass that measures the columns is spared.
 
     A bad value changes the loss or spoils the gradient, and so is left for `measure` to refuse.
     """
-    if fit.stream is None or fit.stream.statistics.rows != source.rows:
-        return None
-    problem = _problem(fit, source, fit.stream.statistics)
-    theta, loss, gradient = problem.summed_loss(problem.from_user(user))
-    same_loss = loss > 0 and math.isclose(loss, fit.stream.past.point.loss, rel_tol=_SAME_LOSS)
+    _, loss, gradient = summed
+    same_loss = loss > 0 and math.isclose(loss, fitted.loss, rel_tol=_SAME_LOSS)
     # A column that was constant has no coefficient, so only its slope can show a change.
-    if not (same_loss and np.isfinite(gradient).all()) or gradient[:, problem.spread == 0].any():
-        return None
-    return problem, Point(theta, loss / problem.weight, gradient * problem.free / problem.weight)
+    same_constants = not gradient[:, problem.spread == 0].any()
+    return same_loss and same_constants and bool(np.isfinite(gradient).all())
+
+
+def _baseline_is_known(fit: Fit) -> bool:
+    """Whether the best constant follows from the statistics. A centred offset moves no mean."""
+    return fit.terms.offset is None or fit.loss.quadratic or fit.loss.robust
 
 
 def _best_constant(fit: Fit, problem: Problem) -> Array:
@@ -133,7 +165,7 @@ def _best_constant(fit: Fit, problem: Problem) -> Array:
     loss = Squared() if fit.loss.robust else fit.loss
     terms = replace(fit.terms, alpha=0.0, fit_intercept=True)
     blank = Problem.of(problem.source, loss, terms, fit.schema, problem.statistics)
-    if terms.offset is None or loss.quadratic:  # A centred offset does not move a mean.
+    if _baseline_is_known(fit):
         return blank.to_user(blank.constant)
     blank = replace(blank, free=np.arange(len(blank.free)) == 0)
     plan = Plan(_BASELINE_LOOP, Method(), random_source(0), np.zeros(1, np.intp), ["intercept"])

@@ -16,6 +16,7 @@ from ...objective.influence import Counting
 from ...objective.losses import LOGIT
 from ..fitted import Fit
 from ..prediction import Predictor
+from .absorption import absorbed_terms
 from .errors import Errors, standard_errors, why_no_errors
 from .review import review
 from .summary import Basis, Summary
@@ -65,7 +66,8 @@ def summarise(
     asked = question.errors if question.cluster is None else "clustered"
     with own_threads(n_jobs) as threads:
         source, _ = open_source(fit.encoder(predictor.owner), *data, threads, question.cluster)
-        found = review(fit, predictor.theta, source, counting)
+        needs_hessian = not (why_no_errors(fit, source.rows) or absorbed_terms(fit, source.rows))
+        found = review(fit, predictor.theta, source, counting, needs_hessian)
         errors = standard_errors(fit, found, basis.contrasts, asked)
     basis = replace(
         basis,

@@ -151,14 +151,19 @@ class Dense(NewtonMetric):
         point: Point,
         override: RowCurvature | None = None,
         mask: Mask | None = None,
+        summed: Array | None = None,
     ) -> None:
+        """`summed` is what `hessian` gives, if some other pass has brought it."""
         super().__init__(problem, point, override, mask)
         outputs, size = self.theta.shape
         own, columns = np.arange(size), None
         if mask is not None:
             columns = np.flatnonzero(mask[:, 1:].any(axis=0))
             own = np.append(0, 1 + columns)
-        whole = hessian(problem, self.theta, columns, override) / problem.weight
+        if summed is None:
+            summed = hessian(problem, self.theta, columns, override)
+        whole = summed / problem.weight
+        del summed  # It may be large.
         self.hessian = whole if columns is None else None
         self.free = np.flatnonzero(self.mask)
         self.spread = problem.spread[self.free % size]

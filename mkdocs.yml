@@ -15,6 +15,8 @@ nav:
   - Guides:
       - Models: models.md
       - Formulas: formulas.md
+      - The summary and the report: summary.md
+      - Pricing insurance: pricing.md
       - Files: files.md
       - Clusters: cluster.md
       - Functions: functions.md

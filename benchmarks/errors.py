@@ -15,7 +15,8 @@ from .table import duration, markdown, row, timed
 
 
 def run(quick=False):
-    return speed(20_000 if quick else 10**6) + coverage(20 if quick else 1000)
+    rows = 20_000 if quick else 10**6
+    return speed(rows) + crossed(rows * 9 // 10) + coverage(20 if quick else 1000)
 
 
 def speed(rows):
@@ -44,6 +45,32 @@ def speed(rows):
     ]
 
 
+def crossed(rows):
+    """The fit and its errors, clustered by firm, on a panel in which few workers move."""
+    import pyfixest
+
+    X, y = problems.panel("squared", rows, moving=0.05)
+    table, found = X.assign(y=y), {}
+
+    def ours():
+        found["ours"] = st.GDRegressor().fit(X, y).summary(X, y, cluster="firm").stderr[1:3]
+
+    def theirs():
+        model, demeaner = "y ~ x1 + x2 | worker + firm + year", pyfixest.LsmrDemeaner()
+        found["theirs"] = pyfixest.feols(model, table, {"CRV1": "firm"}, demeaner=demeaner).se()
+
+    seconds, peer = timed(ours), timed(theirs)
+    apart = np.abs(found["ours"] / found["theirs"] - 1).max()
+    return [
+        row(
+            f"fit and clustered errors, {rows:,} rows and three crossed categories",
+            f"{duration(seconds)}, errors within {apart:.0e}",
+            f"pyfixest, LSMR, {duration(peer)}",
+            f"{peer / seconds:.1f}x",
+        )
+    ]
+
+
 def coverage(samples, sizes=(200, 1000)):
     return [_covered(kind, rows, samples) for rows in sizes for kind in KINDS]
 
@@ -59,5 +86,9 @@ def _covered(kind, rows, samples):
 
 
 if __name__ == "__main__":
-    parts = {"speed": partial(speed, 10**6), "coverage": partial(coverage, 1000)}
+    parts = {
+        "speed": partial(speed, 10**6),
+        "crossed": partial(crossed, 900_000),
+        "coverage": partial(coverage, 1000),
+    }
     print(markdown(parts[sys.argv[1]]() if sys.argv[1:] else run()))

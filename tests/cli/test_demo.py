@@ -29,7 +29,7 @@ def test_prints_each_variant_and_saves_the_figures(command, tmp_path):
         ["Batch", "0.1", "converged"],
         ["Stochastic", "0.1", "hovering"],
         ["Mini-batch", "0.1", "hovering"],
-        ["Mini-batch", "decaying", "nearly there"],
+        ["Mini-batch", "decaying", "converged"],
     ]
     for row, within in zip(rows, (0.005, 0.8, 0.1, 0.005), strict=True):
         assert list(map(float, row[4:6])) == pytest.approx([4.215096, 2.770113], abs=within)

@@ -25,6 +25,16 @@ def test_growing_swings_diverge_while_the_loss_is_still_low():
     assert result.loss < result.loss_history[0] / 1000
 
 
+@pytest.mark.parametrize("steps", [3, 4, 6, 12])
+def test_a_swing_that_will_turn_back_is_not_diverging(steps):
+    """Momentum is stable below a rate of (1 + beta), but near that it first swings outward."""
+    result = run("x^2", 1, 1.969, steps, st.Momentum(0.97))
+    assert (np.diff(result.loss_history) > 0).all()
+    assert result.outlook.regime == "oscillating"
+    assert run("x^2", 1, 1.969, 5000, st.Momentum(0.97)).converged
+    assert run("x^2", 1, 1.2, steps).status == "diverged"
+
+
 @pytest.mark.parametrize(("method", "rate"), [("gd", 0.3), (st.Momentum(0.8), 0.2)])
 def test_a_settled_run_is_not_called_oscillating(method, rate):
     result = run(BOWL, [2.5, 2], rate, 90, method)

@@ -239,6 +239,21 @@ def test_stepping_playing_and_racing(page):
     assert "Too slow" in page["outcomes"].text
 
 
+def test_more_steps_ask_again_only_for_the_runs_that_had_used_them_all(page):
+    page.open(rules="gd,momentum", rate=0.2, steps=50)
+    page.script('performance.clearResourceTimings(); set("steps", 200)')
+    asked = page.browser.execute_script("return performance.getEntriesByType('resource')")
+    assert [entry["name"].rsplit("/", 1)[1] for entry in asked] == ["scene", "run"]
+    assert page["outcomes"].text.count("Converged") == 2
+    page.script('set("steps", 10)')
+    assert page["outcomes"].text.count("after 10 steps") == 2
+
+
+def test_the_name_of_a_surface_gives_way_to_its_formula(page):
+    page.open(f="Valley", rules="none")
+    assert page.value("formula") == "x^2 + 25y^2"
+
+
 def test_a_race_can_be_read(page):
     page.open(rules="gd,lbfgs", rate=0.005)
     # L-BFGS falls by dozens of powers of ten, and plain descent by two.
@@ -271,6 +286,8 @@ def test_fits_a_phone(page):
     width = page.browser.execute_script("return document.documentElement.scrollWidth")
     top, ending = page["map"].rect["y"], page["run-gd .ending"].rect["y"]
     rate = page[SLIDER].rect["y"]
+    ticks = page.browser.find_elements("css selector", "#map > g > text:not([class])")
     page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     assert width <= 340
+    assert len(ticks) > 1
     assert top < rate < ending < top + 500

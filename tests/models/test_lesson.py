@@ -97,6 +97,14 @@ def test_hovering_never_counts_as_converged(variant):
         assert not result.converged or 1 - LEAST / mse(result.theta) <= 1e-3
 
 
+def test_a_run_that_passes_through_the_optimum_has_not_converged():
+    result = run_lesson(x, y, 0.1, batch_size=20, variant="mini_batch", random_state=42)
+    assert 1 - LEAST / result.loss_history.min() < 1e-6
+    assert result.outlook.regime == "hovering"
+    lucky = int(result.loss_history.argmin())
+    assert not run_lesson(x, y, 0.1, lucky, 1e-6, 20, "mini_batch", 42).converged
+
+
 @pytest.mark.parametrize("variant", VARIANTS[1:])
 def test_a_falling_rate_settles_the_hovering(variant):
     result = run_lesson(

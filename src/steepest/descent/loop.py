@@ -43,6 +43,10 @@ class Iterate(NamedTuple):
     #: Passes over the data so far, where the budget counts those and not steps.
     passes: int | None = None
 
+    @property
+    def is_optimal(self) -> bool:
+        return self.verdict is not None and self.verdict.status is Status.CONVERGED
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -55,6 +59,7 @@ class Loop:
             oscillated or diverged.
         can_blow_up: False if the rule limits the length of a step, so that swings stop growing.
         loss_scale: A size of loss that is ordinary for the problem, should the start be near zero.
+        stay: How many points in a row must be optimal. Noisy steps may only pass through one.
     """
 
     max_iter: int
@@ -65,6 +70,7 @@ class Loop:
     advise: Callable[[Regime], str] | None = None
     loss_scale: float = 0.0
     can_blow_up: bool = True
+    stay: int = 1
 
     def __post_init__(self) -> None:
         whole_number(setting("max_iter"), self.max_iter)
@@ -89,8 +95,10 @@ class Loop:
         """Yield each step of a method, start included, and return the result."""
         ending = Verdict(Status.STALLED, "No step makes progress, and the optimality test fails.")
         recent: deque[Step] = deque(maxlen=WINDOW)
+        stayed = 0
         for iterate in iterates:
-            step = iterate.step
+            stayed = stayed + 1 if iterate.is_optimal else 0
+            iterate, step = self._unless_passing(iterate, stayed), iterate.step
             if not recent:
                 start, history = step, History(step)
                 scale = max(abs(step.loss), self.loss_scale)
@@ -109,7 +117,7 @@ class Loop:
                 ending = reason
                 break
         if last.verdict is None and self.examine and ending.status is not Status.DIVERGED:
-            last = self.examine(last)
+            last = self._unless_passing(self.examine(last), max(stayed, 1))
         numbers, losses, points = history.arrays()
         outlook = None
         if self.advise and not last.verdict:
@@ -131,6 +139,10 @@ class Loop:
             history_steps=numbers,
             outlook=outlook,
         )
+
+    def _unless_passing(self, iterate: Iterate, stayed: int) -> Iterate:
+        passing = iterate.is_optimal and stayed < self.stay
+        return iterate._replace(verdict=None) if passing else iterate
 
     def _ending(self, iterate: Iterate, recent: Sequence[Step], ceiling: float) -> Verdict | None:
         """Why the run ends at this point, if it does."""

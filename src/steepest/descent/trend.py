@@ -19,6 +19,7 @@ _STEADY = 2.5
 _SETTLED, _CLOSE = 1e-3, 0.5
 # An unstable direction grows by one factor at every step. Measured ones differ by less than this.
 _SAME_GROWTH = 0.02
+_LASTING = 0.98  # Growth that keeps less than this share from one step to the next is fading.
 # An estimate of the optimum may leave this share of the gradient unexplained, and may move by this
 # share of the distance that the run itself has moved.
 _UNEXPLAINED, _DRIFT = 1e-3, 0.25
@@ -43,15 +44,17 @@ class Trend:
 
     def diverges(self) -> bool:
         """Whether the loss climbs ever faster past its start, or the swings grow steadily."""
-        rises = np.diff(self._losses)
-        faster = len(rises) > 2 and (rises > 0).all() and (np.diff(rises) > 0).all()
-        if faster and self._losses[-1] > self._start_loss:
+        rises, excess = np.diff(self._losses), self._losses[-1] - self._start_loss
+        # A few noisy steps may climb by chance.
+        telling = excess > (0 if len(self._losses) == WINDOW else abs(self._start_loss))
+        if telling and len(rises) > 2 and (rises > 0).all() and _lasts(rises[1:] / rises[:-1]):
             return True
         moves = self._moves[-WINDOW // 2 :]
         if len(moves) < WINDOW // 2:
             return False
         factors = -(moves[1:] * moves[:-1]).sum(axis=1) / (moves[:-1] ** 2).sum(axis=1)
-        return bool(factors.min() > 1 + np.ptp(factors) and np.ptp(factors) < _SAME_GROWTH)
+        steady = factors.min() > 1 + np.ptp(factors) and np.ptp(factors) < _SAME_GROWTH
+        return bool(steady) and _lasts(factors)
 
     def outlook(self, tol: float, gap: float | None) -> Outlook:
         """Where the run is heading. `tol` limits the gap if there is one, or else the distance."""
@@ -123,6 +126,11 @@ class Trend:
         squares = (vectors[-3 * self._stretch :] ** 2).sum(axis=1)
         lengths: Array = np.sqrt(squares.reshape(3, -1).mean(axis=1))
         return lengths
+
+
+def _lasts(factors: Array) -> bool:
+    """Whether growth by these factors goes on. That of a swing fades before it turns."""
+    return bool(factors.min() > 1 and factors[-1] - 1 > _LASTING * (factors[-2] - 1))
 
 
 def _extrapolate(points: Array, gradients: Array) -> Array:

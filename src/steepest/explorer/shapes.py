@@ -8,7 +8,6 @@ from contourpy import contour_generator
 from matplotlib.colors import to_hex
 
 from ..base.arrays import Array
-from ..base.messages import count
 from ..descent.result import GradientDescentResult, Regime, Status
 from ..plots.levels import contour_levels, label_spots
 from ..plots.loss import ending
@@ -55,9 +54,8 @@ def run_shape(result: GradientDescentResult, gradients: Array, pulls: Array) -> 
 
     The gradient's part of each step is `-pull * gradient`.
     """
-    outlook, words, detail = result.outlook, ending(result), ""
+    outlook, detail = result.outlook, ""
     if outlook and result.status is Status.MAX_ITER:
-        words = f"{outlook.regime.capitalize()} after {count(result.iterations, 'step')}"
         detail = outlook.forecast
         if outlook.regime is Regime.HOVERING:
             detail = f"A fixed rate keeps it moving. {detail}".strip()
@@ -67,7 +65,7 @@ def run_shape(result: GradientDescentResult, gradients: Array, pulls: Array) -> 
         detail = result.message.split(". ")[0].removesuffix(".") + "."
     return {
         "status": result.status,
-        "ending": words,
+        "ending": ending(result),
         "detail": detail,
         "points": listed(result.theta_history),
         "losses": listed(result.loss_history),

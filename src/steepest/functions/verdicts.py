@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..base.arrays import Array, Mask
+from ..base.options import setting
 from ..calculus.names import variable_list
 from ..descent.loop import Verdict
 from ..descent.result import Status
@@ -47,7 +48,7 @@ class Verdicts:
         return Verdict(
             Status.SADDLE,
             f"The gradient vanishes here, but this is no {self.goal}. Start elsewhere, or leave "
-            "method and learning_rate at 'auto', which moves on from such points.",
+            f"out {setting('method')} and {setting('learning_rate')}: the default moves on.",
         )
 
     def flat(self) -> Verdict:

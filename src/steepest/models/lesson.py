@@ -29,6 +29,8 @@ from .fitted import Listing
 _FACTORS = {"mse": 2.0, "half_sse": None}
 # Up to this many values, the loss on all rows is reported after every step.
 _CHEAP_VALUES = 100_000
+# Steps on a few rows have settled, and are not passing through, after so many within tolerance.
+_SETTLED_STEPS = 10
 
 
 def create_sample_data(
@@ -117,6 +119,8 @@ def run_lesson(
         user[0, listing.shown] = _start(start, len(listing.shown), rng)
         if how.rule is not None:  # The textbook moves a constant column's coefficient too.
             problem = replace(problem, free=np.isin(np.arange(user.size), listing.shown))
+        if isinstance(how.rule, rules.Rule) and how.rows_per_step(source.rows) < source.rows:
+            loop = replace(loop, stay=_SETTLED_STEPS)
         every_step |= source.stored <= _CHEAP_VALUES
         plan = Plan(
             loop,

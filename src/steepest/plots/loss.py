@@ -67,6 +67,8 @@ def ending(result: GradientDescentResult) -> str:
     steps = count(result.iterations, "step")
     if result.outlook and result.outlook.regime is Regime.OUTSIDE:
         return f"Left the domain after {steps}"
+    if result.outlook and result.status is Status.MAX_ITER:
+        return f"{result.outlook.regime.capitalize()} after {steps}"
     return {
         Status.CONVERGED: f"Converged in {steps}",
         Status.MAX_ITER: f"Not converged after {steps}",

@@ -96,9 +96,6 @@ def run_variant(
     """One variant's run, with every step recorded. It never warns."""
     from ..models.lesson import run_lesson
 
-    if rate != "auto" and rows_per_step(variant, batch_size, len(y)) < len(y):
-        # Noisy steps may pass through the optimum. To stop there would look like settling.
-        settings["tol"] = 0
     return run_lesson(
         x,
         y,

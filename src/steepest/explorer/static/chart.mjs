@@ -3,6 +3,7 @@
 const MARGIN = { left: 62, right: 16, top: 8, bottom: 42 };
 // Browsers drop a line whose end is much further off the screen than this.
 export const FURTHEST = 1e5;
+const FEWEST_TICKS = 4.5; // To ask for. Rounding their spacing leaves at least two.
 const UNSEEN = 0.7; // Pixels.
 
 /** Add an SVG element. Text is only ever set as text. */
@@ -45,7 +46,7 @@ export class Chart {
     add(this.axes, "rect", { ...size, class: "frame" });
 
     const rule = (d) => grid && add(this.ground, "path", { d, class: "grid" });
-    for (const value of ticks(frame[0], this.width / 70, 0)) {
+    for (const value of ticks(frame[0], Math.max(this.width / 70, FEWEST_TICKS), 0)) {
       const [x] = this.toScreen([value, frame[1][0]]);
       add(this.axes, "text", { x, y: this.height + 13 }, numberText(value, 12));
       rule(`M${x} 0V${this.height}`);

@@ -71,8 +71,10 @@ function showControls() {
   for (const part of document.querySelectorAll("[data-only]"))
     part.toggleAttribute("hidden", part.dataset.only !== view);
   const f = asked.f ?? menu.surfaces[0].f;
-  setValue(byId("formula"), f);
   const named = shown?.problems.f ? f : inForce("f") || f;
+  // The name of a surface gives way to its formula, once it is no longer being typed.
+  const spelt = document.activeElement !== byId("formula") && isCurrent();
+  setValue(byId("formula"), spelt ? named : f);
   byId("surface").value = menu.surfaces.some((surface) => surface.f === named) ? named : "";
   for (const name of SLIDERS) byId(name).value = byId(`${name}-text`).value = inForce(name);
   for (const name of SWITCHES) byId(name).checked = asked[name] === "on";

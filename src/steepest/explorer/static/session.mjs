@@ -91,8 +91,19 @@ export class Session {
     const scene = await ask(`${view}/scene`, question);
     const [ground, ...runs] = await Promise.all([
       ask(`${view}/ground`, scene.ground),
-      ...scene.runs.map((run) => ask(`${view}/run`, run)),
+      ...scene.runs.map((run) => this.#finished(run) ?? ask(`${view}/run`, run)),
     ]);
-    return { ...scene, view, asked, ground, runs };
+    return { ...scene, view, asked, ground, runs, questions: scene.runs };
+  }
+
+  /** A run that is shown, if the question changes only a limit on steps that it never reached. */
+  #finished({ steps, ...question }) {
+    return this.shown?.runs.find((run, i) => {
+      const { steps: before, ...same } = this.shown.questions[i];
+      // The limit has a say in which rate is good, so a run that is to get one must be made again.
+      const settled = "rate" in question || !run.rate;
+      const unreached = run.points.length <= Math.min(steps, before);
+      return settled && unreached && JSON.stringify(same) === JSON.stringify(question);
+    });
   }
 }

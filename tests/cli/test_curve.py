@@ -48,3 +48,12 @@ def test_refuses_by_name(command, file, arguments, cause):
     code, _, err = command("curve", file, *arguments)
     assert code == 2
     assert cause in err
+
+
+def test_a_row_that_sums_the_others_can_be_kept(command, tmp_path):
+    path = tmp_path / "growth.csv"
+    path.write_text("lot,x,y\na,11,23\nb,23,45\nc,37,76\nd,41,83\nTotal,112,227\n")
+    answers = (
+        command("curve", path, "y = k*x", "--json", *flag) for flag in ([], ["--keep-totals"])
+    )
+    assert [json.loads(answer[1])["rows"] for answer in answers] == [4, 5]

@@ -63,3 +63,8 @@ def test_several_starts(command):
     assert code == 0
     assert "x = -1.03557" in best
     assert "0.96014" in other
+
+
+def test_advice_names_the_options_of_the_shell(command):
+    _, _, err = command("minimize", "x^2 - y^2", "--start", "1,0", "--rate", "0.1")
+    assert "leave out --method and --rate" in err

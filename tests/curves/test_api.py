@@ -158,7 +158,7 @@ def test_a_misspelt_column_gets_a_note():
         (("signl = a*time", TABLE), {}, "no column 'signl'"),
         (("a*time", TABLE), {}, "left side"),
         (("signal = a*tme", TABLE), {}, "uses no column.* Is it the column 'time'"),
-        (("signal = a*label", TABLE), {}, "column 'label' must be a real number"),
+        (("signal = a*label", TABLE), {}, "column 'label' holds text, such as 'a'"),
         ((DECAY, T, np.where(T > 9, np.nan, Y)), {}, "y is nan in row 36"),
         ((DECAY, T, Y[:5]), {}, "one value for each of 5 rows"),
         ((decay, T, Y[:5]), {}, "for each of 5 rows"),

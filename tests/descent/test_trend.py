@@ -95,3 +95,11 @@ def test_noisy_steps_hover_and_promise_nothing(seed):
     terms = {"tol": 1e-12, "variant": "mini_batch", "random_state": seed}
     outlook = quietly(st.gradient_descent, x, y, 0.1, 400, **terms).outlook
     assert (outlook.regime, outlook.steps_to_go) == ("hovering", None)
+
+
+def test_noisy_steps_that_have_flown_off_are_diverging():
+    x, y = st.create_sample_data()
+    terms = {"variant": "stochastic", "random_state": 42, "start": [-1, 0.5]}
+    result = quietly(st.gradient_descent, x, y, 0.6, 40, **terms)
+    assert result.iterations == 40
+    assert result.status == "diverged"

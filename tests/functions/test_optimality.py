@@ -14,7 +14,7 @@ from sweeps.functions import trial
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("seed", [*range(36), 5012, 5184])
+@pytest.mark.parametrize("seed", [*range(36), 5012, 5184, 6031, 6230])
 def test_a_slice_of_the_sweep(seed):
     kind, result, faults = trial(seed)
     assert not faults

@@ -24,7 +24,11 @@ def numbers(what: str, values: Any) -> Array:
     """A copy as floats, with NaN for a missing value."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
-    if np.asarray(values).dtype.kind in "mM":
+    array = np.asarray(values)
+    cells = array.flat if array.dtype.kind in "OU" else ()
+    if text := next((cell for cell in cells if isinstance(cell, str)), ""):
+        raise ValueError(f"{what} holds text, such as {quote(str(text))}. A curve needs numbers.")
+    if array.dtype.kind in "mM":
         raise ValueError(
             f"{what} holds times. Give them as numbers, such as seconds from the first."
         )

@@ -17,6 +17,7 @@ from .trend import WINDOW, Trend
 
 # A loss this many times its own scale above the start is not coming back.
 BLOW_UP = 1e8
+_FAR_UP = 1e4  # A run whose budget ends this far up is diverging, however irregular its rise.
 
 STOP_RULES: dict[str, Callable[[Step, Step], float]] = {
     "loss_change": lambda before, now: abs(now.loss - before.loss),
@@ -122,7 +123,8 @@ class Loop:
         outlook = None
         if self.advise and not last.verdict:
             with np.errstate(all="ignore"):
-                outlook = self._outlook(ending, last, Trend(recent, points, start.loss))
+                trend = Trend(recent, points, start.loss)
+                outlook = self._outlook(ending, last, trend, start.loss + _FAR_UP * scale)
         status, message = last.verdict or self._explain(ending, last, outlook)
         return GradientDescentResult(
             theta=last.step.theta.copy(),
@@ -164,14 +166,16 @@ class Loop:
             return Verdict(Status.MAX_ITER, f"Not converged after {count(spent, unit)}.")
         return None
 
-    def _outlook(self, ending: Verdict, last: Iterate, trend: Trend) -> Outlook | None:
+    def _outlook(
+        self, ending: Verdict, last: Iterate, trend: Trend, far_up: float
+    ) -> Outlook | None:
         if ending.status is Status.DIVERGED:
             return Outlook(Regime.DIVERGING)
         if ending is _OUTSIDE:
             return Outlook(Regime.OUTSIDE)
         if ending.status is not Status.MAX_ITER:
             return None
-        if self.can_blow_up and trend.diverges():
+        if self.can_blow_up and (last.step.loss > far_up or trend.diverges()):
             return Outlook(Regime.DIVERGING)
         return trend.outlook(self.tol, last.gap)
 
@@ -179,7 +183,7 @@ class Loop:
         """Add the distance from the optimum and the remedy."""
         status, parts = ending.status, [ending.message]
         if outlook and outlook.regime is Regime.DIVERGING and status is Status.MAX_ITER:
-            status, parts = Status.DIVERGED, ["Each step is longer than the last."]
+            status, parts = Status.DIVERGED, ["The swings keep growing."]
         if last.gap is not None and status is not Status.DIVERGED:
             qualifier = "at most" if last.gap_is_bound else "estimated at"
             parts.append(f"The relative gap to the optimum is {qualifier} {last.gap:.2g}.")

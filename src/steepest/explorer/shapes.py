@@ -60,7 +60,7 @@ def run_shape(result: GradientDescentResult, gradients: Array, pulls: Array) -> 
         if outlook.regime is Regime.HOVERING:
             detail = f"A fixed rate keeps it moving. {detail}".strip()
     elif outlook and outlook.regime is Regime.DIVERGING:
-        detail = "The rate is too large: each step overshoots by more than the last."
+        detail = "The rate is too large: the steps overshoot by more and more."
     elif result.status not in (Status.CONVERGED, Status.MAX_ITER):
         detail = result.message.split(". ")[0].removesuffix(".") + "."
     return {

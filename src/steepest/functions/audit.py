@@ -127,4 +127,6 @@ class Audit:
         measured = (
             (self._value(x + step) - self._value(x - step)) / 2 / (step @ move) * (move @ move)
         )
+        if not measured:  # Rounded values are level near by, and only an idle variable far off too.
+            return all(objective.value(x + k * move) == point.value for k in (-1, 1))
         return bool(abs(measured - given) > excess / 2 + np.ptp(slopes) / 2)

@@ -31,6 +31,7 @@ _FALL = 6.0  # A floor's value is a mean, so a fall of this many times the noise
 _SWAMPED = 1e3  # Once the noise has grown this much, the floor can no longer be seen.
 # Rounding grows by degrees. Sudden "noise" of this share of f is a feature too steep to resolve.
 _NO_ROUNDING = 1e-6
+_STAIR = 1e-9  # A share of f.
 _FLOOR_ROUNDS, _FLOOR_STEPS = 8, 40
 
 
@@ -70,7 +71,10 @@ def follow(probe: Probe, i: int, move: Array) -> Ray:
         stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
         level, distance = distance, distance + stride
     if ray.end is End.UP and level:
-        return first_change(valley.floor_at, level, distance, ray, valley.noise)
+        ray = first_change(valley.floor_at, level, distance, ray, valley.noise)
+        # Where terms cancel to exactly 0, as in 1 - tanh(x), a slope begins with a tiny stair.
+        is_stair = ray.end is End.CLIFF and ray.rise < _STAIR * valley.height
+        return ray._replace(end=End.FADE) if is_stair else ray
     for _ in range(_MOST_STRIDES if ray.end is End.DOWN else 0):
         stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
         distance += stride
@@ -104,7 +108,7 @@ class _Valley:
         return self.noise > _SWAMPED * self.probe.noise
 
     @property
-    def _height(self) -> float:
+    def height(self) -> float:
         """The size of the values on the run."""
         return max(abs(self.probe.value), abs(self.probe.objective.first_point().value))
 
@@ -126,7 +130,7 @@ class _Valley:
         if low.value < probe.value - probe.allowance - _FALL * self.noise:
             probe.note(low.x, low.value)
             end = End.DOWN
-        elif rise > CLEAR * self.noise or (self.swamped and rise > _NO_ROUNDING * self._height):
+        elif rise > CLEAR * self.noise or (self.swamped and rise > _NO_ROUNDING * self.height):
             return Ray(End.UP if NEGLIGIBLE * gain < rise else End.LOST, move, rise)
         else:
             end = End.LEVEL if place == wanted else End.BOUND

@@ -39,7 +39,7 @@ class Case:
 
 def slopes(f, x):
     """Derivatives that are exact to rounding, by a complex step along each axis."""
-    steps = COMPLEX_STEP * np.maximum(abs(x), 1)
+    steps = COMPLEX_STEP * np.clip(abs(x), 1, 1e80)  # A longer step would not be small to cos(x).
     return np.array([f(x + 1j * move).imag for move in np.diag(steps)]).T / steps
 
 

@@ -66,6 +66,7 @@ def gradient_descent(
         learning_rate: A number or a schedule runs the textbook rule at exactly that rate.
         max_iter: The most steps to take.
         tol: The relative gap to the optimum that counts as converged, and the limit of `stop`.
+            A textbook rule on a few rows at a time must stay within it for ten steps.
         batch_size: The rows in a mini-batch: 32 by default, and at most all.
         variant: "batch", "stochastic" or "mini_batch".
         random_state: Seeds the start and the shuffling.

@@ -23,7 +23,9 @@ _BLOCK_VALUES = 8_000_000
 _UNSPLIT_VALUES = 500_000
 # A chunk's scratch values stay in the second-level cache.
 _CHUNK_VALUES = 65_536
-# Sparse parts cost many more calls for each chunk, and threads wait for the GIL between calls.
+# Columns to gather and sparse parts cost more calls for each chunk, and threads wait for the GIL
+# between calls.
+_GATHERED_CHUNK_VALUES = 4 * _CHUNK_VALUES
 _SPARSE_CHUNK_VALUES = 8 * _CHUNK_VALUES
 # A sparse chunk also costs vectors as long as a row, so it has this many values for each column.
 _PER_COLUMN = 16
@@ -74,11 +76,12 @@ class Block:
         """
         buffer = None
         gather = gather and isinstance(self.X.dense, Columns)
+        values = _GATHERED_CHUNK_VALUES if gather else _CHUNK_VALUES
         if gather:
             scratch += self.X.dense_width
         if self.X.sparse and scratch <= self.X.width:
             least = max(least, _PER_COLUMN * self.X.width * len(self) // (self.X.stored + 1))
-        values = _SPARSE_CHUNK_VALUES if self.X.sparse else _CHUNK_VALUES
+        values = _SPARSE_CHUNK_VALUES if self.X.sparse else values
         size = max(least, min(values // scratch, _CHUNK_VALUES))
         for first in range(0, len(self), size):
             part = self if size >= len(self) else self.between(first, first + size)

@@ -64,7 +64,7 @@ def run(quick=False, word=""):
     return [*rows, small_table()] if word in "small" else rows
 
 
-def compare(name, problem):
+def compare(name, problem, lead=None):
     X = problem.X if problem.frame is None else problem.frame
 
     def objective(model):
@@ -73,20 +73,25 @@ def compare(name, problem):
     def fit(**settings):
         return estimator(problem, **settings).fit(X, problem.y)
 
-    return contest(name, fit, objective, peers(problem))
+    return contest(name, fit, objective, peers(problem), lead)
 
 
-def contest(name, fit, objective, contestants):
-    """A row of the table, with our seconds and the peer's. The optimum is our fit to 1e-9."""
+def contest(name, fit, objective, contestants, lead=None):
+    """A row of the table, with our seconds and the peer's. The optimum is our fit to 1e-9.
+
+    With `lead`, a peer is not waited for once it has taken so many times as long as we do.
+    """
     print(name, file=sys.stderr, flush=True)
     least, model = objective(fit(tol=GAP / 1000)), fit()
     if not (model.result_.converged and objective(model) * (1 - GAP) <= least):
         sys.exit(f"We did not arrive: {model.result_.message}")
     seconds, alone = timed(fit), timed(partial(fit, n_jobs=1))
-    peer, theirs = race(contestants, least, PATIENCE)
+    peer, theirs = race(contestants, least, lead * seconds if lead else PATIENCE)
     ours = f"{duration(seconds)}, {model.n_iter_} passes; one thread {alone / seconds:.2f}x that"
-    against = f"{peer}, {duration(theirs)}" if peer else f"none within {PATIENCE} s"
-    return row(name, ours, against, f"{theirs / seconds:.1f}x"), seconds, theirs
+    against = f"{peer}, {duration(theirs)}" if peer else f"none within {duration(theirs)}"
+    ratio = f"{'' if peer else 'over '}{theirs / seconds:.1f}x"
+    print(f"  steepest: {ours}: {ratio}", file=sys.stderr, flush=True)
+    return row(name, ours, against, ratio), seconds, theirs
 
 
 def other_forms(problem):

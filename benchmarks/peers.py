@@ -158,7 +158,7 @@ def race(contestants, least, patience):
     best = None, patience
     for peer in contestants:
         # A first run also starts the peer's threads.
-        allowed = 1.3 * best[1] + 0.3
+        allowed = 1.3 * best[1] + 0.1
         tol = _loosest(peer, least, allowed)
         seconds = np.inf if tol is None else _attempt(peer, tol, 2 * allowed, RUNS)[0]
         outcome = f"{seconds:.3g} s at {tol:g}" if tol else f"not there in {allowed:.2g} s"

@@ -11,11 +11,13 @@ from scipy import sparse
 
 from .fits import compare
 from .problems import Problem, target
-from .table import markdown, row
+from .table import markdown
 
 SEEDS = 24
 # A fit that takes less than this is nobody's wait.
 _NOTICED_SECONDS = 0.1
+# The search is for losses, so a peer that takes this many times as long is not waited for.
+_LEAD = 2
 # The values in a table, and those times the classes.
 _MOST_VALUES, _MOST_PRODUCTS = 1e7, 2e8
 
@@ -87,12 +89,11 @@ def draw(seed, share=1.0):
 
 
 def run(quick=False, seeds=range(SEEDS)):
-    found = [compare(*draw(seed, 0.05 if quick else 1)) for seed in seeds[: 3 if quick else None]]
+    share, seeds = (0.05, seeds[:3]) if quick else (1, seeds)
+    found = [compare(*draw(seed, share), _LEAD) for seed in seeds]
     noticed = [one for one in found if one[1] > _NOTICED_SECONDS] or found
     worst = min(noticed, key=lambda one: one[2] / one[1])[0]
-    middle = np.median([theirs / ours for _, ours, theirs in found])
-    median = row("the median", "", ratio=f"{middle:.1f}x")
-    return [*(one[0] for one in found), median, worst | {"work": f"the worst, {worst['work']}"}]
+    return [*(one[0] for one in found), worst | {"work": f"the worst, {worst['work']}"}]
 
 
 if __name__ == "__main__":

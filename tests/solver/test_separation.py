@@ -10,6 +10,7 @@ from oracle import model_for, table, target_for, true_gap
 from scipy.optimize import linprog
 
 import steepest as st
+from benchmarks.problems import panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -92,3 +93,14 @@ def test_the_dropped_level_may_be_the_one(loss, levels):
     result = model_for(loss).fit(pd.DataFrame({"g": pd.Categorical(codes)}), y).result_
     assert result.status == "unbounded"
     assert "by 'g[0]', so" in result.message
+
+
+def test_levels_without_counts_cost_the_rest_neither_digits_nor_passes():
+    frame, y = panel("poisson", 30_000, 0.05)
+    y = np.random.default_rng(0).binomial(y.astype(int), 0.15).astype(float)
+    with pytest.warns(st.ConvergenceWarning, match=r"worker\["):
+        model = st.GDRegressor(loss="poisson").fit(frame, y)
+    assert model.n_iter_ <= 12
+    residuals = y - model.predict(frame)
+    assert np.abs(residuals @ frame[["x1", "x2"]]).max() < 1e-4 * len(y) ** 0.5
+    assert np.abs(np.bincount(frame["worker"].cat.codes, residuals)).max() < 1e-3

@@ -153,7 +153,7 @@ def _is_arrow(column: Any) -> bool:
 def _from_pandas(name: str, series: Any, as_category: bool) -> Values | Coded:
     dtype = series.dtype
     if dtype.name == "category":
-        return Coded(series.cat.codes.to_numpy(), as_labels(dtype.categories), True)
+        return Coded(series.cat.codes.to_numpy(), as_labels(dtype.categories.tolist()), True)
     if hasattr(dtype, "pyarrow_dtype"):
         return _from_arrow(name, known.get_pyarrow().array(series), as_category)
     if dtype.kind in "biuf" and not as_category:

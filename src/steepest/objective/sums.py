@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
 from operator import add
 from typing import Any, TypeVar
@@ -29,6 +29,8 @@ RowCurvature = Callable[[Array, Array], Array]
 PRODUCT_ROWS = 512
 #: Where each chunk costs many calls to NumPy, it is this long at least.
 LONG_CHUNK = 4096
+# A chunk for a Hessian may outgrow the second-level cache, since its calls hold up other threads.
+_MATRIX_VALUES = 200_000
 # A sparse Hessian is summed from chunks with about this many pairs of values.
 _PAIRS = 6_000_000
 
@@ -217,12 +219,17 @@ class Curvature:
     ) -> Iterator[tuple[Block, Array]]:
         """`Block.chunks`, each with its rows' curvature."""
         for chunk in block.chunks(scratch, least):
+            yield chunk, self._of_rows(chunk)
+
+    def _of_rows(self, chunk: Block, eta: Array | None = None) -> Array:
+        """`eta` is a copy of their predictors, if one is at hand."""
+        if self.loss.quadratic:
             eta = np.zeros((len(chunk), 1))
-            if not self.loss.quadratic:
-                eta = chunk.X.quick_times(self.theta, self.centre)
-            if chunk.weights is not None:
-                eta[chunk.weights == 0] = 0  # Rows that do not count may lie anywhere.
-            yield chunk, (self.override or self.loss.curvature)(eta, chunk.y)
+        elif eta is None:
+            eta = chunk.X.quick_times(self.theta, self.centre)
+        if chunk.weights is not None:
+            eta[chunk.weights == 0] = 0  # Rows that do not count may lie anywhere.
+        return (self.override or self.loss.curvature)(eta, chunk.y)
 
     def dense_width(self, block: Block) -> int:
         """Of the design that a chunk is copied into."""
@@ -236,7 +243,8 @@ class Curvature:
         flat = total.reshape(outputs * size, -1)
         scratch = outputs * (size if self.densify else min(size, 1 + block.X.dense_width))
         # Each chunk's products are a whole matrix to add, so a wide chunk is also a long one.
-        for chunk, h in self.chunks(block, scratch, max(PRODUCT_ROWS, len(flat) // 2)):
+        least = max(PRODUCT_ROWS, len(flat) // 2, min(LONG_CHUNK, _MATRIX_VALUES // scratch))
+        for chunk, h in self.chunks(block, scratch, least):
             X = chunk.X if columns is None else chunk.X.select(columns)
             if outputs == 1:
                 flat += X.gram(chunk.w * h[:, 0], centre, self.densify)
@@ -310,18 +318,23 @@ class Curvature:
             sums = self._along(step, block)
             return DualSums(float(sums[0]), 0.0, sums[None, 1:])
         total = DualSums(0.0, 0.0, np.zeros(theta.shape if with_gradient else 0))
-        vectors = np.vstack([theta, step])
+        least = max(PRODUCT_ROWS, LONG_CHUNK // outputs)
+        moves_columns = step[:, 1:].any()
         with np.errstate(all="ignore"):
-            for chunk, h in self.chunks(block, block.X.dense_width + 4 * outputs):
+            for chunk in block.chunks(block.X.dense_width + 4 * outputs, least):
                 design = chunk.X.dense_design(self.centre) if with_gradient else None
-                if design is None:
-                    both = chunk.X.quick_times(vectors, self.centre)
-                else:
-                    both = chunk.X.times(vectors, self.centre, design)
-                change = self.loss.curvature_times(h, both[:, None, outputs:])[:, 0]
+                times = (
+                    partial(chunk.X.times, design=design) if with_gradient else chunk.X.quick_times
+                )
+                eta = times(theta, self.centre)
+                h = self._of_rows(chunk, eta.copy() if self.theta is theta else None)
+                move = times(step, self.centre) if moves_columns else step[None, :, 0]
+                change = self.loss.curvature_times(h, np.broadcast_to(move, eta.shape)[:, None])[
+                    :, 0
+                ]
                 if chunk.weights is not None:
                     change[chunk.weights == 0] = 0
-                gaps = loss.dual_gaps(both[:, :outputs], chunk.y, change)
+                gaps = loss.dual_gaps(eta, chunk.y, change)
                 gap = float(chunk.w @ gaps.sum(axis=1))
                 worst = 0.0 if gap < np.inf else float(h[~(gaps < np.inf)].max(initial=0))
                 gradient = total.gradient

@@ -19,6 +19,7 @@ from .curvature.metrics import Metric
 from .curvature.preconditioner import Preconditioner
 from .method import Method, Move
 from .optimality.judge import Finding, Judge, Need
+from .optimality.separation import leap
 from .steps import quasi_newton, svrg
 from .steps.rates import Rates
 from .steps.textbook import LONG_EPOCH, Epochs, batch_steps
@@ -257,6 +258,10 @@ class Run:
             given, point = point, self.least_norm(point)
             if point is not given:
                 yield Move(point)
+        if (way := self._judge.known_escape(self.preconditioner.at(point))) is not None:
+            point = problem.evaluate(point.theta + leap(problem, way))
+            self.preconditioner.refresh(point)
+            yield Move(point)
         if self._whole:
             yield from map(Move, quasi_newton.descend(self.preconditioner, point))
         else:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...base.arrays import Array, Index, Mask
+from ...base.arrays import EPSILON, Array, Index, Mask
 from ...objective.problem import Point, Problem
 from ...objective.sums import RowCurvature
 from .diagonal import Diagonal, column_curvature
@@ -40,14 +40,15 @@ def conjugate_gradients(
     `guess` is the preconditioner. A direction is flat if it curves less than the diagonal `floor`.
     """
     x, residual = np.zeros(target.shape), target
-    direction, before = x, np.inf
+    direction, before, least = x, np.inf, 0.0
     for products in range(most):
         if (np.abs(residual) <= tolerance).all():
             return Solved(x, products)
         guessed = guess(residual)
         now = float(np.vdot(residual, guessed))
-        if not now > 0:
+        if not now > least:  # What is left is rounding, or lies where the guess is flat.
             return Solved(x, products, ended_flat=True)
+        least = least or EPSILON**3 * now
         direction = guessed + now / before * direction
         product = times(direction)
         curvature = float(np.vdot(direction, product))
@@ -128,6 +129,8 @@ class ConjugateGradients(NewtonMetric):
 
     def flat_columns(self) -> Index:
         """A random direction has a part along every flat one."""
+        if (self.problem.penalty.l2[1:] > 0)[self.problem.free[1:]].all():
+            return np.empty(0, np.int64)
         spread = np.where(self.problem.spread > 0, self.problem.spread, 1)
         flat = self.flat_part(np.random.default_rng(0).normal(size=self.theta.shape) / spread)
         sizes = np.abs(flat * spread).max(axis=0)

@@ -62,9 +62,10 @@ def _kinds(problem: Problem) -> list[type[Metric]]:
     budget = (source.memory or math.inf) / _BYTES_PER_ENTRY
     room = min(LARGEST**2, budget)
     kinds: list[type[Metric]] = [Diagonal]
-    if count == size and _has_sparse_hessian(problem):
-        is_slow = bool(problem.schema.levels) or not penalty.holds_any
-        is_cheap = _sparse_per_row(problem) <= _FEW_CATEGORIES
+    # Text under a ridge needs few passes, and its Hessian has many pairs and nothing to eliminate.
+    is_slow = bool(problem.schema.levels) or not penalty.holds_any
+    is_cheap = _sparse_per_row(problem) <= _FEW_CATEGORIES
+    if count == size and (is_slow or is_cheap) and _has_sparse_hessian(problem):
         kinds = [SparseNewton] if is_slow and is_cheap else [Diagonal, SparseNewton]
     elif size**2 <= min(max(room, source.stored * (source.table is not None)), budget):
         kinds.append(Covariance)

@@ -29,8 +29,8 @@ from .separation import SETTLED
 
 # Plain steps stop moving theta while the loss is still this many times that of rounding.
 _PLAIN_FLOOR = 1e4
-# A wide fit with no optimum ends at this gain or after this many passes: the rest is then fitted.
-_UNBOUNDED_GAIN, _UNBOUNDED_PASSES = 1e-9, 200
+# A wide fit with no optimum ends at `tol`, or at this gain, or after this many passes.
+_UNBOUNDED_GAIN, _UNBOUNDED_PASSES = 1e-14, 200
 # A metric that predicts this share of `tol`, at a point that fails, cannot see what is left.
 _BLIND = 1e-4
 # Rows count as straight within this many typical moves of where Huber's loss turns straight.
@@ -92,10 +92,10 @@ class Judge:
             return rough
         if isinstance(point, RoughPoint):
             return Finding(None if last else rough.gap)
-        if self._may_escape and not isinstance(metric, Dense) and self._lone_escape is not None:
+        if (way := self.known_escape(metric)) is not None:
             fitted = newton.gain <= max(self.tol, _UNBOUNDED_GAIN) * point.loss
             if fitted or last or problem.tally.passes > _UNBOUNDED_PASSES:
-                return Finding(None, verdict=separation.unbounded(problem, self._lone_escape))
+                return Finding(None, verdict=separation.unbounded(problem, way))
             return Finding(rough.gap)
         if point.loss <= self._floors * floor:  # No objective is below zero.
             return self._converged(point, metric, Finding(0.0), "The fit is exact, to rounding.")
@@ -144,6 +144,10 @@ class Judge:
             f"by {rounding / point.loss:.0e} of itself, and the optimality test fails. Replace one "
             f"of those columns by its difference from another, or raise {setting('tol')}.",
         )
+
+    def known_escape(self, metric: Metric) -> Array | None:
+        """For a wide model: a direction of endless descent that single columns show."""
+        return self._lone_escape if self._may_escape and not isinstance(metric, Dense) else None
 
     @cached_property
     def _lone_escape(self) -> Array | None:

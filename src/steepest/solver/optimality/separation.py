@@ -27,6 +27,8 @@ _SLACK = 1e-9
 # It may do so too by this many typical roundings of a predictor, if the gain stands clear of them.
 _ROUNDINGS = 10
 _CLEAR = 1000
+# The first gain leaves a loss that is lost in rounding. No row is moved by more than the second.
+_LEAP, _LONGEST_LEAP = 30.0, 150.0
 _ROWS_PER_ROUND = 500
 _MOST_ROUNDS = 20
 # A column takes part in a direction if it has this share of the largest standardised entry.
@@ -170,6 +172,17 @@ def lone_escape(problem: Problem) -> Array | None:
             direction[output] += way * signs * (harmless & movable)
     direction = problem.from_user(problem.penalty.endless_part(direction))
     return direction if _proves(problem, direction) else None
+
+
+def leap(problem: Problem, direction: Array) -> Array:
+    """The move along a direction that settles the rows which gain. Newton's steps would crawl."""
+    least = problem.over_rows(direction, partial(_least_gain, problem.loss), min)
+    return direction * min(_LEAP / least, _LONGEST_LEAP / _extreme_gains(problem, direction)[0])
+
+
+def _least_gain(loss: Loss, change: Array, y: Array, _: Array) -> float:
+    gains = loss.gains(change, y)
+    return float(gains.min(where=gains > _SLACK * gains.max(initial=1), initial=math.inf))
 
 
 def _losers(loss: Loss, move: Array, _: Array, y: Array) -> Array:

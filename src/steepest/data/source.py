@@ -30,7 +30,8 @@ _SPARSE_CHUNK_VALUES = 8 * _CHUNK_VALUES
 # A sparse chunk also costs vectors as long as a row, so it has this many values for each column.
 _PER_COLUMN = 16
 _TAKEN_ROWS = 4096
-_ONES = np.ones(_CHUNK_VALUES)
+_MOST_CHUNK_ROWS = 2 * _CHUNK_VALUES
+_ONES = np.ones(_MOST_CHUNK_ROWS)
 _ONES.flags.writeable = False
 
 
@@ -82,7 +83,7 @@ class Block:
         if self.X.sparse and scratch <= self.X.width:
             least = max(least, _PER_COLUMN * self.X.width * len(self) // (self.X.stored + 1))
         values = _SPARSE_CHUNK_VALUES if self.X.sparse else values
-        size = max(least, min(values // scratch, _CHUNK_VALUES))
+        size = max(least, min(values // scratch, _MOST_CHUNK_ROWS))
         for first in range(0, len(self), size):
             part = self if size >= len(self) else self.between(first, first + size)
             X = part.X

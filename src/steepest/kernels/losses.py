@@ -11,7 +11,7 @@ from typing import Any
 
 from ..base.arrays import Array
 from .compiler import Kernel, Out, helper, ordered_helper
-from .elementary import exp, exp_and_excess, log, log1p
+from .elementary import EXP_RANGE, exp, exp_and_excess, log, log1p
 
 RowLoss = Callable[..., Any]
 
@@ -131,6 +131,14 @@ def softmax_probabilities(eta: Out) -> None:
             total += row[k]
         for k in range(len(row)):
             row[k] /= total
+
+
+@Kernel
+def logistic_curvature(eta: Array, out: Out) -> None:
+    """`p * (1 - p)`, which is 0 where it underflows."""
+    for i in range(len(eta)):
+        odds = exp(-abs(eta[i]))
+        out[i] = 0.0 if abs(eta[i]) > EXP_RANGE else odds / ((1 + odds) * (1 + odds))
 
 
 def weighted_slopes(eta: Out, y: Array, w: Array, parameter: float) -> float:

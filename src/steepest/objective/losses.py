@@ -398,8 +398,9 @@ class Binomial(Loss):
         return np.diff(_log(means))
 
     def curvature(self, eta: Array, y: Array) -> Array:
-        odds = np.exp(-np.abs(eta))
-        return np.asarray(odds / (1 + odds) ** 2)
+        curvature = np.empty(eta.shape)
+        compiled.logistic_curvature(eta.ravel(), curvature.reshape(-1))
+        return curvature
 
     def most_curvature(self, y: Array) -> Array:
         return np.full(len(y), 0.25)

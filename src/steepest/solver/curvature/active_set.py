@@ -3,6 +3,7 @@
 Coordinate descent crawls on correlated columns. This takes no longer there than on others.
 """
 
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,10 +32,12 @@ class Quadratic(Protocol):
     def solve(self, target: Array) -> Array: ...
 
 
-class Gram(NamedTuple):
-    """The matrix itself."""
+class Gram:
+    """The matrix itself. Steps tend to keep their corners, so it keeps the last factor."""
 
-    matrix: Array
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        self._last: tuple[Index, Gram] | None = None
 
     def times(self, places: Index | slice, values: Array) -> Array:
         vector = np.zeros(len(self.matrix))
@@ -44,16 +47,22 @@ class Gram(NamedTuple):
     def within(self, places: Index) -> "Gram":
         if len(places) == len(self.matrix):
             return self
-        return Gram(self.matrix.take(places, 0).take(places, 1))
+        if self._last is None or not np.array_equal(self._last[0], places):
+            self._last = places, Gram(self.matrix.take(places, 0).take(places, 1))
+        return self._last[1]
 
-    def solve(self, target: Array) -> Array:
+    @cached_property
+    def _factor(self) -> Array:
         for power in range(8):  # The last is above any rounding.
             shifted = self.matrix.copy()
-            shifted.ravel()[:: len(target) + 1] += JITTER * 100.0**power
-            *_, solution, failed = lapack.dposv(shifted.T, target, lower=True, overwrite_a=True)
+            shifted.ravel()[:: len(shifted) + 1] += JITTER * 100.0**power
+            lower, failed = lapack.dpotrf(shifted.T, lower=True, clean=False, overwrite_a=True)
             if not failed:
                 break
-        return np.asarray(solution)
+        return np.asarray(lower)
+
+    def solve(self, target: Array) -> Array:
+        return np.asarray(lapack.dpotrs(self._factor, target, lower=True)[0])
 
 
 class Root(NamedTuple):

@@ -101,6 +101,13 @@ class Anchor:
         self.penalty = fold.penalty.within(moving % size, self.unit)
         self.sizes = fold.sizes[moving % size] * self.unit
         self.unheld = np.flatnonzero(~self.penalty.held)
+        self._last = (0.0, Gram(self.scaled))
+
+    def with_ridge(self, alpha: float) -> Gram:
+        """`scaled` plus the L2 term. The last one is kept, and so its factor is too."""
+        if alpha != self._last[0] and self.penalty.l2.any():
+            self._last = alpha, Gram(self.scaled + np.diag(alpha * self.penalty.l2))
+        return self._last[1]
 
     @cached_property
     def least_eigenvalue(self) -> float:
@@ -152,11 +159,9 @@ class Fitting:
         """Find the step to the minimum of the anchor's quadratic plus the penalty."""
         theta, moving = self.point.theta, self.fold.moving
         own, penalty = theta.take(moving), anchor.penalty.times(self.alpha)
-        x, hessian = own / anchor.unit, anchor.scaled
+        x = own / anchor.unit
         slope = self.point.gradient.take(moving) * anchor.unit + penalty.l2 * x
-        if penalty.l2.any():
-            hessian = hessian + np.diag(penalty.l2)
-        subproblem = Subproblem(Gram(hessian), penalty, x, slope)
+        subproblem = Subproblem(anchor.with_ridge(self.alpha), penalty, x, slope)
         end = subproblem.minimum()
         self.step = np.zeros(theta.shape)
         self.step.put(moving, subproblem.step_to(end, own, anchor.unit))
@@ -184,6 +189,13 @@ class Fitting:
         bound = (math.sqrt(rows_gap) + rest / math.sqrt(anchor.share)) ** 2
         bound += penalty.duality_gap(x, gradient, self.objective, error + rest)
         self.gap = bound / self.objective + _SUM_ROUNDING if self.objective > 0 else math.inf
+
+    @property
+    def end(self) -> Array:
+        """The theta to keep. A fold's gap is not shown, so it takes the step that was planned last,
+        which gives its held-out loss more digits.
+        """
+        return self.trial if self.fold.number else self.point.theta
 
     @property
     def slope_size(self) -> float:

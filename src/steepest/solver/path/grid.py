@@ -15,7 +15,7 @@ from ..solve import solve
 # columns than rows, a weak penalty only fits the noise, and slowly.
 _TALL_RANGE, _WIDE_RANGE = 1e-4, 1e-2
 # A ridge starts where it leaves about this share of any effect.
-_RIDGE_SHARE = 1e-3
+_RIDGE_SHARE = 1e-2
 # At exactly the least alpha that leaves no effect, rounding would decide.
 _CLEAR = 1 + 1e-9
 
@@ -41,13 +41,13 @@ def grid(problem: Problem, plan: Plan, count: int) -> Array:
         ends.append((top, top * reach))
     if penalty.l2.any():
         # Each column's effect is halved where alpha is about its entry here.
-        halving = _mean_curvature(problem) * problem.spread[held] ** 2 / penalty.l2[held]
+        halving = mean_curvature(problem) * problem.spread[held] ** 2 / penalty.l2[held]
         usual = max(float(np.median(halving)), halving.sum() / rows)
         ends.append((halving.sum() / _RIDGE_SHARE, usual * reach))
     return np.geomspace(ends[0][0], min(bottom for _, bottom in ends), count)
 
 
-def _mean_curvature(problem: Problem) -> float:
+def mean_curvature(problem: Problem) -> float:
     """That of one output, at the best constant and a target that equals its mean."""
     loss, statistics = problem.loss, problem.statistics
     eta = loss.constant(statistics.totals / statistics.weight)[None]

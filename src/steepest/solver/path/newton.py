@@ -81,6 +81,12 @@ class Newton:
             moved = [fit for fit, point in pairs if fit.accept(point)]
             doubted.update(set(fits).difference(moved))
 
+    def is_near(self, fit: Fitting) -> bool:
+        """Whether its next step gains no more than `aim`."""
+        return bool(
+            fit.anchor and fit.gain <= self.aim * fit.anchor.share * fit.objective < math.inf
+        )
+
     def evaluate(self, fits: list[Fitting]) -> list[Point]:
         """At each fit's trial."""
         groups = _grouped(fits, lambda fit: fit.fold)
@@ -104,7 +110,7 @@ class Newton:
             anchor, before = anchors.get(fit) or fit.anchor, fit.gain
             assert anchor is not None
             fit.plan(anchor)
-            if fit.gain <= self.aim * anchor.share * fit.objective:
+            if self.is_near(fit):
                 ready.append(fit)
             elif fit.gain > _SLOW * before and fit not in anchors:
                 doubted.add(fit)

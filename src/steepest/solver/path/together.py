@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -30,6 +31,11 @@ _MOST_SHARE, _LEAST_SHARE = 1 / 4, 1 / 20
 _BYTES = 64_000_000
 # A sample's optimum misses the table's by about coefficients / rows, so a share of that will do.
 _SAMPLE_AIM = 0.1
+# Of many penalties, every so many are fitted first.
+_STRIDE = 4
+# A fold's fit ends with the step from a point at which the sample's own curvature, not scaled up,
+# leaves so many times the gap that is asked for. A fair sample's step leaves a hundredth of that.
+_LAST_STEP = 20
 
 
 class Together:
@@ -42,8 +48,10 @@ class Together:
         self._folds = [Fold.of(number, problem) for number, problem in enumerate(problems)]
         weights = sample.run([Job(fold.number, _weight) for fold in self._folds])
         few = problems[0].on(sample.source, weights[0] or 1.0)
-        serves = all(weights) and is_fair(few)
-        self._newton = Newton(table, tol, tol, sample if serves else None)
+        self._newton = self._for_folds = Newton(table, tol, tol)
+        if all(weights) and is_fair(few):
+            self._newton = Newton(table, tol, tol, sample)
+            self._for_folds = Newton(table, None, _LAST_STEP * tol, sample)
         aim = _SAMPLE_AIM * few.constant.size / few.source.rows
         rough = Newton(OneFold(few.source), None, aim)
         self._starts = Stepper(
@@ -74,13 +82,8 @@ class Together:
 
     def advance(self, alphas: Array, watch: Callable[[int], None]) -> list[list[Found]]:
         """Each fold's fits at the next penalties."""
-        whole = []
-        for alpha in alphas:
-            start = self._starts.fit(alpha)
-            theta = start.point.theta if start.objective < math.inf else self._problems[0].constant
-            whole.append(Fitting(self._folds[0], alpha, theta, start.anchor))
-        self._newton.close(whole, watch=watch)
-        found = self._finished(whole)
+        whole = self._whole(alphas, watch)
+        found = self._finished(whole, self._newton)
         folds = [
             [
                 Fitting(fold, fit.alpha, problem.pinned(one.theta), fit.anchor)
@@ -90,8 +93,43 @@ class Together:
         ]
         if folds:
             fits = [fit for own in folds for fit in own]
-            self._newton.close(fits, self._by_difference(whole, folds), watch)
-        return [found, *map(self._finished, folds)]
+            self._for_folds.close(fits, self._by_difference(whole, folds), watch)
+        return [found, *(self._finished(own, self._for_folds) for own in folds)]
+
+    def _whole(self, alphas: Array, watch: Callable[[int], None]) -> list[Fitting]:
+        """The fits on all rows. Some start from the sample's, and the rest from between those."""
+        is_on_disk = self._table.source.table is None  # Passes then cost more than arithmetic.
+        stride = 1 if is_on_disk or len(alphas) <= _STRIDE**2 else _STRIDE
+        leaders = [*range(0, len(alphas) - 1, stride), len(alphas) - 1]
+        fits = {place: self._from_sample(alphas[place]) for place in leaders}
+        self._newton.close(list(fits.values()), watch=watch)
+        others = {
+            place: self._between(fits[before], fits[after], alphas[place])
+            for before, after in pairwise(leaders)
+            for place in range(before + 1, after)
+        }
+        self._newton.close(list(others.values()), watch=watch)
+        return [fits.get(place) or others[place] for place in range(len(alphas))]
+
+    def _from_sample(self, alpha: float) -> Fitting:
+        start = self._starts.fit(alpha)
+        theta = start.point.theta if start.objective < math.inf else self._problems[0].constant
+        return Fitting(self._folds[0], alpha, theta, start.anchor)
+
+    def _between(self, one: Fitting, other: Fitting, alpha: float) -> Fitting:
+        """The path has corners but the gradient has none, so a step from their means is close."""
+        if not max(one.gap, other.gap) <= self._tol:
+            return self._from_sample(alpha)
+        share = (one.alpha - alpha) / (one.alpha - other.alpha)
+        theta, loss, gradient = (
+            a + share * (b - a) for a, b in zip(one.point, other.point, strict=True)
+        )
+        anchor = (other if share > 1 / 2 else one).anchor
+        assert anchor is not None
+        guess = Fitting(one.fold, alpha, theta, anchor)
+        guess.accept(Point(one.penalty.clipped(theta), loss, gradient))
+        guess.plan(anchor)
+        return Fitting(one.fold, alpha, guess.trial, anchor)
 
     def _by_difference(
         self, whole: list[Fitting], folds: list[list[Fitting]]
@@ -111,13 +149,13 @@ class Together:
             for theta, means in zip(thetas, (totals - part) / fold.weight, strict=True)
         ]
 
-    def _finished(self, fits: list[Fitting]) -> list[Found]:
-        """One fold's fits. Those that are not proven go to the general solver."""
+    def _finished(self, fits: list[Fitting], newton: Newton) -> list[Found]:
+        """One fold's fits. Those that are still open go to the general solver."""
         number = fits[0].fold.number
         problem, found = self._problems[number], list[Found]()
         for fit in fits:
-            if fit.gap <= self._tol:
-                found.append(Found(fit.point.theta, fit.gap, problem.loss))
+            if fit.gap <= self._tol or (newton.tol is None and newton.is_near(fit)):
+                found.append(Found(fit.end, fit.gap, problem.loss))
             else:
                 start = fit.point.theta if fit.objective < math.inf else problem.constant
                 found.append(own_fit(problem, fit.alpha, self._plans[number], start))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from ...objective.problem import Past, Problem, Terms
 from ...objective.statistics import Statistics, of_block
 from ..method import Method, random_source
 from ..run import Plan
-from . import grid, tracer
+from . import grid, rotation, tracer
+from .rotation import Rotated
 from .together import Together
 from .tracer import Found, Tracer
 
@@ -26,12 +28,12 @@ from .tracer import Found, Tracer
 PATH_TOL = 1e-6
 # The general solver goes further, since held-out losses need more digits than the objective does.
 _OWN_FIT_TOL = 1e-9
-# The grid has this many penalties, or fewer where each needs the general solver.
+# The grid has this many penalties, or fewer where each fit is dear.
 _PENALTIES, _FEW_PENALTIES = 100, 25
 # While the weakest is the best, a quarter as many again are tried, down to this share of the first.
 _EXTENSION, _WEAKEST = 4, 1e-14
-# Folds take so many penalties between reports of progress.
-_BATCH = 16
+# Folds take so many penalties between reports of progress, or so many of a short grid.
+_BATCH, _SLOW_BATCH = 36, 5
 # With fewer stored values, the folds' threads would only wait for each other.
 _THREADED_VALUES = 500_000
 # A table on disk of up to this size is read once, and kept.
@@ -110,10 +112,14 @@ class Paths:
             self._threads = 1
         else:
             self._together = Together.of(self._table, self._problems, self._plans, self._tol)
-        self._tracers = [
-            Tracer(number, own, self._plans[number], self._tol, fitted[number].squares)
-            for number, own in enumerate(self._problems if self._together is None else ())
-        ]
+        numbers = range(0 if self._together else len(folds))
+        self._tracers = list(ordered_map(partial(self._tracer, fitted), numbers, self._threads))
+
+    def _tracer(self, fitted: list[_Sums], number: int) -> Tracer | Rotated:
+        terms = (number, self._problems[number], self._plans[number], self._tol)
+        if rotation.suits(self._problem):
+            return Rotated(*terms)
+        return Tracer(*terms, fitted[number].squares)
 
     def trace(self, alphas: Array | None) -> Traced:
         """At these falling penalties, or else at a grid that reaches past the best one."""
@@ -128,10 +134,11 @@ class Paths:
 
     def _grid_size(self) -> int:
         problem = self._problem
-        size = problem.constant.size
-        if problem.penalty.l1.any():  # No more coefficients enter than there are rows.
+        size, is_lasso = problem.constant.size, problem.penalty.l1.any()
+        if is_lasso or rotation.suits(problem):  # No more coefficients count than there are rows.
             size = min(size, problem.statistics.rows * problem.loss.outputs)
-        return _FEW_PENALTIES if problem.loss.robust or size > tracer.LARGEST else _PENALTIES
+        most = tracer.LARGEST if is_lasso else tracer.SCREENED
+        return _FEW_PENALTIES if problem.loss.robust or size > most else _PENALTIES
 
     def _is_still_falling(self, traced: Traced, count: int) -> bool:
         if not traced.losses.size or traced.failures:
@@ -155,11 +162,10 @@ class Paths:
         if self._together:
             yield self._together.advance(alphas, self._count)
             return
-        size = _BATCH if self._grid_size() == _PENALTIES else _BATCH // _EXTENSION
+        size = _BATCH if self._grid_size() == _PENALTIES else _SLOW_BATCH
         for some in np.split(alphas, range(size, len(alphas), size)):
             folds = []
-            task = partial(Tracer.advance, alphas=some)
-            for own in ordered_map(task, self._tracers, self._threads):
+            for own in ordered_map(methodcaller("advance", some), self._tracers, self._threads):
                 folds.append(own)
                 self._count(len(own))
             yield folds
@@ -210,11 +216,11 @@ def _own_plan(plan: Plan) -> Plan:
 
 def _summing(problem: Problem) -> Callable[[Block], _Sums]:
     loss, size = problem.loss, problem.constant.size
-    is_narrow = size <= tracer.LARGEST and (size <= tracer.SCREENED or size <= problem.source.rows)
+    is_wide = size > max(tracer.SCREENED, problem.source.rows)
+    is_narrowed = rotation.suits(problem) or (is_wide and problem.penalty.sparsifies)
     squares = None
-    if loss.quadratic and not loss.robust and (is_narrow or not problem.penalty.sparsifies):
-        curvature = problem.curvature(problem.constant)
-        squares = partial(many.quadratic, curvature) if size <= tracer.LARGEST else None
+    if loss.quadratic and not loss.robust and size <= tracer.LARGEST and not is_narrowed:
+        squares = partial(many.quadratic, problem.curvature(problem.constant))
     return partial(_sums, partial(of_block, loss, problem.schema), squares)
 
 

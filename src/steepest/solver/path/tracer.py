@@ -23,13 +23,14 @@ LARGEST = 1500
 #: Past this many coefficients, an L1 path works on the columns that are in play.
 SCREENED = 300
 # It takes so many penalties on the same columns, before one pass checks all the others.
-_WINDOW = 8
+_WINDOW = 9
 # Beside the columns in the model, it takes at most this share of their number, and some more.
-_SPARE_SHARE, _SPARE_COLUMNS = 0.5, 60
+_SPARE_SHARE, _SPARE_COLUMNS = 0.3, 200
 # The columns in play are copied into memory, up to this size if there is no budget.
 _COPIED_BYTES = 500_000_000
-# Where steps are cheap, they go on to this relative gain. Held-out losses need more than the gap.
-_AIM = 1e-10
+# Steps are cheap here, so the fits on all rows go on to this relative gain. The others go to this
+# share of the gap that is to be proven.
+_AIM, _FOLD_AIM = 1e-10, 0.5
 #: A sum of squares that comes from a Gram matrix loses its digits at this share of its first value.
 CANCELLED = 1e-9
 _EXACT_ROUNDS = 3
@@ -116,13 +117,14 @@ class Tracer:
     ) -> None:
         self._problem, self._plan, self._tol = problem, plan, tol
         self._fold, self._theta = Fold.of(number, problem), problem.constant
+        self._aim = _FOLD_AIM * tol if number else _AIM
         self._gradient: Array | None = None
         self._columns: Index = np.empty(0, np.int64)
         self._stepper: Stepper | None = None
         size, is_smooth = problem.constant.size, not problem.loss.robust
         self._screens = is_smooth and problem.penalty.sparsifies and size > SCREENED and not summed
         if is_smooth and size <= LARGEST and not self._screens:
-            newton = Newton(OneFold(problem.source), tol, _AIM)
+            newton = Newton(OneFold(problem.source), tol, self._aim)
             self._stepper = Stepper(self._fold, newton, self._theta, summed)
 
     def advance(self, alphas: Array) -> list[Found]:
@@ -143,7 +145,7 @@ class Tracer:
         fit = self._stepper and self._stepper.fit(alpha)
         if not (fit and fit.gap <= self._tol):
             return None
-        self._theta = fit.point.theta
+        self._theta = fit.end
         return [Found(self._theta, fit.gap, self._fold.loss)]
 
     def _screened(self, alphas: Array) -> list[Found] | None:
@@ -159,7 +161,7 @@ class Tracer:
         if not fits:
             return None
         thetas = np.zeros((len(fits), *self._theta.shape))
-        thetas[..., own] = [fit.point.theta for fit in fits]
+        thetas[..., own] = [fit.end for fit in fits]
         outside = fold.free.copy()
         outside[own] = False
         found: list[Found] = []
@@ -210,4 +212,4 @@ class Tracer:
         summed = None
         if fold.loss.quadratic:
             summed = source.map_reduce(partial(many.quadratic, fold.curvature(theta)))
-        return Stepper(fold, Newton(OneFold(source), self._tol, _AIM), theta, summed)
+        return Stepper(fold, Newton(OneFold(source), self._tol, self._aim), theta, summed)

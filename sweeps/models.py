@@ -21,7 +21,10 @@ def check(seed):
     """The outcome in a word or two, and an account of it."""
     case = draw(seed)
     with warnings.catch_warnings(action="ignore", category=st.ConvergenceWarning):
-        model = case.fit()
+        return judged(seed, case, case.fit())
+
+
+def judged(seed, case, model):
     result, referee = model.result_, Referee(case, model)
     account = f"seed {seed}: {case}\n  {result.status} in {model.n_iter_} passes. {result.message}"
     if referee.is_separable():
@@ -29,7 +32,7 @@ def check(seed):
         return outcome, f"{account}\n  There is no optimum."
     reached = referee.objective(referee.theta)
     if result.status == "unbounded":
-        return "false", account
+        return "unbounded" if model.bounds and referee.is_separable(True) else "false", account
     if "blurs" in result.message and referee.rounding() > model.tol * reached:
         return "beyond float64", account
     if not result.converged:
@@ -42,7 +45,7 @@ def check(seed):
     return outcome, f"{account}\n  The gap is at least {float(excess / (reached or 1)):.2g}."
 
 
-def main(first=0, end=3000):
+def main(first=0, end=3000, check=check):
     outcomes = Counter()
     for seed in range(first, end):
         outcome, account = check(seed)

@@ -91,13 +91,22 @@ class Referee:
         self.X = np.column_stack([np.full(len(X), LONG(model.fit_intercept)), X])
         units = self._units(X, np.array(is_level, bool)) if model.standardize is True else 1
         scale = np.append(0, np.ones(X.shape[1]) * units)
-        self.l1 = model.alpha * model.l1_ratio * scale
-        self.l2 = model.alpha * (1 - model.l1_ratio) * scale**2
+        owners = [name.partition("[")[0] for name in model.coef_names_]
+        strength = model.alpha_ * np.array(
+            [0, *((model.penalty_factor or {}).get(n, 1) for n in owners)]
+        )
+        self.l1 = strength * model.l1_ratio * scale
+        self.l2 = strength * (1 - model.l1_ratio) * scale**2
+        endless = (-np.inf, np.inf)
+        self.low, self.high = np.transpose(
+            [endless, *((model.bounds or {}).get(n, endless) for n in owners)]
+        )
         # Columns that copy others to within their precision are collinear, by the manual's account.
         precision = 1e-6 if "float32" in case.kinds else 4e-15
         sizes = np.sqrt((self.X**2).sum(axis=0))
-        self.distinct = orthogonalise(self.X, precision * sizes)[2]
-        self.movable = np.isin(np.arange(len(scale)), self.distinct) | (scale * model.alpha > 0)
+        self._least = precision * sizes
+        distinct = orthogonalise(self.X, self._least)[2]
+        self.movable = np.isin(np.arange(len(scale)), distinct) | (scale * strength > 0)
 
     def _units(self, X, is_level):
         share = self.w @ (X != 0)
@@ -138,6 +147,8 @@ class Referee:
         gradient = (slopes * self.w[:, None]).T @ self.X + self.l2 * theta
         inside = ((theta != 0) | (self.l1 == 0)) & self.movable
         signs = np.sign(theta)
+        pull = gradient + self.l1 * signs
+        inside &= ~((theta <= self.low) & (pull > 0) | (theta >= self.high) & (pull < 0))
         # Where the loss is straight, a little curvature gives the step a direction.
         if self.loss != "softmax":
             usual = self.w @ root[:, 0] ** 2 + (self.loss == "huber")
@@ -147,7 +158,8 @@ class Referee:
         yield step, signs
         change = np.einsum("iak,ia->ik", root, np.einsum("iak,ik->ia", root, self.X @ step.T))
         gradient_then = gradient + (change * self.w[:, None]).T @ self.X
-        pressure = (np.abs(gradient_then) - self.l1) * (~inside & (self.l1 > 0))
+        pressure = (np.abs(gradient_then) - self.l1) * (~inside & (self.l1 > 0) & (theta == 0))
+        pressure *= np.where(gradient_then > 0, self.low < 0, self.high > 0)
         for place in np.argsort(-(pressure / np.maximum(self.l1, 1e-300)).ravel())[:3]:
             if pressure.flat[place] > 0:
                 entering = np.arange(theta.size).reshape(theta.shape) == place
@@ -172,17 +184,23 @@ class Referee:
         best = np.inf, theta
         for trial in trials:
             trial = np.where((trial * signs < 0) & (self.l1 > 0), 0, trial)
+            trial = trial.clip(self.low, self.high)
             if (value := self.objective(trial)) < best[0]:
                 best = value, trial
             elif best[0] < self.objective(theta):
                 break
         return best
 
-    def is_separable(self):
-        """Albert and Anderson's condition: a direction that helps some row and hurts none."""
+    def is_separable(self, one_sided=False):
+        """Albert and Anderson's condition: a direction that helps some row and hurts none.
+
+        It leaves bounded columns alone, or else takes those with one bound to have none.
+        """
         if not LOSSES[self.loss].may_lack_optimum:
             return False
-        free = [j for j in self.distinct if self.l1[j] + self.l2[j] == 0]
+        is_loose = (np.any if one_sided else np.all)(np.isinf([self.low, self.high]), axis=0)
+        free = np.flatnonzero((self.l1 + self.l2 == 0) & is_loose)
+        free = free[orthogonalise(self.X[:, free], self._least[free])[2]].tolist()
         if not free:
             return False
         rows = orthogonalise(self.X[:, free], np.zeros(len(free)))[0].astype(float)

@@ -274,10 +274,10 @@ class Problem:
     def resolution(self) -> Array:
         """Two values of a column that differ by less than this share are the same to rounding.
 
-        A penalty keeps a coefficient from fitting the rounding of a coarse type, so its column's
-        values are taken as they are.
+        A penalty keeps a coefficient from fitting the rounding of a coarse type, so under one all
+        values are taken as they are: a free column may differ from a held one by that alone.
         """
-        precision = np.append(0.0, self.statistics.precision) * ~self.penalty.held
+        precision = np.append(0.0, self.statistics.precision) * (not self.penalty.holds_any)
         return np.asarray(np.maximum(precision, _ROUNDINGS * EPSILON))
 
     def gradient_sizes(self, theta: Array) -> tuple[Array, Array]:

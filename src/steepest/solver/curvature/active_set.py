@@ -3,13 +3,14 @@
 Coordinate descent crawls on correlated columns. This takes no longer there than on others.
 """
 
+import math
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
-from ...base.arrays import Array, Index, Mask
+from ...base.arrays import EPSILON, Array, Index, Mask
 from ...objective.penalty import Penalty
 
 #: A coefficient that beats its L1 term by only this share, as a copy may, stays at zero.
@@ -111,13 +112,16 @@ class Subproblem(NamedTuple):
         loose = ~penalty.corners(x)
         entrants = _FIRST_ENTRANTS
         solves = 0
-        for _ in range(100 + 10 * len(x)):  # Rounding could make it cycle.
+        gain, before = 0.0, -math.inf
+        for _ in range(100 + 10 * len(x)):
             inside = loose.nonzero()[0]
             own = Subproblem(
                 hessian.within(inside), penalty.within(inside), x[inside], slope[inside]
             )
             end, kept = own.toward(signs[inside])
-            slope += hessian.times(inside, end - own.x)
+            change = hessian.times(inside, end - own.x)
+            gain -= (end - own.x) @ ((slope + change / 2 + signs * penalty.l1)[inside])
+            slope += change
             x[inside] = end
             solves += 1
             if not kept.all():
@@ -125,8 +129,11 @@ class Subproblem(NamedTuple):
                 continue
             pressure = -(penalty.margins(x, slope) + ENTRY * penalty.l1)
             entering = ((pressure > 0) & ~loose).nonzero()[0]
-            if not len(entering):
+            if not (
+                len(entering) and gain - before > EPSILON * abs(gain)
+            ):  # Or rounding let them in.
                 break
+            before = gain
             entrants = 2 * entrants if solves <= _FEW_SOLVES else max(1, entrants // 2)
             entrants = min(entrants, len(entering))
             entering = entering[np.argsort(-pressure[entering], kind="stable")[:entrants]]

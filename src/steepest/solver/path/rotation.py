@@ -53,9 +53,15 @@ class Rotated:
         self._others = np.flatnonzero((l2 == 0) & (problem.free | problem.constant.any(axis=0))[1:])
         narrow = self._narrow(rows, vectors * lengths / root[:, None])
         summed = None
-        if narrow.loss.quadratic and not narrow.loss.robust and narrow.constant.size <= tracer.LARGEST:
+        if (
+            narrow.loss.quadratic
+            and not narrow.loss.robust
+            and narrow.constant.size <= tracer.LARGEST
+        ):
             summed = many.quadratic(narrow.curvature(narrow.constant), narrow.source.whole())
-        self._tracer = Tracer(number, narrow, replace(plan, shown=plan.shown[:1], names=()), tol, summed)
+        self._tracer = Tracer(
+            number, narrow, replace(plan, shown=plan.shown[:1], names=()), tol, summed
+        )
 
     def _products(self, X: Matrix, root: Array) -> Array:
         total = np.zeros((len(X), len(X)))

@@ -17,6 +17,7 @@ from sklearn.linear_model import LassoCV, lasso_path
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 import steepest as st
+from sweeps import paths
 
 ALPHAS = [0.2, 0.03, 0.004]
 
@@ -209,6 +210,28 @@ def test_a_formula_with_gaps_an_exposure_and_a_level_in_one_row():
     assert_allclose(model.predict(frame), plain.predict(frame), rtol=1e-4)
 
 
+def test_a_wide_ridge_with_a_free_column_an_offset_and_a_penalty_lost_in_rounding():
+    X, y = table("poisson", 40, 120, raw=False)
+    chosen = {"offset_column": 5, "penalty_factor": {2: 0, 3: 9}, "standardize": False}
+    model = st.GDRegressor(loss="poisson", **chosen)
+    w = np.arange(40) % 3
+    path = st.penalty_path(model, X, y + 1, w, alphas=[1, 0.01, 1e-9])
+    assert path.gap.max() <= 1e-6
+    for alpha, coef in zip(path.alphas, path.coef, strict=True):
+        assert_allclose(coef, model.set_params(alpha=alpha).fit(X, y + 1, w).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize(("loss", "l1_ratio"), [("logistic", 1), ("gamma", 0), ("softmax", 0.5)])
+def test_a_whole_grid_on_a_long_table(loss, l1_ratio):
+    X, y = table(loss, 13_000, 5)
+    splits = list(KFold(2).split(X))
+    model = model_for(loss, alpha="cv", l1_ratio=l1_ratio, cv=splits).fit(X, y)
+    some, losses = model.path_.alphas[1:100:11], model.path_.fold_loss[1:100:11]
+    assert model.path_.gap.max() <= 1e-6
+    model.set_params(alpha=some).fit(X, y)
+    assert_allclose(losses, refitted(model, loss, X, y, np.ones(len(y)), splits), rtol=2e-5)
+
+
 def test_saving(tmp_path):
     X, y = table("softmax")
     model = st.GDClassifier(alpha=np.array(ALPHAS), cv=KFold(2)).fit(X, y)
@@ -269,3 +292,9 @@ def test_what_needs_all_rows_in_memory(tmp_path):
         st.GDRegressor(alpha="cv", cv=KFold()).fit(parquet(frame, tmp_path), "y")
     with pytest.raises(ValueError, match="partial_fit cannot choose alpha"):
         st.GDRegressor(alpha="cv").partial_fit(frame, "y")
+
+
+@pytest.mark.parametrize("seed", range(8, 32))
+def test_verdicts_on_awkward_tables(seed):
+    outcome, account = paths.check(seed)
+    assert outcome in ("converged", "unbounded"), account

@@ -120,7 +120,7 @@ class Subproblem(NamedTuple):
             )
             end, kept = own.toward(signs[inside])
             change = hessian.times(inside, end - own.x)
-            gain -= (end - own.x) @ ((slope + change / 2 + signs * penalty.l1)[inside])
+            gain -= float((end - own.x) @ (slope + change / 2 + signs * penalty.l1)[inside])
             slope += change
             x[inside] = end
             solves += 1

@@ -16,12 +16,13 @@ from ...objective import many
 from ...objective.problem import Problem, Terms
 from ...objective.statistics import measure
 from ..curvature.factor import patiently
-from ..curvature.preconditioner import LARGEST
 from ..run import Plan
 from . import tracer
 from .grid import mean_curvature
 from .tracer import Found, Tracer, own_fit
 
+# With more rows, the eigenvectors of their products cost more than they save.
+_MOST_ROWS = 4096
 # The columns are centred so many at a time.
 _COLUMNS = 2048
 # The rows' products with each other are in error by this share of the sum of their squares.
@@ -30,7 +31,7 @@ _ROUNDING = 16 * EPSILON
 
 def suits(problem: Problem) -> bool:
     source, penalty = problem.source, problem.penalty
-    is_wide = 2 * source.rows < np.count_nonzero(penalty.held) and source.rows <= LARGEST
+    is_wide = 2 * source.rows < np.count_nonzero(penalty.held) and source.rows <= _MOST_ROWS
     return bool(is_wide and source.table and problem.densify and not penalty.sparsifies)
 
 
@@ -79,7 +80,7 @@ class Rotated:
         values = np.hstack([rows.X.select(others).design(0 * centre[: len(others)])[:, 1:], axes])
         source, schema = InMemory(replace(rows, X=Matrix(values))), Schema(len(centre))
         offset = next(iter(np.flatnonzero(~problem.free[1 + others]).tolist()), None)
-        factors = 1.0 * (np.arange(len(centre)) >= len(others))
+        factors = np.append(np.zeros(len(others)), np.ones(axes.shape[1]))
         terms = Terms(1.0, fit_intercept=bool(problem.free[0]), offset=offset, factors=factors)
         statistics = measure(source, problem.loss, schema)
         return Problem.of(source, problem.loss, terms, schema, statistics, centre)

@@ -121,13 +121,12 @@ class Together:
         if not max(one.gap, other.gap) <= self._tol:
             return self._from_sample(alpha)
         share = (one.alpha - alpha) / (one.alpha - other.alpha)
-        theta, loss, gradient = (
-            a + share * (b - a) for a, b in zip(one.point, other.point, strict=True)
-        )
+        theta = one.point.theta + share * (other.point.theta - one.point.theta)
+        gradient = one.point.gradient + share * (other.point.gradient - one.point.gradient)
         anchor = (other if share > 1 / 2 else one).anchor
         assert anchor is not None
         guess = Fitting(one.fold, alpha, theta, anchor)
-        guess.accept(Point(one.penalty.clipped(theta), loss, gradient))
+        guess.accept(Point(one.penalty.clipped(theta), one.point.loss, gradient))
         guess.plan(anchor)
         return Fitting(one.fold, alpha, guess.trial, anchor)
 

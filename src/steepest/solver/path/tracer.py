@@ -29,8 +29,8 @@ _SPARE_SHARE, _SPARE_COLUMNS = 0.3, 200
 # The columns in play are copied into memory, up to this size if there is no budget.
 _COPIED_BYTES = 500_000_000
 # Steps are cheap here, so the fits on all rows go on to this relative gain. The others go to this
-# share of the gap that is to be proven.
-_AIM, _FOLD_AIM = 1e-10, 0.5
+# share of the gap that is to be proven, as held-out losses need more digits than the objective.
+_AIM, _FOLD_AIM = 1e-10, 2e-3
 #: A sum of squares that comes from a Gram matrix loses its digits at this share of its first value.
 CANCELLED = 1e-9
 _EXACT_ROUNDS = 3

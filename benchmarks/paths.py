@@ -10,6 +10,7 @@ it finds.
 
 import os
 import select
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -46,7 +47,12 @@ WORKS = {
     "wide L1 logistic": ("logistic", 1, (500, 20_000), "adelie glmnet skglm scikit_learn glum"),
 }
 #: Each peer's loosest tolerance is 10 to the minus this. Its meaning differs among them.
-LOOSEST = {"adelie": 7, "glmnet": 7}
+LOOSEST = {"adelie": 5, "glmnet": 7}
+PYTHON = [sys.executable, HERE / "path_peers.py"]
+PROGRAMS = {
+    "adelie": [os.environ.get("ADELIE_PYTHON"), HERE / "path_peers.py"],
+    "glmnet": [shutil.which("Rscript"), HERE / "glmnet.R"],
+}
 PATIENCE = 60.0
 
 
@@ -119,10 +125,7 @@ def with_folds(work, quick=False, winner=None):
 @contextmanager
 def started(folder, loss, l1_ratio, name, folds, tolerances):
     """A peer's process, on one thread. It prints a line when it is ready."""
-    program = [os.environ["ADELIE_PYTHON"] if name == "adelie" else sys.executable]
-    program = (
-        ["Rscript", HERE / "glmnet.R"] if name == "glmnet" else [*program, HERE / "path_peers.py"]
-    )
+    program = PROGRAMS.get(name, PYTHON)
     arguments = [name, folder, loss, str(l1_ratio), folds, ",".join(map(str, tolerances))]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with subprocess.Popen(program + arguments, 0, stdout=subprocess.PIPE, env=environment) as peer:
@@ -136,6 +139,9 @@ def fastest(start, gap, names):
     """The name and tolerance. A peer is cut off once a path takes longer than the best one did."""
     best, winner = PATIENCE, None
     for name in names:
+        if not PROGRAMS.get(name, PYTHON)[0]:
+            print(f"  {name}: not installed", flush=True)
+            continue
         tolerances = [float(f"1e-{k}") for k in range(LOOSEST.get(name, 3), 16)]
         with start(name, "0", tolerances) as lines:
             lines.readline()

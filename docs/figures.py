@@ -4,6 +4,7 @@ import runpy
 import threading
 from pathlib import Path
 
+import numpy as np
 from matplotlib import pyplot
 
 import steepest as st
@@ -19,6 +20,14 @@ def opening_picture():
     """The README's picture."""
     rules = ["gd", st.Momentum(beta=0.7), "adam"]
     return st.compare_methods("(1 - x)^2 + 4(y - x^2)^2", [-0.9, 2.0], rules, max_iter=80)
+
+
+def penalties():
+    """The first example of penalties.md."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 100))
+    y = X[:, :5] @ [1, -1, 0.7, 0.5, -0.5] + rng.normal(size=400)
+    return st.plot_path(st.GDRegressor(alpha="cv", l1_ratio=1).fit(X, y))
 
 
 def screenshot(path):
@@ -40,6 +49,7 @@ def main(folder):
     x, y = st.create_sample_data()
     figures = dict(lesson_figures(x, y, *lesson_runs(x, y)))
     figures["descent"] = opening_picture()
+    figures["penalties"] = penalties()
     for name in figures.keys() - UNUSED:
         save_figure(figures[name], folder / f"{name}.png", dpi=DPI)
     pyplot.close("all")

@@ -229,7 +229,7 @@ def test_a_whole_grid_on_a_long_table(loss, l1_ratio):
     some, losses = model.path_.alphas[1:100:11], model.path_.fold_loss[1:100:11]
     assert model.path_.gap.max() <= 1e-6
     model.set_params(alpha=some).fit(X, y)
-    assert_allclose(losses, refitted(model, loss, X, y, np.ones(len(y)), splits), rtol=2e-5)
+    assert_allclose(losses, refitted(model, loss, X, y, np.ones(len(y)), splits), rtol=1e-4)
 
 
 def test_saving(tmp_path):

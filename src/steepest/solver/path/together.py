@@ -35,7 +35,7 @@ _SAMPLE_AIM = 0.1
 _STRIDE = 4
 # A fold's fit ends with the step from a point at which the sample's own curvature, not scaled up,
 # leaves so many times the gap that is asked for. A fair sample's step leaves a hundredth of that.
-_LAST_STEP = 20
+_LAST_STEP = 10
 
 
 class Together:

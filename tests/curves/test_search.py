@@ -5,7 +5,7 @@ import steepest as st
 from sweeps.curves import trial
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", [*range(9), 142, 304])  # The last two are waves with aliases.
 def test_a_slice_of_the_sweep(seed):
     kind, fit, found, _ = trial(seed)
     assert found, kind
@@ -18,6 +18,14 @@ def test_the_plainest_of_equal_fits_is_chosen():
     fit = st.fit_curve("a*exp(-(x/s)^2)*sin(w*x + phi)", x, y)
     assert (fit.values["s"], abs(fit.values["w"])) == pytest.approx((40, 0.5))
     assert abs(fit.values["phi"]) <= np.pi
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_of_two_mirrored_fits_the_one_with_positive_parameters_is_chosen(seed):
+    dose = np.logspace(-3, 2, 30)
+    y = 1 + 3 / (1 + (dose / 0.2) ** 1.5) + 0.02 * np.random.default_rng(seed).normal(size=30)
+    fit = st.fit_curve("c + a/(1 + (x/k)^h)", dose, y, random_state=seed)
+    assert fit.values == pytest.approx({"a": 3, "c": 1, "h": 1.5, "k": 0.2}, rel=0.05)
 
 
 def test_a_rival_is_named():

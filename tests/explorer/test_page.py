@@ -240,7 +240,7 @@ def test_stepping_playing_and_racing(page):
 
 
 def test_more_steps_ask_again_only_for_the_runs_that_had_used_them_all(page):
-    page.open(rules="gd,momentum", rate=0.2, steps=50)
+    page.open(rules="gd,momentum", steps=50)
     page.script('performance.clearResourceTimings(); set("steps", 200)')
     asked = page.browser.execute_script("return performance.getEntriesByType('resource')")
     assert [entry["name"].rsplit("/", 1)[1] for entry in asked] == ["scene", "run"]

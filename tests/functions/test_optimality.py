@@ -23,8 +23,8 @@ def test_a_slice_of_the_sweep(seed):
 
 @pytest.mark.parametrize(
     "seed",
-    [5012, 5184, 6031, 6230],
-    ids=["a steep step", "a noisy start near zero", "wide stairs", "terms that cancel to zero"],
+    [5012, 5184, 6031, 6230, 7867],
+    ids=["steep step", "noisy start near 0", "wide stairs", "exact cancelling", "float32 quartic"],
 )
 def test_hard_seeds_of_the_sweep(seed):
     assert not trial(seed)[2]

@@ -27,6 +27,7 @@ _TRIALS, _STRAIGHT = 100, 1e-9
 _UNDERFLOWING = 1e-200  # A value this small may be a multiple of one that has lost its digits.
 # A curve swings if it rises and falls this much more between the rows than on them.
 _SWINGING, _HANDICAP = 1.3, 1e3
+_AS_GOOD = 1.1  # Such a curve gives way to a calm one whose sum is within this factor.
 _RIDGE = 1e-13  # Lets the normal equations be solved where two terms coincide.
 
 
@@ -101,6 +102,10 @@ class _Searcher:
                 thetas, sums = self._redraw(thetas, sums)
             if self.nonlinear.size:
                 thetas, sums = self._descend(thetas)
+        # A step may leap to an alias, where the rounding of x lets it fit a little better.
+        swinging = self._handicap(thetas) > 1
+        if np.min(np.where(swinging, np.inf, sums)) < _AS_GOOD * sums.min():
+            sums = np.where(swinging, np.inf, sums)
         return thetas, sums
 
     def _guess(self, count: int) -> Array:

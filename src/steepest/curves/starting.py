@@ -120,7 +120,9 @@ def _settled(observations: Observations, theta: Array, bounds: Array) -> tuple[f
 
 
 def _smallest(thetas: Array) -> Array:
-    """Of fits that agree on the rows, the one whose parameters rank as the smallest."""
+    """Of fits that agree on the rows, one with the fewest negative parameters, and the smallest."""
+    negatives = (thetas < 0).sum(axis=1)
+    thetas = thetas[negatives == negatives.min()]
     ranks = np.argsort(np.argsort(abs(thetas), axis=0), axis=0)
     return np.asarray(thetas[ranks.sum(axis=1).argmin()])
 

@@ -113,6 +113,8 @@ def finest_noise(objective: Objective, point: Evaluation) -> Noise:
     # The farther values may cross a jump too, or leave the domain.
     pooled = _scatter(_ALL_OFFSETS, rises)
     scatter = pooled if 0 < pooled < CLEAR * scatter else scatter
+    if step is not finest and 0 < (closer := _scatter(_ALL_OFFSETS, rises, 8)) < scatter / _MORE:
+        scatter = max(rounding, closer)  # The rest was shape, as of x⁴.
     return Noise(scatter, point.value + _luck(rises, scatter))
 
 

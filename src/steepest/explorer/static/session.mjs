@@ -96,14 +96,16 @@ export class Session {
     return { ...scene, view, asked, ground, runs, questions: scene.runs };
   }
 
-  /** A run that is shown, if the question changes only a limit on steps that it never reached. */
-  #finished({ steps, ...question }) {
+  /** A run that is shown, if the question just spells out its rate or moves an unreached limit. */
+  #finished(question) {
     return this.shown?.runs.find((run, i) => {
-      const { steps: before, ...same } = this.shown.questions[i];
-      // The limit has a say in which rate is good, so a run that is to get one must be made again.
-      const settled = "rate" in question || !run.rate;
-      const unreached = run.points.length <= Math.min(steps, before);
-      return settled && unreached && JSON.stringify(same) === JSON.stringify(question);
+      const before = { ...this.shown.questions[i], ...(run.rate && { rate: run.rate }) };
+      const unreached = run.points.length <= Math.min(question.steps, before.steps);
+      const agrees = (field) =>
+        field === "rate"
+          ? Number(question.rate) === before.rate
+          : question[field] === before[field] || (field === "steps" && unreached);
+      return Object.keys({ ...before, ...question }).every(agrees);
     });
   }
 }

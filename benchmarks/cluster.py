@@ -34,18 +34,18 @@ class Run(NamedTuple):
     model: LogisticRegression
 
 
-def make_block(number: int, rows: int, raw: bool) -> np.ndarray:
-    """Correlated columns, in raw units or standardised, and then the labels."""
+def make_block(number: int, rows: int) -> np.ndarray:
+    """Correlated columns, standardised as the peer needs them, and then the labels."""
     random = np.random.default_rng(number)
     Z = (random.normal(size=(rows, COLUMNS)) + random.normal(size=(rows, 1))) / np.sqrt(2)
     y = random.random(rows) < expit(Z @ np.cos(np.arange(COLUMNS)) / 3 + 0.5)
-    return np.column_stack([(Z + 3) * np.logspace(-2, 3, COLUMNS) if raw else Z, y])
+    return np.column_stack([Z, y])
 
 
-def make_data(rows: int, raw: bool, blocks: int = BLOCKS) -> tuple[da.Array, da.Array]:
+def make_data(rows: int, blocks: int = BLOCKS) -> tuple[da.Array, da.Array]:
     shape, make = (rows // blocks, COLUMNS + 1), dask.delayed(make_block)
     table = da.concatenate(
-        [da.from_delayed(make(k, shape[0], raw), shape, float) for k in range(blocks)]
+        [da.from_delayed(make(k, shape[0]), shape, float) for k in range(blocks)]
     )
     X, y = dask.persist(table[:, :-1].map_blocks(np.copy), table[:, -1].map_blocks(np.copy))
     wait([X, y])
@@ -55,9 +55,9 @@ def make_data(rows: int, raw: bool, blocks: int = BLOCKS) -> tuple[da.Array, da.
 class Judge:
     """The unpenalised objective and its optimum, by Newton's method in plain NumPy."""
 
-    def __init__(self, rows: int, raw: bool) -> None:
+    def __init__(self, rows: int) -> None:
         # Fetching the cluster's copy would move its blocks to one worker.
-        table = np.concatenate([make_block(k, rows // BLOCKS, raw) for k in range(BLOCKS)])
+        table = np.concatenate([make_block(k, rows // BLOCKS) for k in range(BLOCKS)])
         X, y = self.X, self.y = table[:, :-1], table[:, -1]
         design = np.column_stack([np.ones(len(X)), (X - X.mean(0)) / X.std(0)])
         theta, gain = np.zeros(design.shape[1]), np.inf
@@ -102,16 +102,16 @@ def best_peer(X: da.Array, y: da.Array, judge: Judge) -> Run:
     return min(runs, key=lambda run: (max(run.gap, GAP), run.seconds))
 
 
-def race(rows: int, raw: bool) -> dict:
-    X, y = make_data(rows, raw)
-    judge, model = Judge(rows, raw), st.GDClassifier(alpha=0.0, tol=GAP)
+def race(rows: int) -> dict:
+    X, y = make_data(rows)
+    judge, model = Judge(rows), st.GDClassifier(alpha=0.0, tol=GAP)
     model.fit(X, y)  # The workers load their kernels, as the search warms them for the peer.
     assert judge.gap(model) <= GAP
     with warnings.catch_warnings(action="ignore"):
         _, gap, peer = best_peer(X, y, judge)
         ours, theirs = (timed(partial(each.fit, X, y)) for each in (model, peer))
     return row(
-        f"logistic, {rows:,} x {COLUMNS}, {'raw units' if raw else 'standardised'}",
+        f"logistic, {rows:,} x {COLUMNS}",
         duration(ours),
         f"dask-ml {peer.solver}, {duration(theirs)}" + f", only to {gap:.0e}" * (gap > GAP),
         f"{'over ' * (gap > GAP)}{theirs / ours:.1f}x",
@@ -120,7 +120,7 @@ def race(rows: int, raw: bool) -> dict:
 
 def overhead(blocks: int) -> dict:
     """On blocks so small that the time is all scheduling."""
-    X, y = make_data(200 * blocks, True, blocks)
+    X, y = make_data(200 * blocks, blocks)
     make = partial(st.GDRegressor, method="gd", learning_rate=1e-12)
     with warnings.catch_warnings(action="ignore"):
         few, many = (timed(partial(make(max_iter=n).fit, X, y)) for n in (1, 11))
@@ -130,7 +130,7 @@ def overhead(blocks: int) -> dict:
 
 def from_parquet(rows: int) -> list[dict]:
     """A lazy frame, as it is fitted where it fits in the workers' memory and where it does not."""
-    X, y = make_data(rows, True)
+    X, y = make_data(rows)
     table = dd.from_dask_array(X, [f"x{j}" for j in range(COLUMNS)]).assign(y=y)
     with TemporaryDirectory() as folder:
         table.to_parquet(folder)
@@ -147,5 +147,4 @@ def from_parquet(rows: int) -> list[dict]:
 def run(quick: bool = False) -> list[dict]:
     size = 40_000 if quick else 1_000_000
     with LocalCluster(n_workers=2, threads_per_worker=1, **ON_LOOPBACK) as cluster, Client(cluster):
-        rows = [race(size, raw) for raw in (False, True)]
-        return [*rows, *from_parquet(size), overhead(8 if quick else 128)]
+        return [race(size), *from_parquet(size), overhead(8 if quick else 128)]

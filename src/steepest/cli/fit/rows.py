@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ...data.formula.notation import ModelFormula
 
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
+_FIRST_ROWS = 1000  # They mostly show that it has more, which spares counting them all.
 _UNUSABLE = {
     "date": "dates",
     "identifier": "identifiers",
@@ -419,7 +420,9 @@ def _census(frames: Iterable[pl.DataFrame], target: str) -> _Census:
     rows, values, gaps = 0, Counter[Any](), Counter[str]()
     for frame in frames:
         if len(values) <= _FEW_VALUES:
-            counts = frame[target].alias("value").value_counts()
+            column = frame[target].alias("value")
+            first = column.head(_FIRST_ROWS)
+            counts = (first if first.n_unique() > _FEW_VALUES else column).value_counts()
             values.update(dict(counts.head(_FEW_VALUES + 1).iter_rows()))
         gaps.update({column.name: column.null_count() for column in frame if column.has_nulls()})
         rows += frame.height

@@ -108,11 +108,14 @@ def run(
 
 
 def _import_models() -> None:
-    """This takes as long as reading 200 MB of text, so another core does it meanwhile."""
+    """This takes as long as reading 300 MB of text, so another core does it meanwhile."""
     # Imports make many objects and no garbage. Searching them, now and at exit, is slow.
     gc.disable()
     try:
         import_module("steepest.models.model")
+        from ...data.matrix import Matrix
+
+        Matrix(np.ones((1, 1))).moments(np.ones(1))  # The first kernel also starts the compiler.
     finally:
         gc.freeze()
         gc.enable()

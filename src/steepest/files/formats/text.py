@@ -102,7 +102,7 @@ def _occurrences(data: bytes, character: str) -> int:
 
 def _plain(data: bytes, separator: str) -> bytes:
     """Double the quotes that a backslash escapes, and turn gaps into single separators."""
-    if b'\\"' in data:
+    if b"\\" in data and b'\\"' in data:  # The search for one byte is many times quicker.
         data = _double_quotes(data, separator)
     if separator not in _GAPS:
         return data

@@ -83,6 +83,14 @@ def test_estates_within_districts(strays):
     assert strays or "collinear" in result.message
 
 
+def test_a_wide_fit_is_called_collinear_without_a_search(monkeypatch):
+    monkeypatch.delattr("steepest.solver.curvature.conjugate.ConjugateGradients.flat_part")
+    random = np.random.default_rng(0)
+    result = st.GDRegressor().fit(random.normal(size=(10, 1500)), random.normal(size=10)).result_
+    assert result.converged
+    assert "fewer rows than coefficients, the columns are collinear" in result.message
+
+
 def test_a_float32_total_is_collinear_with_its_parts():
     parts, y = table("squared", rows=5000, width=3, raw=False)
     parts = 50 + 10 * parts

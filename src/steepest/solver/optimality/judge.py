@@ -41,6 +41,7 @@ _SQUARED_DELTAS = 100
 _BLURRED = 10
 # Times that the curvature is measured again without the settled rows that block a bound.
 _ROUNDS = 4
+_COLLINEAR = "are collinear, so other coefficients fit as well as these."
 
 
 class Need(Enum):
@@ -245,7 +246,10 @@ class Judge:
     def _converged(self, point: Point, metric: Metric, finding: Finding, reason: str) -> Finding:
         penalty = self.problem.penalty
         if not (isinstance(metric, NewtonMetric) or penalty.holds_any or penalty.sparsifies):
-            metric = ConjugateGradients(self.problem, point, guide=metric)
+            if self.problem.source.rows < self.problem.free.sum():  # That takes no pass to tell.
+                reason += f" With fewer rows than coefficients, the columns {_COLLINEAR}"
+            else:
+                metric = ConjugateGradients(self.problem, point, guide=metric)
         if isinstance(metric, NewtonMetric) and (sentence := collinearity(metric)):
             reason += f" {sentence}"
         return finding._replace(verdict=Verdict(Status.CONVERGED, reason))
@@ -261,7 +265,7 @@ def collinearity(metric: NewtonMetric) -> str:
     if not len(columns := metric.flat_columns()):
         return ""
     names = listed(metric.problem.schema.labels(columns))
-    return f"Columns {names} are collinear, so other coefficients fit as well as these."
+    return f"Columns {names} {_COLLINEAR}"
 
 
 def _above(loss: Loss, limit: float, eta: Array, y: Array) -> Array:

@@ -48,7 +48,7 @@ def peers(problem):
     for name, make in _lasso_solvers(problem) if problem.lasso else _ridge_solvers(problem):
         takes_frame = problem.frame is not None and name.startswith("glum")
         found.append(peer(name, make, problem.frame if takes_frame else problem.X))
-        if problem.X.dtype == np.float32:  # A solver may not get there in float32.
+        if problem.X.dtype == np.float32 and "lbfgs" in name:  # It may stall in float32.
             found.append(peer(f"{name} in float64", make, dtype=np.float64))
     return found
 
@@ -135,21 +135,23 @@ def _attempt(peer, tol, patience, runs=1):
 
 
 def _loosest(peer, least, patience):
-    """The loosest tolerance that arrives within `patience`, by bisection, or None."""
-    low, high, found = 0, len(TOLERANCES), None
-    middle = TOLERANCES.index(1e-4)
+    """The loosest tolerance that arrives within `patience`, or None.
+
+    Loose runs are quick, so it starts there, and tightens as if the gap fell with the square.
+    """
+    low, high, found, place = 0, len(TOLERANCES), None, 2
     while low < high:
-        seconds, objective = _attempt(peer, TOLERANCES[middle], patience)
+        seconds, objective = _attempt(peer, TOLERANCES[place], patience)
         gap = 1 - least / objective
         if gap < -GAP / 100:
             sys.exit(f"{peer.name} is {-gap:.1e} below our optimum, so our verdict was false.")
         if gap <= GAP:
-            high, found = middle, TOLERANCES[middle]
+            high, found, place = place, TOLERANCES[place], place - 1
         elif seconds == np.inf:
-            high = middle
+            high, place = place, (low + place) // 2
         else:
-            low = middle + 1
-        middle = min((low + high) // 2, low + 2)  # Far tighter tolerances take long to try.
+            low, place = place + 1, place + max(1, int(np.log10(gap / GAP)))
+        place = min(max(place, low), high - 1)
     return found
 
 
@@ -158,7 +160,7 @@ def race(contestants, least, patience):
     best = None, patience
     for peer in contestants:
         # A first run also starts the peer's threads.
-        allowed = 1.3 * best[1] + 0.1
+        allowed = 1.1 * best[1] + 0.1
         tol = _loosest(peer, least, allowed)
         seconds = np.inf if tol is None else _attempt(peer, tol, 2 * allowed, RUNS)[0]
         outcome = f"{seconds:.3g} s at {tol:g}" if tol else f"not there in {allowed:.2g} s"

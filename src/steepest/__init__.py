@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from .models.estimators import GDClassifier as GDClassifier
     from .models.estimators import GDRegressor as GDRegressor
     from .models.estimators import load as load
+    from .models.inference.summary import Summary as Summary
     from .models.lesson import create_sample_data as create_sample_data
     from .models.lesson import gradient_descent as gradient_descent
     from .models.migration import old_pickles as old_pickles
@@ -77,6 +78,7 @@ else:
         ".curves": "fit_curve fit_likelihood CurveFit ParameterFit",
         ".files.api": "read_table scan",
         ".models.estimators": "GDRegressor GDClassifier load",
+        ".models.inference.summary": "Summary",
         ".models.migration": "old_pickles",
         ".models.path": "penalty_path PenaltyPath",
         ".models.lesson": "gradient_descent create_sample_data",

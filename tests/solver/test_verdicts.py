@@ -152,3 +152,9 @@ def test_a_free_column_that_separates():
     X, y = table("logistic", raw=False)
     X[:, 0] = y * (np.arange(len(y)) < 30)
     assert with_a_free_first_column("logistic", X, 1.0 * y, 0.1).status == "unbounded"
+
+
+@pytest.mark.parametrize("seed", [66, 634, 674, 702])
+def test_a_ridge_or_an_escape_that_hides_in_rounding(seed):
+    outcome, account = check(seed)
+    assert outcome != "false", account

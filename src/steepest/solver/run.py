@@ -192,7 +192,8 @@ class Run:
         if self.plan.watch and finding.gap is not None:
             self.plan.watch(finding.gap)
         # A run that ends without a verdict has not shown that delta settled.
-        return Finding(finding.gap) if last and self._settling else finding
+        has_failed = finding.verdict and finding.verdict.status.failed
+        return Finding(finding.gap) if last and self._settling and not has_failed else finding
 
     def _judged(self, last: bool) -> Finding:
         """Ask the judge, and again for as long as it needs a metric that can be had."""

@@ -31,9 +31,9 @@ _FEW_PASSES = 6
 _NO_SURE_GAIN = (ClassTree, SparseNewton)
 # Without a penalty, conjugate gradients take over from L-BFGS after this many slow passes.
 _SLOW_PASSES = 200
-# Woodbury's identity takes a difference, which loses the digits of the columns' sum of squares
-# over the ridge.
-_MOST_OVER_RIDGE = 1e13
+# Scaling columns by the ridge loses the digits of their sum of squares over it. Singular vectors
+# lose half as many as Woodbury's identity does.
+_MOST_FOR_WOODBURY, _MOST_FOR_ROW_SPACE = 1e13, 1e20
 
 
 class Rung(NamedTuple):
@@ -85,8 +85,11 @@ def _for_few_rows(problem: Problem) -> type[Metric] | None:
     if penalty.holds_any:
         if not (penalty.held[1:][free].all() and (is_large or is_very_wide)):
             return None
-        if np.sum(problem.spread[1:][free] ** 2 / penalty.l2[1:][free]) < _MOST_OVER_RIDGE:
+        over_ridge = np.sum(problem.spread[1:][free] ** 2 / penalty.l2[1:][free])
+        if over_ridge < _MOST_FOR_WOODBURY:
             return Woodbury
+        if over_ridge > _MOST_FOR_ROW_SPACE and size * problem.loss.outputs <= LARGEST:
+            return None
     return RowSpace if is_very_wide and source.rows <= LARGEST else None
 
 

@@ -23,6 +23,8 @@ from ..curvature.metrics import Dense, NewtonMetric
 SUM_ERROR = 4 * EPSILON
 # Conjugate gradients track what is left by a recurrence, which drifts from what the rows give.
 _DRIFT = 10.0
+# A move is more than rounding if its mean square is this many times that of the rounding.
+_CLEAR_OF_NOISE = 4
 
 
 class Bound(NamedTuple):
@@ -76,7 +78,8 @@ def dual_bound(
     elif isinstance(metric, Dense) and metric.flat.size:
         if share < 1 or not _is_level(problem, point, metric):
             return Bound(math.inf)
-        bound = bound._replace(proven=False)
+        rows_gain = bound.rows + _ridge_gain(problem, point.theta + step, metric)
+        bound = bound._replace(rows=rows_gain, proven=False)
     if outside.any():
         bound = _with_penalty(problem, point, metric, gradient, bound, enough)
     return bound
@@ -99,7 +102,40 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
         return True  # Every row has curvature, so no row moves.
     slopes = problem.slope(point).take(metric.free) @ metric.flat
     rounding = _rounding(problem, point.theta)[metric.free % point.theta.shape[1]]
-    return bool((np.abs(slopes) <= rounding @ np.abs(metric.flat)).all())
+    if not (np.abs(slopes) <= rounding @ np.abs(metric.flat)).all():
+        return False
+    return not (_is_coarse(problem) and _moves_rows(problem, metric))
+
+
+def _is_coarse(problem: Problem) -> bool:
+    """Whether some column's rounding could hide the slope of a few rows that are running off."""
+    return problem.loss.may_lack_optimum and problem.resolution.max() > EPSILON**0.5
+
+
+def _moves_rows(problem: Problem, metric: Dense) -> bool:
+    """Whether a flat direction moves the rows, all counted alike, by more than their rounding."""
+    noise = (problem.resolution * problem.magnitude)[metric.free % metric.theta.shape[1], None]
+    # In this basis, rounding alone moves the rows by a mean square of 1 in every direction.
+    vectors = metric.shaped(np.linalg.qr(metric.flat * noise).Q / noise)
+    moves = problem.over_rows(np.vstack(list(vectors)), partial(_products, len(vectors)))
+    return bool(np.linalg.eigvalsh(moves)[-1] > _CLEAR_OF_NOISE * problem.weight)
+
+
+def _products(count: int, predictors: Array, _: Array, w: Array) -> Array:
+    moves = (predictors * np.sqrt(w)[:, None]).reshape(len(w), count, predictors.shape[1] // count)
+    return np.asarray(np.einsum("iak,ibk->ab", moves, moves, optimize=True))
+
+
+def _ridge_gain(problem: Problem, theta: Array, metric: Dense) -> float:
+    """What a ridge that is lost in the rows' rounding could still gain where they are flat."""
+    penalty, places = problem.penalty, metric.free % theta.shape[1]
+    if penalty.sparsifies or not penalty.held[places[places > 0]].all():
+        return 0.0
+    root = np.sqrt(penalty.l2[places])
+    directions = metric.flat * root[:, None]
+    directions /= np.linalg.norm(directions, axis=0).clip(np.finfo(float).tiny)
+    part = directions @ np.linalg.lstsq(directions, root * theta.take(metric.free))[0]
+    return float(part @ part) / 2
 
 
 def _is_solved(problem: Problem, point: Point, metric: ConjugateGradients, left: Array) -> bool:

@@ -27,8 +27,9 @@ from . import separation
 from .duality import SUM_ERROR, Bound, dual_bound
 from .separation import SETTLED
 
-# Plain steps stop moving theta while the loss is still this many times that of rounding.
-_PLAIN_FLOOR = 1e4
+# A perfect fit keeps a loss of up to this many times the estimate of its rounding. Plain steps
+# stop moving theta sooner.
+_FLOOR, _PLAIN_FLOOR = 8, 1e4
 # A wide fit with no optimum ends at `tol`, or at this gain, or after this many passes.
 _UNBOUNDED_GAIN, _UNBOUNDED_PASSES = 1e-14, 200
 # A metric that predicts this share of `tol`, at a point that fails, cannot see what is left.
@@ -74,7 +75,7 @@ class Judge:
     def __init__(self, problem: Problem, tol: float, plain: bool = False) -> None:
         """`plain` says that the steps are not preconditioned."""
         self.problem, self.tol = problem, tol
-        self._floors = _PLAIN_FLOOR if plain else 1.0
+        self._floors = _PLAIN_FLOOR if plain else _FLOOR
         self._may_escape = separation.may_escape(problem)
 
     def roughly(self, point: Point, metric: Metric, newton: Newton) -> Finding:
@@ -99,7 +100,7 @@ class Judge:
                 return Finding(None, verdict=separation.unbounded(problem, way))
             return Finding(rough.gap)
         if point.loss <= self._floors * floor:  # No objective is below zero.
-            return self._converged(point, metric, Finding(0.0), "The fit is exact, to rounding.")
+            return self._exact(point, metric, newton)
         enough = self.tol * point.loss + floor
         expected = self._expected(point, metric, newton)
         if not (last or expected <= enough):
@@ -124,6 +125,17 @@ class Judge:
             return Finding(bound.total / point.loss, bound.proven, need=need)
         is_estimate = expected > enough and (metric.exact or isinstance(metric, WorkingSet))
         return Finding(rough.gap if is_estimate or not last else None, need=need)
+
+    def _exact(self, point: Point, metric: Metric, newton: Newton) -> Finding:
+        """A row whose loss only tends to zero shows that the perfect fit is never reached."""
+        problem = self.problem
+        if not (self._may_escape and separation.has_settled(problem, point)):
+            return self._converged(point, metric, Finding(0.0), "The fit is exact, to rounding.")
+        way = separation.partial_escape(
+            problem, point, self._measured(point, metric, None), newton.step
+        )
+        verdict = separation.unbounded(problem, point.theta if way is None else way)
+        return Finding(None, verdict=verdict)
 
     def _rounding(self, point: Point, metric: Metric) -> float:
         """The gain that the rounding of the predictors and of the gradient could feign or hide."""
@@ -216,6 +228,8 @@ class Judge:
         escape = None
         if self._may_escape and not (bound.rows < math.inf and bound.proven):
             escape = separation.partial_escape(self.problem, point, metric, step)
+            if escape is None and bound.total <= enough:  # A single column's proof has no rounding.
+                escape = self._lone_escape
         return _Proof(bound, metric, escape)
 
     def _measured(

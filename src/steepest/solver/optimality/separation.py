@@ -62,11 +62,15 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
     return direction if _proves(problem, direction) else None
 
 
+def has_settled(problem: Problem, point: Point) -> bool:
+    return bool(problem.over_rows(point.theta, partial(_count_settled, problem.loss)))
+
+
 def partial_escape(
     problem: Problem, point: Point, metric: NewtonMetric, step: Array
 ) -> Array | None:
     """Search the directions that move settled rows alone. The next step's part often is one."""
-    if not problem.over_rows(point.theta, partial(_count_settled, problem.loss)):
+    if not has_settled(problem, point):
         return None
     mask = _unheld(problem) & ~problem.penalty.corners(point.theta)
     unsettled = partial(_unsettled, problem.loss, SETTLED)

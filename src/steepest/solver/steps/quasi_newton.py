@@ -15,7 +15,7 @@ from ..curvature.coordinates import Coordinates
 from ..curvature.diagonal import Diagonal
 from ..curvature.metrics import Metric
 from ..curvature.preconditioner import Preconditioner
-from ..curvature.working_set import WorkingSet
+from ..curvature.working_set import PreciseWorkingSet, WorkingSet
 from .kinks import least_along
 
 _MEMORY = 30
@@ -25,6 +25,8 @@ _PATIENCE = 10
 _REMEDIES = 8
 # A step whose gain is within this share of the prediction needs no search.
 _AS_PREDICTED = 0.3
+# A step that leaves this share of its slope has met next to no curvature.
+_STILL_STEEP = 0.9
 # Float32 rounds this many times as coarsely. A step's gain must be so many times what that could
 # feign, and a search then takes a share of the gain for noise.
 _COARSER = 2.0**29
@@ -46,7 +48,7 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
         if not (metric is earlier_metric or is_like_before):
             memory.pairs.clear()
         earlier_metric = metric
-        step, gain, _ = preconditioner.newton(point)
+        step, gain, same_zeros = preconditioner.newton(point)
         noise = metric.noise(point)
         idle_steps += 1
         if point.loss < lowest - noise or gain < least_gain / 2:
@@ -59,7 +61,9 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
         elif problem.loss.robust and not problem.loss.quadratic and is_newton:
             found = _exact_search(problem, point, step, gain, noise)
         elif isinstance(metric, WorkingSet | Coordinates | ConjugateGradients):
-            found = _newton_search(problem, point, step, gain, noise)
+            is_clear = gain > noise or isinstance(metric, PreciseWorkingSet)
+            may_extend = isinstance(metric, WorkingSet) and same_zeros and is_clear
+            found = _newton_search(problem, point, step, gain, noise, may_extend)
         else:
             rows = problem.in_single if _single_will_do(preconditioner, point) else problem
             if rows.single or isinstance(point, RoughPoint):
@@ -159,15 +163,18 @@ def _probe(
 
 
 def _newton_search(
-    problem: Problem, point: Point, step: Array, gain: float, noise: float
+    problem: Problem, point: Point, step: Array, gain: float, noise: float, may_extend: bool
 ) -> Trial[Point] | None:
-    """Take the whole step, which may land on exact zeros, unless the objective rises."""
+    """Take the whole step, which may land on exact zeros, unless the objective rises.
+
+    Where only an L1 term slopes, jitter sets a step's length, so it `may_extend` while it falls.
+    """
     if not step.any():
         return None
     return wolfe_search(
         partial(_probe, problem, point.theta, step, None),
         Trial(0.0, point.loss, -max(2 * gain, 1e-300), point),
-        flatness=math.inf,
+        flatness=_STILL_STEEP if may_extend else math.inf,
         noise=noise,
         trials=problem.tally.left,
     )

@@ -43,7 +43,9 @@ def row_terms(loss, eta, y, parameter):
     elif loss == "binomial":
         logs = -np.logaddexp(0, np.array([-eta, eta]))
         shares, (p, q) = np.array([y, 1 - y]), np.exp(logs)
-        value = (shares * (np.log(np.where(shares > 0, shares, 1)) - logs)).sum(axis=0)
+        surplus = logs - np.log(np.where(shares > 0, shares, 1))
+        # Written as two counts, a close fit cancels no digits.
+        value = np.where(shares > 0, shares * (np.expm1(surplus) - surplus), (p, q)).sum(axis=0)
         terms = value, (1 - y) * p - y * q, p * q
     return terms[0], terms[1][:, None], np.sqrt(terms[2])[:, None, None]
 

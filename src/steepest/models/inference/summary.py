@@ -238,6 +238,8 @@ class Summary:
         """The terms that an L1 penalty has set to 0, if they are so many as to hide the others."""
         fit = self.basis.fit
         zeros = (self.coef == 0) & (self.basis.contrasts.places > 0)
+        if self.ratio is not None:  # It is against another class or level, which may not be at 0.
+            zeros &= self.ratio == 1
         return np.asarray(
             zeros & bool(fit.alpha * fit.terms.l1_ratio and zeros.sum() > _SHOWN_ZEROS)
         )

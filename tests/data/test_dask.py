@@ -496,7 +496,9 @@ def test_the_first_bad_row_is_named(scheduler):
 
 @pytest.mark.parametrize("variant", ["stochastic", "mini_batch"])
 def test_stochastic_variants_refuse(variant):
-    with pytest.raises(ValueError, match=f"variant='{variant}'.*partial_fit"):
+    with pytest.raises(
+        ValueError, match=r"stochastic variant needs all rows in memory.*partial_fit"
+    ):
         st.GDRegressor(variant=variant).fit(LAZY, "y")
 
 

@@ -52,7 +52,7 @@ def main(first=0, end=3000, check=check):
         outcomes[outcome] += 1
         if outcome not in ("converged", "unbounded"):
             print(outcome.upper(), account, flush=True)
-    share = outcomes["converged"] / (outcomes["converged"] + outcomes["missed"])
+    share = outcomes["converged"] / (outcomes["converged"] + outcomes["missed"] or 1)
     print(f"{dict(outcomes)}: {share:.2%} of those with an optimum converged")
     return bool(outcomes["false"]) or share < LEAST_CONVERGED
 

@@ -1,5 +1,7 @@
 """An independent check of a fit: Newton's method in extended precision, and a linear programme."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -226,9 +228,10 @@ def _has_gain(gains):
     while True:
         limits = np.zeros(chosen.sum())
         options = {"primal_feasibility_tolerance": 1e-10}
-        answer = linprog(
-            -gains.sum(axis=0), -gains[chosen], limits, bounds=(-1, 1), options=options
-        )
+        programme = partial(linprog, -gains.sum(axis=0), -gains[chosen], limits, bounds=(-1, 1))
+        answer = programme(options=options)
+        if not answer.success:  # So tight a tolerance can defeat the solver.
+            answer = programme()
         if not answer.success or (found := gains @ answer.x).max() < 1e-5:
             return False
         hurt = (found < -1e-9) & ~chosen

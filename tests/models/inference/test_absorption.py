@@ -14,7 +14,6 @@ CLUSTERS = ["worker", "firm", "team"]
 #: By the target and the panel, the errors of x1 and x2 for each of the clusters. They are from
 #: pyfixest 0.60, for `target ~ x1 + x2 | worker + firm + year` with CRV1 and its LSMR demeaner.
 PYFIXEST = {
-    ("y", 80, 1): [0.139663879, 0.0932836748, 0.133432564, 0.0929350177, 0.134882535, 0.101513519],
     ("y", 5000, 1): [0.017038115, 0.01309655, 0.018721402, 0.013958394, 0.015662214, 0.013773332],
     ("y", 5000, 0.5): [0.026160773, 0.021491304, 0.029850062, 0.02417532, 0.02237079, 0.02317065],
     ("n", 5000, 1): [0.006023393, 0.006215804, 0.006406981, 0.006317325, 0.006791626, 0.006048681],
@@ -59,10 +58,9 @@ def test_three_crossed_categories_match_pyfixest(target, workers, kept):
     summaries = [model.summary(table, target, cluster=cluster) for cluster in CLUSTERS]
     errors = np.ravel([summary.stderr[1:3] for summary in summaries])
     assert_allclose(errors, PYFIXEST[target, workers, kept], rtol=1e-6)
-    if workers > 4096:
-        assert "Absorbed, for having too many levels: 'worker', 'firm'." in str(summaries[0])
-        assert set(summaries[0].joint) == {"year"}
-        assert summaries[0].covariance.shape == (7, 7)
+    assert "Absorbed, for having too many levels: 'worker', 'firm'." in str(summaries[0])
+    assert set(summaries[0].joint) == {"year"}
+    assert summaries[0].covariance.shape == (7, 7)
 
 
 @pytest.mark.parametrize(

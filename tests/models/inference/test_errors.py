@@ -185,7 +185,6 @@ def test_levels_that_are_the_clusters_get_no_error():
     summary = st.GDRegressor().fit(X, y).summary(X, y, cluster="ward")
     groups = {"groups": pd.factorize(X.ward)[0]}
     expected = sm.OLS(y, design(X)).fit(cov_type="cluster", cov_kwds=groups).bse
-    expected *= np.sqrt((ROWS - 14) / (ROWS - 3))  # The 11 nested coefficients do not count.
     assert_allclose(summary.stderr, [np.nan, *expected[1:3], *[np.nan] * 11], rtol=1e-6)
     assert "may be too narrow" in str(summary)
 

@@ -169,7 +169,7 @@ def _errors(
     flat = _undetermined(problem, observed.flat)
     comparison = _Comparison(problem, influence, contrasts, classical, flat)
     if meats is None:
-        found = _clustered(comparison, rank)
+        found = _clustered(comparison, rank, absorption is not None)
     else:
         found = _by_rows(comparison, meats.hc2, meats.hc3, asked, fit.factors is not None)
     return found if isinstance(found, str) else replace(found, quality=quality, classical=classical)
@@ -294,17 +294,18 @@ def _by_rows(
     return Errors(comparison.sandwich("robust", hc3), [note])
 
 
-def _clustered(comparison: _Comparison, rank: int) -> Errors | str:
-    """With the small-sample correction of Stata and fixest.
+def _clustered(comparison: _Comparison, rank: int, absorbs: bool) -> Errors | str:
+    """With the small-sample correction of Stata and statsmodels.
 
-    The levels of a category that is nested in the clusters do not count in it. They take nothing
-    from the clusters' scores that the number of clusters does not allow for.
+    Where categories are absorbed, levels that are nested in the clusters do not count in it, as in
+    fixest. They take nothing from the clusters' scores that the number of clusters leaves out.
     """
     problem, observations = comparison.problem, comparison.classical.observations
     meat, clusters, reach = comparison.influence.clustered(problem)
     if clusters < 2:
         return "all rows are in one cluster"
-    counted = max(rank - _nested_levels(problem, reach), 1)
+    nested = _nested_levels(problem, reach) if absorbs else 0
+    counted = max(rank - nested, 1)
     meat *= clusters / (clusters - 1) * (observations - 1) / (observations - counted)
     covariance = comparison.sandwich("clustered", meat)
     confined = reach == 1 if covariance.absorbed is None else (reach == 1) & ~covariance.absorbed

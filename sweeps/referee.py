@@ -210,16 +210,21 @@ class Referee:
         rows = orthogonalise(self.X[:, free], np.zeros(len(free)))[0].astype(float)
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
         rows[np.abs(self.X[:, free]).sum(axis=1) == 0] = 0
+        # A column that does it alone is found exactly, where the programme may lose it.
+        alone = self._gains(self.X[:, free].astype(float))
+        one_signed = (alone > 0).any(axis=0) != (alone < 0).any(axis=0)
+        return bool(one_signed.any()) or _has_gain(self._gains(rows))
+
+    def _gains(self, rows):
+        """How each column helps each row, against each other class or in each sense."""
         y = self.y.astype(float)
         if self.loss == "softmax":
             own = np.eye(3)[y.astype(int)]
             pairs = [own - np.roll(own, shift, axis=1) for shift in (1, 2)]
-            gains = np.vstack([np.einsum("ik,ij->ikj", p, rows).reshape(len(y), -1) for p in pairs])
-        elif self.loss in ("logistic", "binomial"):
-            gains = np.vstack([-rows[y < 1], rows[y > 0]])
-        else:
-            gains = np.vstack([-rows, rows[y > 0]])
-        return _has_gain(gains)
+            return np.vstack([np.einsum("ik,ij->ikj", p, rows).reshape(len(y), -1) for p in pairs])
+        if self.loss in ("logistic", "binomial"):
+            return np.vstack([-rows[y < 1], rows[y > 0]])
+        return np.vstack([-rows, rows[y > 0]])
 
 
 def _has_gain(gains):

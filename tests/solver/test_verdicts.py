@@ -158,3 +158,13 @@ def test_a_free_column_that_separates():
 def test_a_ridge_or_an_escape_that_hides_in_rounding(seed):
     outcome, account = check(seed)
     assert outcome != "false", account
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_many_exactly_nested_levels_leave_coefficients_of_an_ordinary_size(seed):
+    rng = np.random.default_rng(seed)
+    town = rng.zipf(1.3, 3000) % 250
+    frame = pd.DataFrame({"town": town, "county": town % 40, "source": rng.zipf(1.3, 3000) % 250})
+    model = st.GDRegressor().fit(frame.astype(str), rng.standard_t(2, 3000))
+    assert model.result_.converged
+    assert np.abs(model.coef_).max() < 1e3

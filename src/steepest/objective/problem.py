@@ -278,7 +278,11 @@ class Problem:
         values are taken as they are: a free column may differ from a held one by that alone.
         """
         precision = np.append(0.0, self.statistics.precision) * (not self.penalty.holds_any)
-        return np.asarray(np.maximum(precision, _ROUNDINGS * EPSILON))
+        source, roundings = self.source, np.full(len(precision), float(_ROUNDINGS))
+        if not self.densify:  # Sparse columns are centred by one long sum, which rounds each term.
+            terms = (source.width - source.dense_width) * source.stored / source.rows
+            roundings[1 + source.dense_width :] += 2 * math.sqrt(terms)
+        return np.asarray(np.maximum(precision, roundings * EPSILON))
 
     def gradient_sizes(self, theta: Array) -> tuple[Array, Array]:
         """Bounds on the mean size of the terms that sum to the gradient: centred, and as given."""

@@ -64,11 +64,12 @@ def factor(
         if not failed and squares @ (_TRUSTED + floor * scale**2) < 1:
             return Factor(inverse * scale[:, None], np.empty((count, 0)))
     whiten = flat = np.empty((count, 0))
-    rest, least_trusted = np.diag(scale), _TRUSTED
+    rest, least_trusted, margin = np.diag(scale), _TRUSTED, 1.0
     for _ in range(_ROUNDS):
         values, vectors = patiently(np.linalg.eigh, level)
         rest = patiently(np.matmul, rest, vectors)
-        sure = values > np.maximum(max(least_trusted, _TRUSTED * values[-1]), floor @ rest**2)
+        trusted = max(least_trusted, _TRUSTED * values[-1])
+        sure = values > np.maximum(trusted, margin * (floor @ rest**2))
         whiten = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])])
         rest = rest[:, ~sure]
         if not rest.size:
@@ -85,6 +86,8 @@ def factor(
         level = (level + level.T) / 2 - overlap.T @ overlap
         rest = rest - whiten @ overlap
         least_trusted = _TRUSTED * curvatures.max()
+        # The rows' rounding enters that difference times the trace, and so by more than a floor.
+        margin = np.sqrt(np.max(curvatures[real] / floors[real].clip(1e-300)))
     return Factor(whiten, np.hstack([flat, rest]))
 
 

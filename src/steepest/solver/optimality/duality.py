@@ -23,6 +23,8 @@ from ..curvature.metrics import Dense, NewtonMetric
 SUM_ERROR = 4 * EPSILON
 # Conjugate gradients track what is left by a recurrence, which drifts from what the rows give.
 _DRIFT = 10.0
+# A factored Hessian keeps about five digits, and so does a bound that comes from its step.
+_STEP_ERROR = 1e-4
 # A move is more than rounding if its mean square is this many times that of the rounding.
 _CLEAR_OF_NOISE = 4
 
@@ -44,7 +46,7 @@ class Bound(NamedTuple):
 
     @property
     def total(self) -> float:
-        return self.rows + self.penalty
+        return (self.rows + self.penalty) * (1 + _STEP_ERROR)
 
 
 def dual_bound(
@@ -104,12 +106,7 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
     rounding = _rounding(problem, point.theta)[metric.free % point.theta.shape[1]]
     if not (np.abs(slopes) <= rounding @ np.abs(metric.flat)).all():
         return False
-    return not (_is_coarse(problem) and _moves_rows(problem, metric))
-
-
-def _is_coarse(problem: Problem) -> bool:
-    """Whether some column's rounding could hide the slope of a few rows that are running off."""
-    return problem.loss.may_lack_optimum and problem.resolution.max() > EPSILON**0.5
+    return not (problem.loss.may_lack_optimum and _moves_rows(problem, metric))
 
 
 def _moves_rows(problem: Problem, metric: Dense) -> bool:

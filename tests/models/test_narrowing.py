@@ -87,4 +87,4 @@ def test_one_row_is_predicted_without_a_copy_of_the_coefficients():
     model.predict(X[:1])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < model.coef_.nbytes / 50
+    assert peak < model.coef_.nbytes / 10

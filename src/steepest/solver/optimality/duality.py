@@ -120,6 +120,8 @@ def _moves_rows(problem: Problem, metric: Dense) -> bool:
 
 def _products(count: int, predictors: Array, _: Array, w: Array) -> Array:
     moves = (predictors * np.sqrt(w)[:, None]).reshape(len(w), count, predictors.shape[1] // count)
+    if moves.shape[2] > 1:  # Moving all classes together moves no row.
+        moves -= moves.mean(axis=2, keepdims=True)
     return np.asarray(np.einsum("iak,ibk->ab", moves, moves, optimize=True))
 
 

@@ -87,12 +87,11 @@ def dual_bound(
     return bound
 
 
-def _rounding(problem: Problem, theta: Array) -> Array:
-    """The slope that each column has if it only copies others, to the precision of its values."""
+def _rounding(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """The slope that rounding gives each column: that of the sums, and that of its values too."""
     centred, given = problem.gradient_sizes(theta)
-    return np.asarray(
-        RESOLVED * centred + problem.resolution * given + EPSILON * problem.penalty.l1
-    )
+    of_sums = RESOLVED * centred + EPSILON * problem.penalty.l1
+    return of_sums, of_sums + problem.resolution * given
 
 
 def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
@@ -102,11 +101,18 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
     """
     if problem.loss.quadratic and not problem.penalty.sparsifies:
         return True  # Every row has curvature, so no row moves.
-    slopes = problem.slope(point).take(metric.free) @ metric.flat
-    rounding = _rounding(problem, point.theta)[metric.free % point.theta.shape[1]]
-    if not (np.abs(slopes) <= rounding @ np.abs(metric.flat)).all():
+    slopes = np.abs(problem.slope(point).take(metric.free) @ metric.flat)
+    places = metric.free % point.theta.shape[1]
+    of_sums, of_values = _rounding(problem, point.theta)
+    if not (slopes <= of_values[places] @ np.abs(metric.flat)).all():
         return False
-    return not (problem.loss.may_lack_optimum and _moves_rows(problem, metric))
+    if not problem.loss.may_lack_optimum:
+        return True
+    # Rows far out in a tail have too little curvature to show that a direction moves them.
+    is_held = problem.penalty.held[places[places > 0]].all()
+    if is_held and (slopes <= of_sums[places] @ np.abs(metric.flat)).all():
+        return True
+    return not _moves_rows(problem, metric)
 
 
 def _moves_rows(problem: Problem, metric: Dense) -> bool:
@@ -141,7 +147,7 @@ def _is_solved(problem: Problem, point: Point, metric: ConjugateGradients, left:
     """Whether the slope that is left after the step is rounding."""
     if (np.abs(left) <= _DRIFT * metric.tolerance).all():
         return True
-    return metric.ended_flat and bool((np.abs(left) <= _rounding(problem, point.theta)).all())
+    return metric.ended_flat and bool((np.abs(left) <= _rounding(problem, point.theta)[1]).all())
 
 
 def _with_penalty(

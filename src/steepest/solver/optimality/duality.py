@@ -27,6 +27,8 @@ _DRIFT = 10.0
 _STEP_ERROR = 1e-4
 # A move is more than rounding if its mean square is this many times that of the rounding.
 _CLEAR_OF_NOISE = 4
+# The mean square of a predictor's rounding, with standardised coefficients of about 100,000.
+_ORDINARY_ROUNDING = 1e-21
 
 
 class Bound(NamedTuple):
@@ -87,11 +89,12 @@ def dual_bound(
     return bound
 
 
-def _rounding(problem: Problem, theta: Array) -> tuple[Array, Array]:
-    """The slope that rounding gives each column: that of the sums, and that of its values too."""
+def _rounding(problem: Problem, theta: Array) -> Array:
+    """The slope that each column has if it only copies others, to the precision of its values."""
     centred, given = problem.gradient_sizes(theta)
-    of_sums = RESOLVED * centred + EPSILON * problem.penalty.l1
-    return of_sums, of_sums + problem.resolution * given
+    return np.asarray(
+        RESOLVED * centred + problem.resolution * given + EPSILON * problem.penalty.l1
+    )
 
 
 def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
@@ -101,18 +104,18 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
     """
     if problem.loss.quadratic and not problem.penalty.sparsifies:
         return True  # Every row has curvature, so no row moves.
-    slopes = np.abs(problem.slope(point).take(metric.free) @ metric.flat)
-    places = metric.free % point.theta.shape[1]
-    of_sums, of_values = _rounding(problem, point.theta)
-    if not (slopes <= of_values[places] @ np.abs(metric.flat)).all():
+    slopes = problem.slope(point).take(metric.free) @ metric.flat
+    rounding = _rounding(problem, point.theta)[metric.free % point.theta.shape[1]]
+    if not (np.abs(slopes) <= rounding @ np.abs(metric.flat)).all():
         return False
-    if not problem.loss.may_lack_optimum:
-        return True
-    # Rows far out in a tail have too little curvature to show that a direction moves them.
-    is_held = problem.penalty.held[places[places > 0]].all()
-    if is_held and (slopes <= of_sums[places] @ np.abs(metric.flat)).all():
-        return True
-    return not _moves_rows(problem, metric)
+    return not (_may_hide_an_escape(problem, point) and _moves_rows(problem, metric))
+
+
+def _may_hide_an_escape(problem: Problem, point: Point) -> bool:
+    """Coarse values, or large coefficients that cancel, blur the slope of rows that run off."""
+    is_coarse = problem.resolution.max() > EPSILON**0.5
+    cancels = problem.rounding(point.theta) > _ORDINARY_ROUNDING
+    return problem.loss.may_lack_optimum and (is_coarse or cancels)
 
 
 def _moves_rows(problem: Problem, metric: Dense) -> bool:
@@ -147,7 +150,7 @@ def _is_solved(problem: Problem, point: Point, metric: ConjugateGradients, left:
     """Whether the slope that is left after the step is rounding."""
     if (np.abs(left) <= _DRIFT * metric.tolerance).all():
         return True
-    return metric.ended_flat and bool((np.abs(left) <= _rounding(problem, point.theta)[1]).all())
+    return metric.ended_flat and bool((np.abs(left) <= _rounding(problem, point.theta)).all())
 
 
 def _with_penalty(

@@ -27,7 +27,7 @@ def races():
 
 if __name__ == "__main__":
     names, ratios, ours, theirs = zip(*races(), strict=True)
-    figure = Figure((8, 4.2), layout="constrained")
+    figure = Figure((8, 5.6), layout="constrained")
     ax, rows = figure.add_subplot(), np.arange(len(names))
     ax.hlines(rows, ours, theirs, color="#c9d1d9", linewidth=2, zorder=0)
     ax.scatter(ours, rows, color=BLUE, label="steepest")

@@ -14,7 +14,7 @@ TIME = r"([\d.]+) (m?s)"
 
 def races():
     """Each row's name and ratio, and the seconds that we and the fastest peer took."""
-    text = (DOCS / "performance.md").read_text("utf-8")
+    text = (DOCS / "performance.md").read_text("utf-8").split("\n## ")[1]
     for name, *times, ratio in re.findall(
         rf"^\| ([^|]+) \| {TIME}, \d+ pass[^|]+\| [^|]+, {TIME} \| ([\d.]+)x", text, re.M
     ):
@@ -42,5 +42,5 @@ if __name__ == "__main__":
     ax.set_yticks(rows, names)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     figure.savefig(DOCS / "images" / "speed.png", dpi=100)

@@ -206,11 +206,11 @@ class Problem:
     @cached_property
     def suits_single(self) -> bool:
         """Whether the table is dense, large enough to matter, and of values that float32 holds."""
-        sizes = np.append(self.spread[self.spread > 0], self.weight / self.source.rows)
-        products = self.source.stored * self.loss.outputs
-        if self.source.dense_width < self.source.width:
+        source = self.source
+        if source.dense_width < source.width or source.stored * self.loss.outputs <= _MANY_PRODUCTS:
             return False
-        return products > _MANY_PRODUCTS and bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
+        sizes = np.append(self.spread[self.spread > 0], self.weight / source.rows)
+        return bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
 
     @cached_property
     def in_single(self) -> "Problem":
@@ -265,7 +265,7 @@ class Problem:
         return np.asarray(np.hypot(self.spread, np.append(0.0, self.centre)))
 
     @cached_property
-    def _summed_size(self) -> Array:
+    def summed_size(self) -> Array:
         """The size of each column in the predictor's sum. Sparse columns enter it uncentred."""
         end = 1 + self.source.dense_width
         return np.concatenate([self.spread[:end], self.magnitude[end:]])
@@ -295,7 +295,7 @@ class Problem:
 
     def rounding(self, theta: Array) -> float:
         """The mean square of the rounding error in a predictor."""
-        terms = theta * self._summed_size
+        terms = theta * self.summed_size
         # Each addition also rounds the sum so far, which is about as large as the predictor.
         size = 0.0 if self.loss.link.has_units else 1.0
         if self.loss.quadratic:

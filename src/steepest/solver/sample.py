@@ -37,7 +37,7 @@ def choose(
     source: Source, coefficients: int, sparsifies: bool, rng: Callable[[], np.random.RandomState]
 ) -> Index | None:
     """The numbers of the rows for `draw`."""
-    row_bytes = 12 * source.stored / source.rows + 16
+    row_bytes = bytes_per_row(source)
     size = max(_LEAST_ROWS, _ROWS_PER_COLUMN * source.width)
     size //= 2 if sparsifies else 1  # Most columns will be out of play.
     size = max(size, int(min(_ROWS_PER_COLUMN * coefficients, _MOST_BYTES / row_bytes)))
@@ -47,6 +47,11 @@ def choose(
     if size >= source.rows and source.table is None:
         return np.arange(source.rows)
     return _stratified(source, size, rng) if size >= 2 * coefficients else None
+
+
+def bytes_per_row(source: Source) -> float:
+    """In a copy: each value with its index, and the target and the weight."""
+    return 12 * source.stored / source.rows + 16
 
 
 def draw_fewer(sample: Problem, rng: Callable[[], np.random.RandomState]) -> Problem | None:
@@ -61,7 +66,12 @@ def _stratified(
 ) -> Index | None:
     if source.table is not None and source.rows < 4 * size:
         return None
-    edges = np.linspace(0, source.rows, size + 1).astype(np.int64)
+    return one_from_each_run(source.rows, size, rng)
+
+
+def one_from_each_run(rows: int, size: int, rng: Callable[[], np.random.RandomState]) -> Index:
+    """The numbers of `size` rows, one from each of as many equal runs."""
+    edges = np.linspace(0, rows, size + 1).astype(np.int64)
     return edges[:-1] + (rng().random_sample(size) * np.diff(edges)).astype(np.int64)
 
 

@@ -49,9 +49,7 @@ class Fold:
 
     @classmethod
     def of(cls, number: int, problem: Problem) -> Self:
-        end = 1 + problem.source.dense_width
-        sizes = np.concatenate([problem.spread[:end], problem.magnitude[end:]])
-        facts = (problem.loss, problem.weight, problem.centre, problem.densify, sizes)
+        facts = (problem.loss, problem.weight, problem.centre, problem.densify, problem.summed_size)
         return cls(number, *facts, problem.free, problem.penalty)
 
     def within(self, columns: Index) -> "Fold":

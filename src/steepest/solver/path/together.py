@@ -18,7 +18,7 @@ from ...data.source import Block
 from ...objective import many
 from ...objective.problem import Point, Problem
 from ..run import Plan
-from ..sample import is_fair
+from ..sample import bytes_per_row, is_fair, one_from_each_run
 from .fitting import Fitting, Fold
 from .newton import Newton, OneFold
 from .tracer import LARGEST, Found, Stepper, own_fit
@@ -64,7 +64,7 @@ class Together:
     ) -> Self | None:
         """None if the table is too short or too wide for this to pay."""
         source, size = table.source, problems[0].constant.size
-        row_bytes = 12 * source.stored / source.rows + 16
+        row_bytes = bytes_per_row(source)
         rows = max(_LEAST_ROWS, _ROWS_PER_COEFFICIENT * size)
         rows = max(rows, int(min(_LEAST_SHARE * source.rows, _BYTES / row_bytes)))
         rows = int(
@@ -73,9 +73,7 @@ class Together:
         least = 1 if source.table is None else max(_LEAST_ROWS, _LEAST_ROWS_PER_COEFFICIENT * size)
         if problems[0].loss.robust or size > LARGEST or rows < least:
             return None
-        edges = np.linspace(0, source.rows, rows + 1).astype(np.int64)
-        chosen = edges[:-1] + (plans[0].rng().random_sample(rows) * np.diff(edges)).astype(np.int64)
-        sample = table.take(chosen)
+        sample = table.take(one_from_each_run(source.rows, rows, plans[0].rng))
         if not sample.source.whole().w.any():
             return None
         return cls(table, sample, problems, plans, tol)

@@ -72,8 +72,8 @@ def measure_axes(probe: Probe) -> Iterator[Line]:
         line = probe.line(probe.axis(i, steps[i]), _FARTHEST * max(probe.size[i], 1.0) / steps[i])
         width = abs(line.direction[i]) or steps[i]
         if max(abs(line.slope), abs(line.curvature)) > CLEAR * probe.noise:
-            objective.typical[i] = max(objective.typical[i], width)
-        probe.size[i] = max(probe.size[i], objective.typical[i])
+            objective.typical[i] = max(objective.first_size[i], width)  # A plateau's is forgotten.
+        probe.size[i] = max(abs(probe.x[i]), objective.typical[i])
         steps[i] = min(width, probe.size[i] / 4)
         share = steps[i] / width
         yield Line(probe.axis(i, steps[i]), line.slope * share, line.curvature * share**2)

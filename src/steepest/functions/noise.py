@@ -64,7 +64,7 @@ def noise_along(objective: Objective, point: Evaluation, direction: Array, known
 def _step(objective: Objective, x: Array, spacing: float) -> Array:
     """A move by about `spacing` of each variable, to the side on which its bounds leave room."""
     random = np.random.default_rng(0)
-    scale = np.maximum(abs(x), 1e-10 * objective.size(x)) * random.uniform(0.5, 1, x.size)
+    scale = np.maximum(abs(x), 1e-10 * objective.first_size) * random.uniform(0.5, 1, x.size)
     return objective.roomy_side(x, random) * np.minimum(spacing * scale, _widest(objective, x))
 
 

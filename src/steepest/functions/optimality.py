@@ -303,7 +303,8 @@ class _Evidence:
         """For each direction with no sharp curvature, a move that the function can just feel."""
         probe, moves = self.probe, []
         for pair, line in self._lines:
-            sharp = line.curvature >= _SHARP * probe.noise
+            falls = any(ray.end is End.DOWN for ray in pair)
+            sharp = line.curvature >= _SHARP * probe.noise and not falls
             if not (sharp and (self.small or self._matches(pair, line))):
                 ray = min(pair, key=lambda ray: probe.length(ray.move))
                 excess = ray.rise / (CLEAR * probe.noise) if ray.end is End.UP else 1.0

@@ -148,7 +148,8 @@ class Probe:
             second, third, fourth = b + c, (d - a) / 2 - (c - b), a + d - 4 * (b + c)
             blur = CLEAR * (self.noise + EPSILON * (abs(a) + abs(d)))
             line = Line(step, (c - b) / 2 - third / 6, second - fourth / 12)
-            if not max(abs(third), abs(fourth)) <= _QUADRATIC * abs(second) + blur:
+            # The fourth difference has the centre's error six times over.
+            if not max(abs(third), abs(fourth) - 2 * blur) <= _QUADRATIC * abs(second) + blur:
                 wide, wanted = t, t / 100
             elif abs(second) > max(100 * aim, blur):
                 found, wide, wanted = line, t, t * math.sqrt(aim / abs(second))

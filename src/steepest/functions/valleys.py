@@ -32,6 +32,9 @@ _SWAMPED = 1e3  # Once the noise has grown this much, the floor can no longer be
 # Rounding grows by degrees. Sudden "noise" of this share of f is a feature too steep to resolve.
 _NO_ROUNDING = 1e-6
 _STAIR = 1e-9  # A share of f.
+# This much farther on, an exponential has risen by more than the twentieth power would have.
+_ON = 1.3
+_STEEP = _ON**20
 _FLOOR_ROUNDS, _FLOOR_STEPS = 8, 40
 
 
@@ -74,7 +77,8 @@ def follow(probe: Probe, i: int, move: Array) -> Ray:
         ray = first_change(valley.floor_at, level, distance, ray, valley.noise)
         # Where terms cancel to exactly 0, as in 1 - tanh(x), a slope begins with a tiny stair.
         is_stair = ray.end is End.CLIFF and ray.rise < _STAIR * valley.height
-        return ray._replace(end=End.FADE) if is_stair else ray
+        is_steep = ray.end is End.UP and valley.floor_at(_ON * distance).rise > _STEEP * ray.rise
+        return ray._replace(end=End.FADE) if is_stair or is_steep else ray
     for _ in range(_MOST_STRIDES if ray.end is End.DOWN else 0):
         stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
         distance += stride
@@ -105,7 +109,7 @@ class _Valley:
 
     @property
     def swamped(self) -> bool:
-        return self.noise > _SWAMPED * self.probe.noise
+        return self.noise > _SWAMPED * max(self.probe.noise, self.probe.allowance)
 
     @property
     def height(self) -> float:

@@ -302,6 +302,9 @@ class Poisson(Loss):
     def escape_signs(self, y: Array) -> Array:
         return np.where(y == 0, -1.0, 0.0)
 
+    def settled(self, eta: Array, y: Array, limit: float) -> Mask:
+        return np.asarray((y[:, None] == 0) & (eta < math.log(limit)))
+
 
 @register
 class Gamma(Loss):
@@ -372,7 +375,7 @@ class Tweedie(Loss):
         return np.where(y == 0, -1.0, 0.0)
 
     def settled(self, eta: Array, y: Array, limit: float) -> Mask:
-        return super().settled((2 - self.power) * eta, y, limit)
+        return Poisson().settled((2 - self.power) * eta, y, limit)
 
 
 @register

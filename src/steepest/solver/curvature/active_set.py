@@ -118,9 +118,9 @@ class Subproblem(NamedTuple):
             own = Subproblem(
                 hessian.within(inside), penalty.within(inside), x[inside], slope[inside]
             )
-            end, kept = own.toward(signs[inside])
-            change = hessian.times(inside, end - own.x)
-            gain -= float((end - own.x) @ (slope + change / 2 + signs * penalty.l1)[inside])
+            end, move, kept = own.toward(signs[inside])
+            change = hessian.times(inside, move)
+            gain -= float(move @ (slope + change / 2 + signs * penalty.l1)[inside])
             slope += change
             x[inside] = end
             solves += 1
@@ -142,19 +142,23 @@ class Subproblem(NamedTuple):
             solves = 0
         return x
 
-    def toward(self, signs: Array) -> tuple[Array, Mask]:
-        """Go toward the minimum for these signs. Returns the end, and which met no corner."""
+    def toward(self, signs: Array) -> tuple[Array, Array, Mask]:
+        """Go toward the minimum for these signs. Returns the end, the move and which met no corner.
+
+        `end - x` would have the rounding of a large x, which can outweigh a light L1 term.
+        """
         hessian, penalty, x, slope = self
         step = hessian.solve(-slope - penalty.l1 * signs) if len(x) else x
         low, high = penalty.stretch(signs)
         whole = x + step
         crosses = (whole < low) | (whole > high)
         if not crosses.any():
-            return whole, ~crosses
+            return whole, step, ~crosses
         corner = np.where(step < 0, low, high)
         lengths = np.where(crosses, (corner - x) / np.where(crosses, step, 1), np.inf)
         # Stopping at the first corner is sure to gain. Going on, and holding more, may gain more.
         stops = np.sort(lengths[crosses])[2 ** np.arange(int(crosses.sum()).bit_length()) - 1]
         ends = {t: np.where(lengths <= t, corner, x + t * step) for t in (*stops, 1.0)}
         best = min(ends, key=lambda t: self.rise(ends[t]))
-        return np.clip(ends[best], low, high), lengths > best
+        end, kept = np.clip(ends[best], low, high), lengths > best
+        return end, np.where(kept, best * step, end - x), kept

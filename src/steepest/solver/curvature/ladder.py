@@ -55,8 +55,8 @@ def _kinds(problem: Problem) -> list[type[Metric]]:
             return [Diagonal]
         return [Dense] if count <= SMALL else [Diagonal, Dense]
     if wide := _for_few_rows(problem):
-        # The rows' span shows one curvature for all classes, and they may differ widely.
-        return [Diagonal, wide, Dense] if size < count <= LARGEST else [Diagonal, wide]
+        # The rows' span shows one curvature for all classes, and gives no dual point.
+        return [Diagonal, wide, Dense] if count <= LARGEST else [Diagonal, wide]
     if count <= SMALL and (count == size or not penalty.holds_any):
         return [Dense]
     budget = (source.memory or math.inf) / _BYTES_PER_ENTRY

@@ -172,12 +172,13 @@ class Dense(NewtonMetric):
         self.mean_curvature = float(diagonal[:, 0].sum())
         noise = value_noise(problem, np.einsum("kkj->kj", blocks[:, 0]), diagonal, own)
         whole = whole + np.diag(np.tile(problem.penalty.l2[own], outputs))
-        # Moving all classes together changes no prediction. Where it changes no penalty either,
-        # some curvature there keeps steps out of it.
+        # Moving all classes together changes no prediction, and a ridge is least without it. So
+        # steps keep out of it, and some curvature there keeps it from blurring the factor.
         self._together = np.zeros(size)
         if outputs > 1:
             self._together[own] = diagonal.mean(axis=0) / outputs
-            self._together *= self.mask.all(axis=0) & ~problem.penalty.held
+            is_decided = problem.penalty.held & problem.penalty.sparsifies
+            self._together *= self.mask.all(axis=0) & ~is_decided
             whole += np.kron(np.ones((outputs, outputs)), np.diag(self._together[own]))
         kept = np.flatnonzero(self.mask[:, own])
         if len(kept) < len(whole):
@@ -208,13 +209,18 @@ class Dense(NewtonMetric):
     def solve(self, gradient: Array) -> Array:
         step = np.zeros(gradient.shape)
         step.flat[self.free] = self.whiten @ (gradient.take(self.free) @ self.whiten)
-        return step
+        return step - self.common_part(step) if len(step) > 1 else step
+
+    def common_part(self, vector: Array) -> Array:
+        """The part of a vector like theta that moves all classes together, where steps may not."""
+        return np.tile(vector.mean(axis=0) * (self._together > 0), (len(vector), 1))
 
     def flat_part(self, vector: Array) -> Array:
+        common = self.common_part(vector)
         if not self.flat.size:
-            return super().flat_part(vector)
-        own = vector.take(self.free)[:, None]
-        return np.asarray(self.shaped(part_along(self.flat, own, self.spread))[0])
+            return common
+        own = (vector - common).take(self.free)[:, None]
+        return np.asarray(common + self.shaped(part_along(self.flat, own, self.spread))[0])
 
     def flat_columns(self) -> Index:
         sizes = np.abs(self.flat * self.spread[:, None])

@@ -93,7 +93,10 @@ class PreciseWorkingSet(WorkingSet):
         self.mean_curvature = dense.mean_curvature
         scale = 1 / (np.sqrt(max(dense.mean_curvature, JITTER)) * dense.spread)
         # The root is the inverse of a whitening in which flat directions have a little curvature.
-        flat = np.linalg.qr(dense.flat / scale[:, None]).Q / np.sqrt(JITTER)
+        # The closer the fit, the less rounding is in its gradient, and the less of that will do.
+        size = float(np.linalg.norm(point.theta.take(self._at) / scale))
+        closeness = np.clip(np.sqrt(point.loss) / (size or 1), JITTER, 1)
+        flat = np.linalg.qr(dense.flat / scale[:, None]).Q / np.sqrt(JITTER * closeness)
         whiten = np.hstack([dense.whiten / scale[:, None], flat])
         lengths = np.linalg.norm(whiten, axis=0)
         return scale, Root(np.linalg.inv(whiten / lengths) / lengths[:, None])

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.arrays import EPSILON, Array
+from ...objective.penalty import Penalty
 from ...objective.problem import Point, Problem
 from ..curvature.conjugate import ConjugateGradients
 from ..curvature.factor import RESOLVED
@@ -29,6 +30,8 @@ _STEP_ERROR = 1e-4
 _CLEAR_OF_NOISE = 4
 # The mean square of a predictor's rounding, with standardised coefficients of about 100,000.
 _ORDINARY_ROUNDING = 1e-21
+# Standardised entries of a flat direction below this share of the largest are rounding.
+_FLAT_ERROR = 1e-13
 
 
 class Bound(NamedTuple):
@@ -60,6 +63,9 @@ def dual_bound(
     outside = problem.free & ~metric.mask
     needs_gradient = bool(outside.any()) or not isinstance(metric, Dense)
     ridge = float(np.vdot(problem.penalty.l2 * step, step)) / 2
+    if isinstance(metric, Dense) and len(step) > 1:
+        common = metric.common_part(point.theta)
+        ridge += float(np.vdot(problem.penalty.l2 * common, common)) / 2
     gradient = point.gradient
     if problem.loss.quadratic and not needs_gradient:
         gain = -float(np.vdot(problem.slope(point), step)) / 2
@@ -82,7 +88,7 @@ def dual_bound(
     elif isinstance(metric, Dense) and metric.flat.size:
         if share < 1 or not _is_level(problem, point, metric):
             return Bound(math.inf)
-        rows_gain = bound.rows + _ridge_gain(problem, point.theta + step, metric)
+        rows_gain = bound.rows + _penalty_gain(problem, point.theta + step, metric)
         bound = bound._replace(rows=rows_gain, proven=False)
     if outside.any():
         bound = _with_penalty(problem, point, metric, gradient, bound, enough)
@@ -134,16 +140,31 @@ def _products(count: int, predictors: Array, _: Array, w: Array) -> Array:
     return np.asarray(np.einsum("iak,ibk->ab", moves, moves, optimize=True))
 
 
-def _ridge_gain(problem: Problem, theta: Array, metric: Dense) -> float:
-    """What a ridge that is lost in the rows' rounding could still gain where they are flat."""
-    penalty, places = problem.penalty, metric.free % theta.shape[1]
-    if penalty.sparsifies or not penalty.held[places[places > 0]].all():
+def _penalty_gain(problem: Problem, theta: Array, metric: Dense) -> float:
+    """What a penalty that is lost in the rows' rounding could still gain where they are flat."""
+    places = metric.free % theta.shape[1]
+    if not problem.penalty.held[places[places > 0]].all():
         return 0.0
-    root = np.sqrt(penalty.l2[places])
-    directions = metric.flat * root[:, None]
+    penalty, own = problem.penalty.within(places), theta.take(metric.free)
+    sizes = np.abs(metric.flat * metric.spread[:, None])
+    flat = metric.flat * (sizes > _FLAT_ERROR * sizes.max(axis=0))
+    if penalty.l1.any():
+        return max(penalty.value(own) - penalty.value(_sparsest(penalty, own, v)) for v in flat.T)
+    root = np.sqrt(penalty.l2)
+    directions = flat * root[:, None]
     directions /= np.linalg.norm(directions, axis=0).clip(np.finfo(float).tiny)
-    part = directions @ np.linalg.lstsq(directions, root * theta.take(metric.free))[0]
+    part = directions @ np.linalg.lstsq(directions, root * own)[0]
     return float(part @ part) / 2
+
+
+def _sparsest(penalty: Penalty, theta: Array, direction: Array) -> Array:
+    """The point of a line with the least L1 term. It is a weighted median of the zeros."""
+    weights = penalty.l1 * np.abs(direction)
+    if not (moving := weights > 0).any():
+        return theta
+    zeros = -theta[moving] / direction[moving]
+    length = np.quantile(zeros, 0.5, method="inverted_cdf", weights=weights[moving])
+    return min(theta, theta + length * direction, key=penalty.value)
 
 
 def _is_solved(problem: Problem, point: Point, metric: ConjugateGradients, left: Array) -> bool:

@@ -117,9 +117,13 @@ class Judge:
         need = None
         if metric.theta is not point.theta and not problem.loss.quadratic and metric.exact:
             need = Need.FRESH_METRIC
+        elif not metric.exact and newton.gain <= (enough if last else self._floors * floor):
+            need = Need.BETTER_METRIC  # No step is left that could tighten this bound.
         elif newton.gain <= _BLIND * enough or (metric.exact and not bound.blocking):
             need = Need.BETTER_METRIC if bound.total > enough / _BLIND else None
         if last and (verdict := self._limited_by_rounding(point, dual, newton)):
+            return Finding(None, verdict=verdict)
+        if last and newton.gain <= enough and not bound.blocking and (verdict := _too_alike(dual)):
             return Finding(None, verdict=verdict)
         if bound.total < point.loss:
             return Finding(bound.total / point.loss, bound.proven, need=need)
@@ -280,6 +284,19 @@ def collinearity(metric: NewtonMetric) -> str:
         return ""
     names = listed(metric.problem.schema.labels(columns))
     return f"Columns {names} {_COLLINEAR}"
+
+
+def _too_alike(metric: NewtonMetric) -> Verdict | None:
+    """The verdict if all that is left to gain lies where the Hessian is lost in rounding."""
+    if not isinstance(metric, Dense) or not len(columns := metric.flat_columns()):
+        return None
+    names = listed(metric.problem.schema.labels(columns))
+    return Verdict(
+        Status.STALLED,
+        f"Columns {names} are collinear in all but their last digits. The objective may still "
+        "fall where they differ, and no step can follow that. Drop one of them, or replace it by "
+        "its difference from another.",
+    )
 
 
 def _above(loss: Loss, limit: float, eta: Array, y: Array) -> Array:

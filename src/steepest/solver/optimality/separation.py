@@ -5,6 +5,7 @@ moves no other row, so it lies where the curvature of the other rows is flat.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -20,8 +21,10 @@ from ...objective.sums import Curvature
 from ..curvature.conjugate import ConjugateGradients
 from ..curvature.metrics import Dense, NewtonMetric
 
-#: A row whose loss is below this has settled.
+#: A row with less than this share of the mean curvature is all but settled.
 SETTLED = 1e-7
+# A row's loss is at most this many times its curvature, for Tweedie's powers up to 1.95.
+_LOSS_PER_CURVATURE = 20
 # Rounding may put a row on the wrong side by this share of the largest gain.
 _SLACK = 1e-9
 # It may do so too by this many typical roundings of a predictor, if the gain stands clear of them.
@@ -33,6 +36,10 @@ _ROWS_PER_ROUND = 500
 _MOST_ROUNDS = 20
 # A column takes part in a direction if it has this share of the largest standardised entry.
 _PART = 0.05
+
+# From the predictors and the targets to the rows that have settled, and to what those gain.
+_Settled = Callable[[Array, Array], Mask]
+_Gains = Callable[[Array, Array], Array]
 
 
 def _unheld(problem: Problem) -> Mask:
@@ -62,8 +69,16 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
     return direction if _proves(problem, direction) else None
 
 
+def _settling(problem: Problem) -> _Settled:
+    """A row has settled once its loss is negligible beside the usual curvature, or beside 1."""
+    loss = problem.loss
+    eta = loss.constant(problem.statistics.totals / problem.weight)[None]
+    usual = float(loss.curvature(eta, loss.mean(eta)[0, -1:]).max())
+    return partial(loss.settled, limit=SETTLED * max(1, 2 * _LOSS_PER_CURVATURE * usual))
+
+
 def has_settled(problem: Problem, point: Point) -> bool:
-    return bool(problem.over_rows(point.theta, partial(_count_settled, problem.loss)))
+    return bool(problem.over_rows(point.theta, partial(_count, _settling(problem))))
 
 
 def partial_escape(
@@ -73,7 +88,7 @@ def partial_escape(
     if not has_settled(problem, point):
         return None
     mask = _unheld(problem) & ~problem.penalty.corners(point.theta)
-    unsettled = partial(_unsettled, problem.loss, SETTLED)
+    unsettled = partial(_unsettled, _settling(problem))
     if isinstance(metric, ConjugateGradients):
         return _by_projections(problem, point, mask, step)
     live = Dense(problem, point, unsettled, mask)
@@ -88,7 +103,7 @@ def partial_escape(
 
 def _by_projections(problem: Problem, point: Point, mask: Mask, step: Array) -> Array | None:
     """For a wide model: keep of a candidate what moves no row but those that it helps."""
-    unsettled = ConjugateGradients(problem, point, partial(_unsettled, problem.loss, SETTLED), mask)
+    unsettled = ConjugateGradients(problem, point, partial(_unsettled, _settling(problem)), mask)
     for candidate in (point.theta, step):
         direction = unsettled.flat_part(candidate)
         for _ in range(_MOST_ROUNDS):
@@ -98,7 +113,7 @@ def _by_projections(problem: Problem, point: Point, mask: Mask, step: Array) -> 
             if worst <= _SLACK * best:
                 return direction
             along = point._replace(theta=direction / best / _SLACK**0.5)
-            unhelped = partial(_unsettled, problem.loss, math.exp(-1))
+            unhelped = partial(_unsettled, partial(problem.loss.settled, limit=math.exp(-1)))
             direction = ConjugateGradients(problem, along, unhelped, mask).flat_part(direction)
     return None
 
@@ -109,7 +124,8 @@ def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array |
 
     spread = np.where(live.spread > 0, live.spread, 1)[:, None]
     basis = live.shaped(np.linalg.qr(live.flat * spread).Q / spread)
-    products = problem.over_rows(np.vstack([point.theta, *basis]), partial(_products, problem.loss))
+    gains = partial(_settled_gains, problem.loss, _settling(problem))
+    products = problem.over_rows(np.vstack([point.theta, *basis]), partial(_products, gains))
     values, vectors = np.linalg.eigh(products[1:, 1:])
     vectors = vectors[:, values > max(_SLACK, _SLACK * values[-1])]  # The rest move no row at all.
     basis, total = np.tensordot(vectors.T, basis, 1), products[0, 1:] @ vectors
@@ -120,7 +136,7 @@ def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array |
             break
         more = problem.over_rows(
             np.vstack([point.theta, *basis]),
-            partial(_hurt, problem.loss, answer.x),
+            partial(_hurt, gains, answer.x),
             partial(_most_hurt, answer.x),
         )
         if not len(more):
@@ -130,25 +146,25 @@ def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array |
     return None
 
 
-def _count_settled(loss: Loss, eta: Array, y: Array, _: Array) -> int:
-    return int(loss.settled(eta, y, SETTLED).sum())
+def _count(settled: _Settled, eta: Array, y: Array, _: Array) -> int:
+    return int(settled(eta, y).sum())
 
 
-def _settled_gains(loss: Loss, predictors: Array, y: Array) -> Array:
+def _settled_gains(loss: Loss, settled: _Settled, predictors: Array, y: Array) -> Array:
     """For each settled row and class, its gain along each direction. Theta comes before those."""
     eta, *changes = np.hsplit(predictors, predictors.shape[1] // loss.outputs)
-    settled = loss.settled(eta, y, SETTLED)
-    return np.column_stack([loss.gains(change, y)[settled] for change in changes])
+    chosen = settled(eta, y)
+    return np.column_stack([loss.gains(change, y)[chosen] for change in changes])
 
 
-def _products(loss: Loss, predictors: Array, y: Array, _: Array) -> Array:
-    gains = _settled_gains(loss, predictors, y)
+def _products(gains_of: _Gains, predictors: Array, y: Array, _: Array) -> Array:
+    gains = gains_of(predictors, y)
     both = np.column_stack([np.ones(len(gains)), gains])
     return np.asarray(both.T @ both)
 
 
-def _hurt(loss: Loss, mixture: Array, predictors: Array, y: Array, _: Array) -> Array:
-    gains = _settled_gains(loss, predictors, y)
+def _hurt(gains_of: _Gains, mixture: Array, predictors: Array, y: Array, _: Array) -> Array:
+    gains = gains_of(predictors, y)
     return _most_hurt(mixture, gains[gains @ mixture < -_SLACK])
 
 
@@ -227,9 +243,9 @@ def _culprits(problem: Problem, direction: Array) -> list[str]:
     return problem.schema.labels(np.flatnonzero(sizes > least))
 
 
-def _unsettled(loss: Loss, limit: float, eta: Array, y: Array) -> Array:
+def _unsettled(settled: _Settled, eta: Array, y: Array) -> Array:
     """An even curvature on what has not settled."""
-    live = ~loss.settled(eta, y, limit)
+    live = ~settled(eta, y)
     return np.asarray(live / np.maximum(live.sum(axis=1, keepdims=True), 1))
 
 

@@ -11,6 +11,7 @@ SUITES = (
     "fits",
     "categories",
     "shapes",
+    "threads",
     "paths",
     "pricing",
     "errors",

@@ -10,7 +10,7 @@ import steepest as st
 
 from .fits import contest
 from .peers import GAP, MANY, Peer
-from .problems import panel
+from .problems import finite_panel
 from .table import markdown
 
 MODEL = "y ~ x1 + x2 | worker + firm + year"
@@ -42,10 +42,7 @@ def _pyfixest(loss, table, name):
 
 
 def _compare(name, loss, rows, moving):
-    X, y = panel(loss, rows, moving)
-    # A worker who never has a count has no finite effect, and the peer would drop those rows.
-    kept = X.assign(y=y).groupby("worker", observed=True)["y"].transform("any").to_numpy()
-    X, y = X[kept], y[kept]
+    X, y = finite_panel(loss, rows, moving)
 
     def fit(tol=GAP, **settings):
         return st.GDRegressor(loss=loss, tol=tol, **settings).fit(X, y)

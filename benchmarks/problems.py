@@ -116,6 +116,13 @@ def panel(loss, rows, moving):
     return frame, target(loss, eta / eta.std(), rng)
 
 
+def finite_panel(loss, rows, moving):
+    """Without the workers who never have a count, whom a peer would drop."""
+    frame, y = panel(loss, rows, moving)
+    kept = np.repeat(y.reshape(-1, 10).any(axis=1), 10)
+    return frame[kept], y[kept]
+
+
 def lasso(rows, width):
     """One column in twenty has an effect. Columns keep unit scale, as a lasso's users give them."""
     rng = np.random.default_rng(0)

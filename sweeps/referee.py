@@ -210,8 +210,8 @@ class Referee:
         rows = orthogonalise(self.X[:, free], np.zeros(len(free)))[0].astype(float)
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
         rows[np.abs(self.X[:, free]).sum(axis=1) == 0] = 0
-        # A column that does it alone is found exactly, where the programme may lose it.
-        alone = self._gains(self.X[:, free].astype(float))
+        # A column or a difference that does it alone is found exactly. The programme may lose it.
+        alone = self._gains(np.hstack([self.X[:, free], np.diff(self.X[:, free])]).astype(float))
         one_signed = (alone > 0).any(axis=0) != (alone < 0).any(axis=0)
         return bool(one_signed.any()) or _has_gain(self._gains(rows))
 

@@ -21,13 +21,21 @@ def test_a_slice_of_the_sweep(seed):
     assert result.converged or kind not in ("noisy", "rounded", "level")
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [5012, 5184, 6031, 6230, 7867],
-    ids=["steep step", "noisy start near 0", "wide stairs", "exact cancelling", "float32 quartic"],
-)
-def test_hard_seeds_of_the_sweep(seed):
-    assert not trial(seed)[2]
+HARD_SEEDS = {
+    "steep step": 5012,
+    "noisy start near 0": 5184,
+    "wide stairs": 6031,
+    "exact cancelling": 6230,
+    "float32 quartic": 7867,
+    "a peak on one row": 8013,
+    "a minimum after a plateau": 11487,
+    "a fall within the tolerance": 11585,
+}
+
+
+@pytest.mark.parametrize("name", HARD_SEEDS)
+def test_hard_seeds_of_the_sweep(name):
+    assert not trial(HARD_SEEDS[name])[2]
 
 
 def bowl(x):

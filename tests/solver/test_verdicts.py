@@ -154,10 +154,37 @@ def test_a_free_column_that_separates():
     assert with_a_free_first_column("logistic", X, 1.0 * y, 0.1).status == "unbounded"
 
 
-@pytest.mark.parametrize("seed", [66, 634, 674, 702])
-def test_a_ridge_or_an_escape_that_hides_in_rounding(seed):
+@pytest.mark.parametrize("seed", [66, 634, 674, 702, 1532, 3060, 4549])
+def test_a_penalty_or_an_escape_that_hides_in_rounding(seed):
     outcome, account = check(seed)
     assert outcome != "false", account
+
+
+@pytest.mark.parametrize("seed", [584, 620, 763, 840, 970, 1618, 2442, 2562, 2658, 2697, 3239])
+def test_a_light_penalty_beside_a_close_fit_or_huge_values_arrives(seed):
+    outcome, account = check(seed)
+    assert outcome == "converged", account
+
+
+def test_a_light_ridge_keeps_the_classes_centred_on_raw_powers():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(40, 80, 500)
+    y = (np.sin(x / 7)[:, None] * [-1, 0, 1] + rng.gumbel(size=(500, 3))).argmax(axis=1)
+    model = st.GDClassifier(alpha=1e-8, standardize=False).fit(x[:, None] ** np.arange(1, 6), y)
+    assert model.result_.converged
+    assert (np.abs(model.coef_.sum(axis=0)) < 1e-9 * np.ptp(model.coef_, axis=0)).all()
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e6, 1e12])
+def test_the_unit_of_a_target_does_not_hide_an_escape(unit):
+    case = draw(1532)
+    assert replace(case, y=unit * case.y / case.y.mean()).fit().result_.status == "unbounded"
+
+
+def test_a_stall_names_the_columns_that_cause_it():
+    result = draw(314).fit().result_
+    assert result.status == "stalled"
+    assert "'x2', 'x3' are collinear in all but their last digits" in result.message
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -121,7 +121,8 @@ class Rows(DensePart):
         return self.array.take(rows, 0, out, "clip")  # Checking the rows would cost a second copy.
 
     def loss_gradient(self, loss: RowLoss, *terms: Any) -> float:
-        return float(with_loss(dense.loss_gradient, loss)(self.array, *terms))
+        scratch = np.zeros((3, dense.TILE_ROWS))
+        return float(with_loss(dense.loss_gradient, loss)(self.array, *terms, scratch))
 
     def add_moments(self, w: Array, pivot: int, sums: Array) -> None:
         if self.shape[1] == 1:  # A single column is the same both ways, and that way is faster.

@@ -4,9 +4,9 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
 from numbers import Integral
 from typing import ParamSpec, TypeVar
@@ -22,30 +22,74 @@ T = TypeVar("T")
 # On Windows, Ctrl-C does not end a wait. It is answered when the wait times out.
 _WAIT_SECONDS = 0.1
 
+# A pool for each number of threads. Starting one takes as long as a small pass, so a job keeps them.
+_Pools = dict[int, ThreadPoolExecutor]
+_KEPT: ContextVar[_Pools | None] = ContextVar("pools", default=None)
+
 
 def ordered_map(task: Callable[[S], T], items: Iterable[S], threads: int) -> Iterator[T]:
     """Like `map`, on threads. Few items are in flight, so memory is bounded and Ctrl-C is quick.
 
-    The threads end with the pass, which leaves nothing behind for a fork to break.
+    The caller is one of the threads. If it slept, the others would often wake on the same core.
     """
     if threads == 1:
         yield from map(task, items)
         return
-    pool = ThreadPoolExecutor(threads)
+    pending: deque[tuple[Future[T], S]] = deque()
+    with _pools() as pools:
+        if threads not in pools:
+            pools[threads] = ThreadPoolExecutor(threads - 1)
+        try:
+            for item in items:
+                pending.append((pools[threads].submit(_work, task, item), item))
+                if len(pending) > threads + 1:
+                    yield _first_result(task, pending)
+            while pending:
+                yield _first_result(task, pending)
+        except KeyboardInterrupt:
+            for future, _ in pending:
+                future.cancel()
+            pending.clear()  # A task that is under way may be long, and nobody wants its result.
+            raise
+        finally:
+            wait([future for future, _ in pending if not future.cancel()])
+
+
+def _first_result(task: Callable[[S], T], pending: deque[tuple[Future[T], S]]) -> T:
+    """Until it is ready, do the tasks that no other thread has begun."""
+    for place in range(len(pending)):
+        future, item = pending[place]
+        if pending[0][0].done():
+            break
+        if future.cancel():
+            own: Future[T] = Future()
+            try:
+                own.set_result(Context().run(task, item))  # As on any other thread.
+            except Exception as error:
+                own.set_exception(error)
+            pending[place] = own, item
+    return pending.popleft()[0].result()
+
+
+@contextmanager
+def _pools() -> Iterator[_Pools]:
+    """Those of the `own_threads` in force on this thread, or else new ones.
+
+    New threads end with the block, which leaves nothing behind for a fork to break.
+    """
+    if (kept := _KEPT.get()) is not None:
+        yield kept
+        return
+    pools: _Pools = {}
     interrupted = False
-    pending: deque[Future[T]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(_work, task, item))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield pools
     except KeyboardInterrupt:
-        interrupted = True  # A task that is under way may be long, and nobody wants its result.
+        interrupted = True
         raise
     finally:
-        pool.shutdown(wait=not interrupted, cancel_futures=True)
+        for pool in pools.values():
+            pool.shutdown(wait=not interrupted, cancel_futures=True)
 
 
 def _work(task: Callable[..., T], *arguments: object) -> T:
@@ -88,10 +132,14 @@ def own_threads(n_jobs: int | None) -> Iterator[int]:
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     cores = _cores(os.getpid())
-    with single_threaded() as blas_limits:
-        if n_jobs is None:
-            # joblib's workers and threadpoolctl both make their limits known through BLAS.
-            asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-            yield max(1, min(cores, *blas_limits, int(asked) if asked.isdecimal() else cores))
-        else:
-            yield n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    with single_threaded() as blas_limits, _pools() as pools:
+        token = _KEPT.set(pools)
+        try:
+            if n_jobs is None:
+                # joblib's workers and threadpoolctl both make their limits known through BLAS.
+                asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+                yield max(1, min(cores, *blas_limits, int(asked) if asked.isdecimal() else cores))
+            else:
+                yield n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+        finally:
+            _KEPT.reset(token)

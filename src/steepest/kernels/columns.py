@@ -62,8 +62,8 @@ def loss_gradient(
     for start in range(0, n, tile):
         end = min(start + tile, n)
         for j in range(0, d, 4):
-            b0, b1, b2, b3 = four_factors(coef, j)
-            c0, c1, c2, c3 = four_factors(centre, j)
+            b0, b1, b2, b3 = four_factors(coef, j, 1)
+            c0, c1, c2, c3 = four_factors(centre, j, 1)
             for at in range(start, end, _BURST):
                 _fetch_two(like, addresses, j, first + at + tile)
                 part = eta[at : min(at + _BURST, end)]
@@ -77,7 +77,7 @@ def loss_gradient(
                     )
         total += weighted_slopes(eta[start:end], y[start:end], w[start:end], parameter)
         for j in range(0, d, 4):
-            c0, c1, c2, c3 = four_factors(centre, j)
+            c0, c1, c2, c3 = four_factors(centre, j, 1)
             s0 = s1 = s2 = s3 = 0.0
             for at in range(start, end, _BURST):
                 _fetch_two(like, addresses, j + 2, first + at + tile)

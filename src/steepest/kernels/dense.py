@@ -8,25 +8,43 @@ from .losses import weighted_slopes
 from .machine import centred, prefetch_bytes
 
 # A tile is read from memory once, and then again from the first-level cache.
-_TILE_BYTES = 12_000
+_TILE_BYTES = 10_000
+#: The most rows in a tile, of which a quarter come from each stream.
+TILE_ROWS = 128
+# Past the start of a row, the core fetches ahead by itself.
+_FETCHED_BYTES = 1024
+
+
+@helper
+def _quarter(X: Values) -> int:
+    return (len(X) + 3) // 4
 
 
 @helper
 def _four(X: Values, i: int) -> tuple[Values, Values, Values, Values]:
-    """Four rows from i on. The last row stands in for any past the end."""
-    last = len(X) - 1
-    return X[i], X[min(i + 1, last)], X[min(i + 2, last)], X[min(i + 3, last)]
+    """Row i of each quarter. The last row stands in for any past the end.
+
+    A core fetches ahead in each stream of addresses by itself, and so reads four at twice the
+    speed of one.
+    """
+    quarter, last = _quarter(X), len(X) - 1
+    return (
+        X[np.uint64(i)],
+        X[np.uint64(min(i + quarter, last))],
+        X[np.uint64(min(i + 2 * quarter, last))],
+        X[np.uint64(min(i + 3 * quarter, last))],
+    )
 
 
 @helper
-def four_factors(values: Array, i: int) -> tuple[float, float, float, float]:
+def four_factors(values: Array, i: int, stride: int) -> tuple[float, float, float, float]:
     """Four values from i on, with zero for any past the end."""
     left = len(values) - i
     return (
         values[i],
-        values[i + 1] if left > 1 else 0.0,
-        values[i + 2] if left > 2 else 0.0,
-        values[i + 3] if left > 3 else 0.0,
+        values[i + stride] if left > stride else 0.0,
+        values[i + 2 * stride] if left > 2 * stride else 0.0,
+        values[i + 3 * stride] if left > 3 * stride else 0.0,
     )
 
 
@@ -39,24 +57,23 @@ def loss_gradient(
     parameter: float,
     eta: Out,
     gradient: Out,
+    scratch: Out,
 ) -> float:
     """Prediction, loss and gradient in one reading of X.
 
     `eta` arrives with the rest of the predictor and leaves with the weighted slopes. Four rows
-    at a time share each load of the centre and coefficients, and both halves of the work fetch
-    half of the next tile, so memory never waits for arithmetic.
+    at a time share each load of the centre and coefficients. `scratch` has three lines of
+    `TILE_ROWS`, in which a tile's predictors, targets and weights come side by side.
     """
     n, d = X.shape
-    row_bytes = d * X.itemsize
-    tile = max(16, _TILE_BYTES // (row_bytes + 24) // 16 * 16)
+    quarter, row_bytes = _quarter(X), d * X.itemsize
+    run = max(2, min(_TILE_BYTES // (row_bytes + 1), TILE_ROWS) // 8 * 2)
+    slopes, targets, weights = scratch[0], scratch[1], scratch[2]
     total = 0.0
-    for first in range(0, n, tile):
-        end = min(first + tile, n)
-        ahead = np.int64(X.ctypes.data) + end * row_bytes
-        for i in range(first, end, 4):
-            prefetch_bytes(ahead, 2 * row_bytes)
-            ahead += 2 * row_bytes
-            x0, x1, x2, x3 = _four(X, i)
+    for first in range(0, quarter, run):
+        count = min(run, quarter - first)
+        for i in range(count):
+            x0, x1, x2, x3 = _four(X, first + i)
             s0 = s1 = s2 = s3 = 0.0
             for j in range(d):
                 c, b = centre[j], coef[j]
@@ -64,19 +81,24 @@ def loss_gradient(
                 s1 += centred(x1[j], c) * b
                 s2 += centred(x2[j], c) * b
                 s3 += centred(x3[j], c) * b
-            eta[i] += s0
-            if i + 1 < n:
-                eta[i + 1] += s1
-            if i + 2 < n:
-                eta[i + 2] += s2
-            if i + 3 < n:
-                eta[i + 3] += s3
-        total += weighted_slopes(eta[first:end], y[first:end], w[first:end], parameter)
-        for i in range(first, end, 4):
-            prefetch_bytes(ahead, 2 * row_bytes)
-            ahead += 2 * row_bytes
-            x0, x1, x2, x3 = _four(X, i)
-            s0, s1, s2, s3 = four_factors(eta, i)
+            sums = (s0, s1, s2, s3)
+            for k in range(4):
+                wanted = first + i + k * quarter
+                at, row = np.uint64(4 * i + k), np.uint64(min(wanted, n - 1))
+                slopes[at] = eta[row] + sums[k]
+                targets[at] = y[row]
+                weights[at] = w[row] if wanted < n else 0.0
+        size = 4 * count
+        total += weighted_slopes(slopes[:size], targets[:size], weights[:size], parameter)
+        for i in range(count):
+            for k in range(4):
+                wanted = first + i + k * quarter
+                ahead = np.int64(X.ctypes.data) + (wanted + run) * row_bytes
+                prefetch_bytes(ahead, min(row_bytes, _FETCHED_BYTES))
+                if wanted < n:
+                    eta[np.uint64(wanted)] = slopes[np.uint64(4 * i + k)]
+            x0, x1, x2, x3 = _four(X, first + i)
+            s0, s1, s2, s3 = slopes[4 * i], slopes[4 * i + 1], slopes[4 * i + 2], slopes[4 * i + 3]
             for j in range(d):
                 c = centre[j]
                 gradient[j] += (
@@ -91,13 +113,10 @@ def loss_gradient(
 @Kernel
 def moments(X: Values, shift: Array, w: Array, first: Out, second: Out, nonzero: Out) -> None:
     """Add up each column's weighted `x - shift`, its square, and the weight where x is not 0."""
-    n, d = X.shape
-    row_bytes = d * X.itemsize
-    for i in range(0, n, 4):
-        prefetch_bytes(np.int64(X.ctypes.data) + i * row_bytes + _TILE_BYTES, 4 * row_bytes)
+    for i in range(_quarter(X)):
         x0, x1, x2, x3 = _four(X, i)
-        w0, w1, w2, w3 = four_factors(w, i)
-        for j in range(d):
+        w0, w1, w2, w3 = four_factors(w, i, _quarter(X))
+        for j in range(X.shape[1]):
             c = shift[j]
             z0, z1 = centred(x0[j], c), centred(x1[j], c)
             z2, z3 = centred(x2[j], c), centred(x3[j], c)

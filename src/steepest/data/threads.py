@@ -22,7 +22,7 @@ T = TypeVar("T")
 # On Windows, Ctrl-C does not end a wait. It is answered when the wait times out.
 _WAIT_SECONDS = 0.1
 
-# A pool for each number of threads. Starting one takes as long as a small pass, so a job keeps them.
+# A pool for each number of threads. A job keeps them, since a start costs a small pass.
 _Pools = dict[int, ThreadPoolExecutor]
 _KEPT: ContextVar[_Pools | None] = ContextVar("pools", default=None)
 

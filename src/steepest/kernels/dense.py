@@ -13,6 +13,8 @@ _TILE_BYTES = 10_000
 TILE_ROWS = 128
 # Past the start of a row, the core fetches ahead by itself.
 _FETCHED_BYTES = 1024
+# A loop along a shorter row costs more to start than to run.
+_NARROW = 6
 
 
 @helper
@@ -131,6 +133,13 @@ def moments(X: Values, shift: Array, w: Array, first: Out, second: Out, nonzero:
 def _scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     n, d = X.shape
     row_bytes = d * X.itemsize
+    if d < _NARROW:
+        for i in range(n):
+            out[i, 0] = factors[i]
+        for j in range(d):
+            for i in range(n):
+                out[i, j + 1] = centred(X[i, j], centre[j]) * factors[i]
+        return
     for i in range(n):
         prefetch_bytes(np.int64(X.ctypes.data) + i * row_bytes + _TILE_BYTES, row_bytes)
         x, z, factor = X[i], out[i, 1:], factors[i]

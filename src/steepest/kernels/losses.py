@@ -15,6 +15,9 @@ from .elementary import EXP_RANGE, exp, exp_and_excess, log, log1p
 
 RowLoss = Callable[..., Any]
 
+# A slope may be changed by this share of the row's curvature. At 1, the row's loss is escaping.
+_MOST_CHANGE = 0.5
+
 
 @ordered_helper
 def squared(eta: float, y: float, _: float) -> tuple[float, float]:
@@ -139,6 +142,23 @@ def logistic_curvature(eta: Array, out: Out) -> None:
     for i in range(len(eta)):
         odds = exp(-abs(eta[i]))
         out[i] = 0.0 if abs(eta[i]) > EXP_RANGE else odds / ((1 + odds) * (1 + odds))
+
+
+@Kernel
+def exponential(eta: Array, out: Out) -> None:
+    """`exp(eta)`, which is 0 where it underflows, and finite where it would overflow."""
+    for i in range(len(eta)):
+        out[i] = 0.0 if eta[i] < -EXP_RANGE else exp(eta[i])
+
+
+@Kernel
+def fenchel_gaps(change: Array, reach: float, h: Out) -> None:
+    """Turn each curvature into the bound of `Loss.dual_gaps`."""
+    for i in range(len(h)):
+        size = abs(change[i])
+        share = size / h[i] if size != 0 else 0.0
+        gap = (1 + share / reach) * share * size / 2
+        h[i] = gap if share <= _MOST_CHANGE * reach else math.inf
 
 
 def weighted_slopes(eta: Out, y: Array, w: Array, parameter: float) -> float:

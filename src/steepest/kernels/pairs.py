@@ -2,13 +2,17 @@
 
 `place` gives each column's number among the chosen ones, or -1. A pair is filed once: in the line
 of its first column if the second is chosen, and otherwise in that of the second if the first is.
+A *hub* is a column that meets so many others that its products are kept dense, and never filed.
 """
 
 import numpy as np
 
 from ..base.arrays import Array, Index
 from .compiler import Kernel, Out, helper
-from .sparse import Csr, row_add, row_dot, stored
+from .sparse import Csr, add_scaled, row_add, row_dot, stored
+
+#: The `place` of the first hub. The others count down from it.
+FIRST_HUB = -2
 
 
 @Kernel
@@ -24,23 +28,43 @@ def survey(X: Csr, nearest: Out) -> float:
     return pairs
 
 
+@Kernel
+def with_dense(X: Csr, design: Array, place: Index, out: Out, squares: Out) -> None:
+    """Add up each column's products with the dense columns and then the hubs, and its squares.
+
+    Each row of `design` is scaled by the root of its weight, which is so its first value.
+    """
+    for i in range(len(design)):
+        values, columns = stored(X, i)
+        for p in range(len(columns)):
+            j, z = np.uint64(columns[p]), design[i, 0] * values[p]
+            add_scaled(z, design[i], out[j])
+            squares[j] += z * z
+            if place[j] <= FIRST_HUB:
+                hub = np.uint64(design.shape[1] + FIRST_HUB - place[j])
+                for q in range(len(columns)):
+                    out[np.uint64(columns[q]), hub] += z * design[i, 0] * values[q]
+
+
 @helper
 def _filed(first: int, second: int, place: Index) -> tuple[int, int]:
-    if place[np.uint64(second)] >= 0:
-        return first, place[np.uint64(second)]
-    return second, place[np.uint64(first)]
+    """The line and the place in it, which is negative if the pair is not filed."""
+    one, other = place[np.uint64(first)], place[np.uint64(second)]
+    if min(one, other) <= FIRST_HUB:
+        return first, -1
+    return (first, other) if other >= 0 else (second, one)
 
 
 @Kernel
-def count(X: Csr, w: Array, place: Index, counts: Out, squares: Out) -> None:
-    """Count the pairs of each line, and add up each column's weighted squares."""
-    for i in range(len(w)):
-        values, columns = stored(X, i)
-        for p in range(len(columns)):
-            squares[np.uint64(columns[p])] += w[i] * values[p] * values[p]
+def count(X: Csr, place: Index, counts: Out) -> None:
+    """Count the pairs of each line."""
+    for i in range(len(X[2]) - 1):
+        columns = stored(X, i)[1]
+        for p in range(len(columns) - 1):
             for q in range(p + 1, len(columns)):
                 line, other = _filed(columns[p], columns[q], place)
-                counts[np.uint64(line)] += other >= 0
+                if other >= 0:
+                    counts[np.uint64(line)] += 1
 
 
 @Kernel
@@ -48,7 +72,7 @@ def file(X: Csr, w: Array, place: Index, cursors: Out, others: Out, products: Ou
     """Write each pair's weighted product at its line's cursor, which ends at the line's end."""
     for i in range(len(w)):
         values, columns = stored(X, i)
-        for p in range(len(columns)):
+        for p in range(len(columns) - 1):
             for q in range(p + 1, len(columns)):
                 line, other = _filed(columns[p], columns[q], place)
                 if other >= 0:

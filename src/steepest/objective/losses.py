@@ -21,8 +21,6 @@ from ..kernels.elementary import EXP_RANGE
 
 # Stands in for a share or a mean of zero, whose logarithm is no place to start from.
 _NEXT_TO_NOTHING = 1e-12
-# A slope may be changed by this share of the row's curvature. At 1, the row's loss is escaping.
-_MOST_CHANGE = 0.5
 
 
 def _log(mean: Array) -> Array:
@@ -31,6 +29,13 @@ def _log(mean: Array) -> Array:
 
 def _exp(eta: Array) -> Array:
     return np.exp(np.minimum(eta, EXP_RANGE))
+
+
+def _quick_exp(eta: Array) -> Array:
+    """For curvatures. Predictions use `_exp`, which needs no compiler."""
+    values = np.empty(eta.shape)
+    compiled.exponential(np.ravel(eta).astype(np.float64, copy=False), values.reshape(-1))
+    return values
 
 
 def _logit(mean: Array) -> Array:
@@ -189,10 +194,9 @@ class Loss(ABC):
         exponential tail `curvature(slope + t) >= h - |t|`, so with `r = |change| / h` below 1 the
         gap is at most `(1 + r) * change² / 2h`. Infinity stands for no bound.
         """
-        h = self.curvature(eta, y)
-        share = np.divide(np.abs(change), h, out=np.zeros(h.shape), where=change != 0)
-        gaps = (1 + share / self.reach) * share * np.abs(change) / 2
-        return np.where(share <= _MOST_CHANGE * self.reach, gaps, np.inf)
+        gaps = np.ascontiguousarray(self.curvature(eta, y))
+        compiled.fenchel_gaps(np.ravel(change), self.reach, gaps.reshape(-1))
+        return gaps
 
     def gains(self, change: Array, y: Array) -> Array:
         """Negative where repeating a change in eta raises a row's loss in the end."""
@@ -288,7 +292,7 @@ class Poisson(Loss):
     robust = False
 
     def curvature(self, eta: Array, y: Array) -> Array:
-        return self.mean(eta)
+        return _quick_exp(eta)
 
     def most_curvature(self, y: Array) -> Array:
         return np.maximum(y, 1)
@@ -323,7 +327,7 @@ class Gamma(Loss):
     robust = False
 
     def curvature(self, eta: Array, y: Array) -> Array:
-        return y[:, None] * _exp(-eta)
+        return y[:, None] * _quick_exp(-eta)
 
     def most_curvature(self, y: Array) -> Array:
         return np.maximum(y, 1)
@@ -363,7 +367,7 @@ class Tweedie(Loss):
 
     def curvature(self, eta: Array, y: Array) -> Array:
         rise, fall = 2 - self.power, self.power - 1
-        return rise * _exp(rise * eta) + fall * y[:, None] * _exp(-fall * eta)
+        return rise * _quick_exp(rise * eta) + fall * y[:, None] * _quick_exp(-fall * eta)
 
     def most_curvature(self, y: Array) -> Array:
         return np.maximum(y, 1)

@@ -11,14 +11,12 @@ from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from ..base.arrays import Array, Index
 from ..data.matrix import Matrix
 from ..data.moments import Moments
-from ..data.parts import Compressed
 from ..data.source import Block
-from ..kernels import pairs
 from .losses import Loss, Squared
 
 T = TypeVar("T")
@@ -31,8 +29,6 @@ PRODUCT_ROWS = 512
 LONG_CHUNK = 4096
 # A chunk for a Hessian may outgrow the second-level cache, since its calls hold up other threads.
 _MATRIX_VALUES = 200_000
-# A sparse Hessian is summed from chunks with about this many pairs of values.
-_PAIRS = 6_000_000
 
 
 def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Array:
@@ -136,69 +132,6 @@ class DualSums:
         return DualSums(self.gap + other.gap, blocking, self.gradient + other.gradient)
 
 
-@dataclass(frozen=True, slots=True)
-class SparseSums:
-    """Parts of a Hessian in which the sparse columns are not centred.
-
-    Attributes:
-        dense: Its columns for the intercept and the dense columns.
-        sparse: A line for each sparse column, with an entry for each chosen one that it meets.
-            Two chosen columns meet only in the line of the first.
-    """
-
-    dense: Array
-    sparse: Any
-    diagonal: Array
-
-    def __add__(self, other: "SparseSums") -> "SparseSums":
-        return SparseSums(
-            self.dense + other.dense, self.sparse + other.sparse, self.diagonal + other.diagonal
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Pairing:
-    """Which sparse columns share rows.
-
-    Attributes:
-        nearest: For each, the first later one that it meets, or else the number of them.
-        pairs: The pairs of values that share a row.
-    """
-
-    nearest: Index
-    pairs: float
-
-    @classmethod
-    def of(cls, block: Block) -> "Pairing":
-        rows = block.X.compressed()
-        nearest = np.full(rows.width, rows.width)
-        return cls(nearest, pairs.survey(rows.arrays, nearest))
-
-    def __add__(self, other: "Pairing") -> "Pairing":
-        return Pairing(np.minimum(self.nearest, other.nearest), self.pairs + other.pairs)
-
-    @property
-    def disjoint(self) -> slice:
-        """The longest run of columns of which no row has two, like the levels of a category."""
-        ends = np.minimum.accumulate(self.nearest[::-1])[::-1]
-        first = int(np.argmax(ends - np.arange(len(ends))))
-        return slice(first, int(ends[first]))
-
-
-def _pair_products(rows: Compressed, w: Array, chosen: Index) -> tuple[Any, Array]:
-    """`SparseSums.sparse` for some rows, and each column's weighted sum of squares."""
-    place = np.full(rows.width, -1)
-    place[chosen] = np.arange(len(chosen))
-    counts, squares = np.zeros(rows.width, np.int64), np.zeros(rows.width)
-    pairs.count(rows.arrays, w, place, counts, squares)
-    ends = np.cumsum(counts) - counts
-    others, products = np.empty(counts.sum(), np.int32), np.empty(counts.sum())
-    pairs.file(rows.arrays, w, place, ends, others, products)
-    pairs.merge(ends, others, products, np.full(len(chosen), -1))
-    starts = np.append(0, ends).astype(np.int32)
-    return csr_array((products, others, starts), (rows.width, len(chosen))), squares
-
-
 @dataclass(frozen=True)
 class Curvature:
     """The rows' second derivatives at `theta`.
@@ -262,7 +195,7 @@ class Curvature:
             total[k, :, k] = -total[k].sum(axis=1)
         return flat
 
-    def _weights(self, block: Block, output: int | None = 0) -> Array:
+    def weights(self, block: Block, output: int | None = 0) -> Array:
         """Each row's weight times its curvature in one output, or else in all of them."""
         if self.loss.quadratic and self.override is None:
             return block.w
@@ -274,25 +207,9 @@ class Curvature:
             )
         return np.concatenate(parts)
 
-    def sparse_matrix(self, chosen: Index, block: Block) -> SparseSums:
-        """For one output. `chosen` counts from the first sparse column."""
-        block = replace(block, weights=self._weights(block))
-        per_row = block.X.stored // len(block) - block.X.dense_width + 1
-        least = max(block.X.width, _PAIRS // (per_row**2 + block.X.dense_width))
-
-        def of(chunk: Block) -> SparseSums:
-            rows, design = chunk.X.compressed(), chunk.X.dense_design(self.centre)
-            weighted = design * chunk.w[:, None]
-            dense = design.T @ weighted
-            products, squares = _pair_products(rows, chunk.w, chosen)
-            columns = np.vstack([dense, rows.csr().T @ weighted])
-            return SparseSums(columns, products, np.append(np.diag(dense), squares))
-
-        return reduce(add, map(of, block.chunks(least=least)))
-
     def _along(self, vector: Array, block: Block) -> Array:
         """For one output: half the curvature along a vector, followed by the Hessian times it."""
-        against_zero = Block(block.X, np.zeros(len(block)), self._weights(block))
+        against_zero = Block(block.X, np.zeros(len(block)), self.weights(block))
         return loss_gradient(Squared(), self.centre, vector, against_zero)
 
     def times(self, vectors: Array, block: Block) -> Array:
@@ -346,13 +263,13 @@ class Curvature:
 
     def gram(self, output: int, block: Block) -> Array:
         """One output's own block of the Hessian."""
-        block = replace(block, weights=self._weights(block, output))
+        block = replace(block, weights=self.weights(block, output))
         chunks = block.chunks(self.dense_width(block), PRODUCT_ROWS)
         return reduce(add, (chunk.X.gram(chunk.w, self.centre, self.densify) for chunk in chunks))
 
     def moments(self, output: int | None, block: Block) -> Moments:
         """The columns' statistics under one output's curvature, or else under that of all."""
-        return _moments(block.X, self._weights(block, output))
+        return _moments(block.X, self.weights(block, output))
 
     def coupling(self, block: Block) -> Array:
         """The Hessian of the intercepts."""

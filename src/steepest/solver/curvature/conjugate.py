@@ -17,6 +17,8 @@ from .metrics import PART_OF_FLAT, Metric, NewtonMetric, value_noise
 SOLVED = 1e-14
 # Products for one projection on the flat directions. They are no part of the descent's budget.
 _MOST_PRODUCTS = 2000
+# Where nothing is flat, a projection to this precision tends to show it.
+_ROUGHLY = 1e-8
 
 
 class Solved(NamedTuple):
@@ -117,10 +119,10 @@ class ConjugateGradients(NewtonMetric):
         tally.passes += products
         return step
 
-    def flat_part(self, vector: Array) -> Array:
+    def flat_part(self, vector: Array, precision: float = SOLVED) -> Array:
         vector = vector * self.mask
         size = np.linalg.norm(vector * self._sizes)
-        tolerance = SOLVED * self.mean_curvature * size * self._sizes / np.sqrt(vector.size)
+        tolerance = precision * self.mean_curvature * size * self._sizes / np.sqrt(vector.size)
         product = self.times(vector[None])[0]
         flat = vector - self._iterate(product, tolerance, _MOST_PRODUCTS).x
         if len(flat) > 1:  # Moving all classes together is flat, and tells nothing.
@@ -132,11 +134,12 @@ class ConjugateGradients(NewtonMetric):
         if (self.problem.penalty.l2[1:] > 0)[self.problem.free[1:]].all():
             return np.empty(0, np.int64)
         spread = np.where(self.problem.spread > 0, self.problem.spread, 1)
-        flat = self.flat_part(np.random.default_rng(0).normal(size=self.theta.shape) / spread)
-        sizes = np.abs(flat * spread).max(axis=0)
+        flat = np.random.default_rng(0).normal(size=self.theta.shape) / spread
         # What an unfinished projection leaves is small, or else it is curved.
-        if sizes.max() < PART_OF_FLAT:
-            return np.empty(0, np.int64)
+        for precision in (_ROUGHLY, SOLVED):
+            flat = self.flat_part(flat, precision)
+            if (sizes := np.abs(flat * spread).max(axis=0)).max() < PART_OF_FLAT:
+                return np.empty(0, np.int64)
         curvature = np.vdot(flat, self.times(flat[None])[0])
         if curvature > np.vdot(self._floor * flat, flat) / SOLVED**0.5:
             return np.empty(0, np.int64)

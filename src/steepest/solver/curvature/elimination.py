@@ -4,8 +4,12 @@ No row has two levels of one category, so that category's block of the Hessian i
 Eliminating it from `[[D, B], [Bᵀ, C]]` leaves the Schur complement `C - Bᵀ D⁻¹ B`, a graph over the
 other levels. Where that graph is well mixed, conjugate gradients solve it in a few steps. Where it
 is not, it has narrow passages, and so it factors with little fill. Neither reads the rows again.
+
+The numbers, and the *hubs* that meet most levels as a year does, are the thick columns. Their part
+of the complement is formed once, so that each step reads B for the thin columns alone.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,13 +18,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from ...base.arrays import Array, Mask
+from ...base.arrays import Array, Index, Mask
 from ...data.parts import Compressed
 from ...data.source import Source
 from ...data.threads import ordered_map
 from ...kernels.pairs import there_and_back
 from ...objective.problem import Point, Problem
-from ...objective.sums import Pairing, RowCurvature, SparseSums
+from ...objective.sparse_hessian import Pairing, SparseSums, sparse_sums
+from ...objective.sums import RowCurvature
 from .conjugate import ConjugateGradients, Solved, conjugate_gradients
 from .diagonal import LEAST_CURVATURE
 from .factor import STORED, factor
@@ -41,6 +46,8 @@ _JITTER = 1e-11
 _FAR, _ROUGH = 1e-6, 0.01
 # A product with B is shared among threads in pieces of this many entries.
 _PIECE = 500_000
+# The hubs' columns of the Hessian are dense, and these many copies of them are held at a time.
+_MOST_HUBS, _COPIES = 64, 8
 _PAIRINGS: WeakKeyDictionary[Source, Pairing] = WeakKeyDictionary()
 
 
@@ -51,14 +58,23 @@ def pairing(source: Source) -> Pairing:
     return _PAIRINGS[source]
 
 
+def _hubs(problem: Problem, eligible: Mask) -> Index:
+    """The sparse columns with values enough to fill about half of their line of the Hessian."""
+    source = problem.source
+    shares = problem.statistics.columns.nonzero[source.dense_width :] / problem.statistics.weight
+    found = np.flatnonzero(eligible & (shares * source.rows >= source.width / 2))
+    most = min(_MOST_HUBS, (source.memory or math.inf) / (8 * _COPIES * source.width))
+    return np.sort(found[np.argsort(-shares[found], kind="stable")[: int(most)]])
+
+
 class Elimination(Metric):
     """Exact in the largest category, with a guess at the inverse of the complement.
 
     Sparse columns are not centred here, so that the Hessian stays sparse.
 
     Attributes:
-        eliminated: The places in theta of the largest category's levels.
-        rest: Those of the other coefficients that are fitted, with the dense ones first.
+        eliminated: The places in theta of the largest category's levels, fitted or not.
+        rest: Those of the other coefficients that are fitted, with the thick ones first.
         diagonal: The mean loss's Hessian's own, for each place in theta.
         with_intercept: Its first row.
     """
@@ -73,23 +89,27 @@ class Elimination(Metric):
         super().__init__(problem, point, override)
         free = problem.free if mask is None else mask[0]
         dense = 1 + problem.source.dense_width
-        in_run = np.zeros(len(free), bool)
-        in_run[dense:][pairing(problem.source).disjoint] = True
-        self.eliminated = np.flatnonzero(in_run & free)
-        self.rest = np.flatnonzero(~in_run & free)
+        self.eliminated = slice(*(dense + end for end in pairing(problem.source).disjoint))
+        others = free.copy()
+        others[self.eliminated] = False
+        hubs = _hubs(problem, others[dense:])
+        others[dense + hubs] = False
+        thin = np.flatnonzero(others[dense:])
+        self._is_thick = np.append(free[:dense], np.ones(len(hubs), bool))
+        self._thick = np.append(np.arange(dense), dense + hubs)[self._is_thick]
+        self.rest = np.append(self._thick, dense + thin)
         self._centre = np.append(np.zeros(dense), problem.centre[dense - 1 :])
-        task = partial(self.curvature.sparse_matrix, self.rest[self.rest >= dense] - dense)
-        sums = problem.source.map_reduce(task)
+        sums = problem.source.map_reduce(partial(sparse_sums, self.curvature, hubs, thin))
         self.with_intercept = sums.dense[:, 0] / problem.weight
         self.diagonal = sums.diagonal / problem.weight
         self.mean_curvature = float(self.diagonal[0])
-        self._border, self._corner = self._blocks(sums)
-        pivots = (self.diagonal + problem.penalty.l2)[self.eliminated]
-        self._inverse_pivots = _inverse(pivots, pivots > LEAST_CURVATURE)
+        self._own = self.diagonal + problem.penalty.l2
+        usable = free & (self._own > LEAST_CURVATURE)
+        self._inverse_pivots = _inverse(self._own, usable)[self.eliminated]
+        self._thick_border, self._border, self._corner = self._blocks(sums)
         self._complement: Any = None
         self._is_factored = len(self.rest) <= _FEW_COLUMNS
-        whole = len(self.rest) if self._is_factored else int((self.rest < dense).sum())
-        self.guess = self._by_blocks(whole)
+        self.guess = self._by_blocks(len(self.rest) if self._is_factored else len(self._thick))
 
     @property
     def centred(self) -> tuple[Array, Array]:
@@ -98,31 +118,38 @@ class Elimination(Metric):
         diagonal = self.diagonal - self._centre * (self.with_intercept + with_intercept)
         return with_intercept, np.maximum(diagonal, 0)
 
-    def _blocks(self, sums: SparseSums) -> tuple[Any, Any]:
-        """B and C."""
-        problem, dense = self.problem, sums.dense.shape[1]
-        numbers, levels = self.rest[self.rest < dense], self.rest[self.rest >= dense]
-        columns = sums.dense[:, numbers]
-        parts = sparse.csr_array(columns[self.eliminated]), sums.sparse[self.eliminated - dense]
-        border = sparse.hstack(parts, format="csr")
-        border.data /= problem.weight
-        upper = sums.sparse[levels - dense]
-        among_levels = upper + upper.T + sparse.diags_array(sums.diagonal[levels])
-        blocks = [[columns[numbers], columns[levels].T], [columns[levels], among_levels]]
-        corner = sparse.block_array(blocks, format="csr") / problem.weight
-        return border, sparse.csr_array(corner + sparse.diags_array(problem.penalty.l2[self.rest]))
+    def _blocks(self, sums: SparseSums) -> tuple[Array, Any, Any]:
+        """B's thick columns; B with zeros for those; and C with the complement's own for those."""
+        problem, first, count = self.problem, 1 + self.problem.source.dense_width, len(self._thick)
+        columns = sums.dense if self._is_thick.all() else sums.dense[:, self._is_thick]
+        columns /= problem.weight
+        lines = sums.sparse
+        lines.data /= problem.weight
+        starts = lines.indptr[self.eliminated.start - first : self.eliminated.stop - first + 1]
+        own = slice(starts[0], starts[-1])
+        arrays = lines.data[own], lines.indices[own] + count, starts - starts[0]
+        border = sparse.csr_array(arrays, (len(starts) - 1, len(self.rest)))
+        thick_border = columns[self.eliminated]
+        scaled = thick_border * self._inverse_pivots[:, None]
+        thick = columns[self.rest] - border.T @ scaled
+        thick[:count] += np.diag(problem.penalty.l2[self._thick]) - thick_border.T @ scaled
+        upper = lines[self.rest[count:] - first]
+        among_thin = upper + upper.T + sparse.diags_array(self._own[self.rest[count:]])
+        blocks = [[thick[:count], thick[count:].T], [thick[count:], among_thin]]
+        return thick_border, border, sparse.block_array(blocks, format="csr")
 
     def _leading_complement(self, count: int) -> Any:
-        """The complement's first rows and columns."""
-        border = self._border[:, :count]
-        scaled = sparse.diags_array(self._inverse_pivots) @ border
-        return self._corner[:count, :count] - border.T @ scaled
+        """The complement's rows and columns for the thick columns, or else for all."""
+        if count <= len(self._thick):
+            return self._corner[:count, :count]
+        scaled = sparse.diags_array(self._inverse_pivots) @ self._border
+        return self._corner - self._border.T @ scaled
 
     def _by_blocks(self, count: int) -> Callable[[Array], Array]:
         """An inverse that is exact in the first `count` columns, and diagonal in the others."""
-        own, border = self._corner.diagonal(), self._border
+        own, border = self._own[self.rest], self._border
         squares = sparse.csr_array((border.data**2, border.indices, border.indptr), border.shape)
-        left = own - self._inverse_pivots @ squares
+        left = self._corner.diagonal() - self._inverse_pivots @ squares
         inverse = _inverse(left, left > np.maximum(STORED * own, LEAST_CURVATURE))
         with_intercept, diagonal = self.centred
         noise = value_noise(self.problem, with_intercept[None], diagonal[None])[0]
@@ -147,13 +174,13 @@ class Elimination(Metric):
                 return
             self._complement = _Banded(self._leading_complement(len(self.rest)))
         if self._complement.fill <= _MOST_FILL and _FACTOR_COST * self._complement.work <= spent:
-            self.guess = self._complement.inverse(_JITTER * self._corner.diagonal())
+            self.guess = self._complement.inverse(_JITTER * self._own[self.rest])
             self._is_factored = True
 
     def complement_times(self, vector: Array) -> Array:
         border = Compressed.of(self._border)
         count = 1 + border.stored // _PIECE
-        edges = np.linspace(0, len(self.eliminated), count + 1).astype(int)
+        edges = np.linspace(0, len(self._inverse_pivots), count + 1).astype(int)
 
         def through_levels(k: int) -> Array:
             first, end, total = edges[k], edges[k + 1], np.zeros(len(vector))
@@ -170,13 +197,16 @@ class Elimination(Metric):
         """The levels' own step, and the gradient that it leaves to the rest."""
         uncentred = gradient[0] + gradient[0, 0] * self._centre
         own = self._inverse_pivots * uncentred[self.eliminated]
-        return own, uncentred[self.rest] - own @ self._border
+        left = uncentred[self.rest] - own @ self._border
+        left[: len(self._thick)] -= own @ self._thick_border
+        return own, left
 
     def expanded(self, own: Array, rest: Array) -> Array:
         """The whole step, once the rest's is known."""
         step = np.zeros(len(self._centre))
         step[self.rest] = rest
-        step[self.eliminated] = own - self._inverse_pivots * (self._border @ rest)
+        pull = self._border @ rest + self._thick_border @ rest[: len(self._thick)]
+        step[self.eliminated] = own - self._inverse_pivots * pull
         step[0] += step @ self._centre
         return step[None]
 

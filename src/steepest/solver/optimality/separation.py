@@ -185,6 +185,8 @@ def lone_escape(problem: Problem) -> Array | None:
     for output in range(loss.outputs):
         for way in (-1.0, 1.0) if loss.outputs == 1 else (-1.0,):
             move = way * np.eye(loss.outputs)[[output]]
+            if way > 0 and loss.targets.most == math.inf and not loss.classifies:
+                continue  # No count is fitted by an endless mean.
             losers = partial(_losers, loss, move)
             among = Curvature(Squared(), problem.centre, move, problem.densify, losers)
             found = problem.source.map_reduce(partial(among.moments, None))

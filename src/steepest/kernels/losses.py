@@ -114,29 +114,6 @@ def softmax(eta: Out, y: float, _: float) -> float:
 
 
 @Kernel
-def softmax_slopes(eta: Out, y: Array, w: Array) -> float:
-    """`weighted_slopes` for a matrix of rows by classes."""
-    total = 0.0
-    for i in range(len(eta)):
-        total += w[i] * softmax(eta[i], y[i], 0.0)
-        for k in range(eta.shape[1]):
-            eta[i, k] *= w[i]
-    return total
-
-
-@Kernel
-def softmax_probabilities(eta: Out) -> None:
-    for i in range(len(eta)):
-        row = eta[i]
-        _exponentiate(row)
-        total = 0.0
-        for k in range(len(row)):
-            total += row[k]
-        for k in range(len(row)):
-            row[k] /= total
-
-
-@Kernel
 def logistic_curvature(eta: Array, out: Out) -> None:
     """`p * (1 - p)`, which is 0 where it underflows."""
     for i in range(len(eta)):
@@ -145,10 +122,9 @@ def logistic_curvature(eta: Array, out: Out) -> None:
 
 
 @Kernel
-def exponential(eta: Array, out: Out) -> None:
-    """`exp(eta)`, which is 0 where it underflows, and finite where it would overflow."""
-    for i in range(len(eta)):
-        out[i] = 0.0 if eta[i] < -EXP_RANGE else exp(eta[i])
+def exponentiate(values: Out) -> None:
+    for i in range(len(values)):
+        values[i] = exp(values[i])
 
 
 @Kernel

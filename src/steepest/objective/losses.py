@@ -16,11 +16,14 @@ from scipy.special import expit, gammaln, xlogy
 from ..base.arrays import Array, Mask
 from ..base.options import option, setting
 from ..data.features import BadRow
+from ..kernels import classes
 from ..kernels import losses as compiled
 from ..kernels.elementary import EXP_RANGE
 
 # Stands in for a share or a mean of zero, whose logarithm is no place to start from.
 _NEXT_TO_NOTHING = 1e-12
+# Smaller odds in float32 would make products subnormal, and so slow.
+_SINGLE_RANGE = 50.0
 
 
 def _log(mean: Array) -> Array:
@@ -33,9 +36,21 @@ def _exp(eta: Array) -> Array:
 
 def _quick_exp(eta: Array) -> Array:
     """For curvatures. Predictions use `_exp`, which needs no compiler."""
-    values = np.empty(eta.shape)
-    compiled.exponential(np.ravel(eta).astype(np.float64, copy=False), values.reshape(-1))
+    values = np.array(eta, np.float64, order="C")
+    compiled.exponentiate(values.reshape(-1))
     return values
+
+
+def _to_odds(eta: Array, y: Array) -> Array:
+    """Turn predictors into odds against each row's largest. Returns how far class y is behind."""
+    is_single, behind = eta.dtype == np.float32, np.empty(len(eta))
+    least = np.array([-_SINGLE_RANGE if is_single else -EXP_RANGE], eta.dtype)
+    classes.below_largest(eta, y, least, behind)
+    if is_single:
+        np.exp(eta, out=eta)
+    else:
+        compiled.exponentiate(eta.reshape(-1))
+    return behind
 
 
 def _logit(mean: Array) -> Array:
@@ -459,7 +474,8 @@ class Softmax(Logistic):
 
     def mean(self, eta: Array) -> Array:
         probabilities = np.array(eta, order="C")
-        compiled.softmax_probabilities(probabilities)
+        _to_odds(probabilities, np.zeros(len(eta)))
+        classes.normalise(probabilities)
         return probabilities
 
     def curvature(self, eta: Array, y: Array) -> Array:
@@ -478,12 +494,8 @@ class Softmax(Logistic):
         return np.asarray(p / p.sum(axis=1, keepdims=True))
 
     def diagonal(self, curvature: Array) -> Array:
-        rows, likeliest = np.arange(len(curvature)), curvature.argmax(axis=1)
-        own = curvature.copy()
-        own[rows, likeliest] = 0
-        others = own.sum(axis=1)  # Near 1, a probability's complement would lose its digits.
-        own *= 1 - own
-        own[rows, likeliest] = others * (1 - others)
+        own = np.empty(curvature.shape, curvature.dtype)
+        classes.variances(np.ascontiguousarray(curvature), own)
         return own
 
     def most_curvature(self, y: Array) -> Array:
@@ -493,7 +505,8 @@ class Softmax(Logistic):
         return np.take_along_axis(change, y.astype(np.intp)[:, None], 1) - change
 
     def slopes(self, eta: Array, y: Array, w: Array) -> float:
-        return compiled.softmax_slopes(eta, y, w)
+        behind = _to_odds(eta, y)
+        return classes.slopes(eta, y, w, behind, np.empty(len(eta)))
 
 
 def regression_losses() -> list[str]:

@@ -33,7 +33,7 @@ _NO_SURE_GAIN = (ClassTree, SparseNewton)
 _SLOW_PASSES = 200
 # Scaling columns by the ridge loses the digits of their sum of squares over it. Singular vectors
 # lose half as many as Woodbury's identity does.
-_MOST_FOR_WOODBURY, _MOST_FOR_ROW_SPACE = 1e13, 1e20
+_MOST_FOR_COVARIANCE, _MOST_FOR_WOODBURY, _MOST_FOR_ROW_SPACE = 1e9, 1e13, 1e20
 
 
 class Rung(NamedTuple):
@@ -86,6 +86,8 @@ def _for_few_rows(problem: Problem) -> type[Metric] | None:
         if not (penalty.held[1:][free].all() and (is_large or is_very_wide)):
             return None
         over_ridge = np.sum(problem.spread[1:][free] ** 2 / penalty.l2[1:][free])
+        if over_ridge < _MOST_FOR_COVARIANCE and size <= min(2 * source.rows, LARGEST):
+            return None  # A step by the columns' covariance takes fewer products.
         if over_ridge < _MOST_FOR_WOODBURY:
             return Woodbury
         if over_ridge > _MOST_FOR_ROW_SPACE and size * problem.loss.outputs <= LARGEST:

@@ -32,6 +32,8 @@ _STILL_STEEP = 0.9
 _COARSER = 2.0**29
 _CLEAR = 1e3
 _SINGLE_NOISE = 0.05
+# A step by a stand-in for the Hessian seldom cuts the gap by more than this factor.
+_STEP_GAIN = 4
 
 
 def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
@@ -93,7 +95,12 @@ def _single_will_do(preconditioner: Preconditioner, point: Point) -> bool:
     if not (metric.allows_single and problem.suits_single):
         return False
     blur = metric.mean_curvature * problem.rounding(point.theta) * _COARSER**2
-    return preconditioner.newton(point).gain > max(preconditioner.tol * point.loss, _CLEAR * blur)
+    gain, penalty = preconditioner.newton(point).gain, problem.penalty
+    # Under a ridge, the judge's bound is the penalty's gap, which may be far above the gain.
+    slope = point.gradient - penalty.smooth_gradient(point.theta)
+    bound = 0.0 if penalty.sparsifies else penalty.duality_gap(point.theta, slope, point.loss)
+    is_open = max(gain, bound / _STEP_GAIN) > preconditioner.tol * point.loss
+    return is_open and gain > _CLEAR * blur
 
 
 def lbfgs(preconditioner: Preconditioner, point: Point, size: int) -> Iterator[Point]:

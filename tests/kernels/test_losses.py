@@ -9,11 +9,11 @@ from steepest.kernels.losses import (
     logistic,
     poisson,
     slopes,
-    softmax_slopes,
     squared,
     tweedie,
     with_loss,
 )
+from steepest.objective.losses import Softmax
 
 PARAMETERS = {huber: 1.5, tweedie: 1.25}
 # Each gives the loss and its slope.
@@ -69,7 +69,7 @@ def test_a_loss_near_zero_keeps_its_digits():
     assert_allclose(compiled(tweedie, [np.log(16) + 1e-7], [16])[0], 4e-14, rtol=1e-6)
     assert_allclose(compiled(binomial, [np.log(3) + 1e-7], [0.75])[0], 3e-14 / 32, rtol=1e-6)
     assert_allclose(compiled(binomial, [-50], [0])[0], np.exp(-50), rtol=1e-14)
-    total = softmax_slopes(np.array([[50.0, 0, 0]]), np.zeros(1), np.ones(1))
+    total = Softmax().slopes(np.array([[50.0, 0, 0]]), np.zeros(1), np.ones(1))
     assert_allclose(total, 2 * np.exp(-50), rtol=1e-14)
 
 
@@ -83,6 +83,6 @@ def test_softmax_against_scipy(reach):
     random = np.random.default_rng(0)
     eta, w = random.uniform(-reach, reach, (50, 5)), random.uniform(0, 2, 50)
     y, found = random.integers(0, 5, 50), eta.copy()
-    total = softmax_slopes(found, y.astype(float), w)
+    total = Softmax().slopes(found, y.astype(float), w)
     assert_allclose(total, -w @ special.log_softmax(eta, 1)[np.arange(50), y], rtol=1e-13)
     assert_allclose(found, w[:, None] * (special.softmax(eta, 1) - np.eye(5)[y]), atol=1e-14)

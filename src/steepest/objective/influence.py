@@ -181,19 +181,25 @@ class Influence:
         runs = self._runs(block, 1 + block.X.dense_width)
         return sum(self._saturated(rows, dispersion) for rows in runs)
 
+    def _curvature_along(self, rows: Residuals, change: Array) -> Array:
+        """Summed over directions. Outputs can differ in several ways, and this is their mean."""
+        if self.loss.outputs == 1:
+            return np.asarray(rows.curvature[:, 0] * np.vecdot(change[:, :, 0], change[:, :, 0]))
+        response = self.loss.curvature_times(rows.curvature, change)
+        return np.asarray(np.einsum("ijk,ijk->i", change, response) / (self.loss.outputs - 1))
+
     def _whitened(self, likelihood_dispersion: float, block: Block) -> Meats:
         outputs, count = self.loss.outputs, len(self.whiten)
         hc2, hc3 = np.zeros((2, count, count))
         saturated = 0.0
         for rows in self._runs(block, outputs * count):
             change = self._changes(rows, self.whiten)
-            # Several outputs have a leverage for each way in which they can differ: take the mean.
-            response = self.loss.curvature_times(rows.curvature, change)
-            leverage = rows.weight * np.einsum("ijk,ijk->i", change, response) / max(outputs - 1, 1)
+            leverage = rows.weight * self._curvature_along(rows, change)
             if self.level_variances is not None:
                 leverage += _level_leverage(rows, self.level_variances)
             slopes, factor = self._corrected(rows, leverage)
-            scores = np.einsum("ijk,ik->ij", change, slopes)
+            change *= slopes[:, None]
+            scores = change[:, :, 0] if outputs == 1 else change.sum(axis=2)
             hc2 += scores.T @ scores
             scores *= factor[:, None]
             hc3 += scores.T @ scores

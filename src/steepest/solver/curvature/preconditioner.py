@@ -223,5 +223,6 @@ class Preconditioner:
         is_stand_in = not (metric.exact or isinstance(metric, WorkingSet))
         if is_stand_in and 2 * age < max(passes - self._upgraded, _LEARNING_PASSES):
             return False
-        is_paid_for = age * pass_cost(self.problem) >= self._rungs[0].cost / 2
+        due = self._rungs[0].cost * (2 if is_stand_in else 0.5)
+        is_paid_for = age * pass_cost(self.problem) >= due
         return is_paid_for or isinstance(metric, ConjugateGradients)

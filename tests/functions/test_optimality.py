@@ -30,6 +30,8 @@ HARD_SEEDS = {
     "a peak on one row": 8013,
     "a minimum after a plateau": 11487,
     "a fall within the tolerance": 11585,
+    "level only where digits cancel": 13871,
+    "a gradient that swings": 14942,
 }
 
 

@@ -25,6 +25,8 @@ _GLANCE = 1e-6  # The step of a plain difference, as a share of a size.
 _MATTERS = 1e-6
 _ONE_BY_ONE = 10  # More variables than this are checked together, and halved to find a culprit.
 _MOST_NAMED = 3
+# Uneven places across a step, so many that a gradient which swings cannot seem steady by chance.
+_ACROSS = np.cos(np.arange(16) ** 1.5)
 
 
 class Audit:
@@ -121,7 +123,7 @@ class Audit:
         if excess < _MATTERS * (objective.first_point().value - point.value):
             return False
         step = max(_GLANCE, CLEAR * noise / excess) * move
-        slopes = np.array([self._gradient(x + k * step) @ move for k in (-1, -0.6, 0.3, 1)])
+        slopes = np.array([self._gradient(x + k * step) @ move for k in _ACROSS])
         if not np.ptp(slopes) <= excess:
             return False
         measured = (

@@ -65,11 +65,11 @@ def follow(probe: Probe, i: int, move: Array) -> Ray:
     stride = abs(valley.distance_to(probe.x[i] + move[i]))
     stride = min(max(stride, _SHORTEST), _FIRST_STRIDE)
     # A run may have come a long way down a floor that is level here.
-    reach = max(_REACH, valley.distance_to(probe.objective.start[i]))
+    back = valley.distance_to(probe.objective.start[i])
     level, distance = 0.0, stride
     while (ray := valley.floor_at(distance)).end is End.LEVEL:
         rising = ray.rise > _FALL * valley.noise and distance < _MOST_STRIDES
-        if (distance >= reach and not rising) or valley.swamped:
+        if distance >= back and ((distance >= _REACH and not rising) or valley.swamped):
             return ray
         stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
         level, distance = distance, distance + stride

@@ -32,6 +32,9 @@ HARD_SEEDS = {
     "a fall within the tolerance": 11585,
     "level only where digits cancel": 13871,
     "a gradient that swings": 14942,
+    "a small step far out": 16346,
+    "a tooth far out": 16495,
+    "noise after a start near 0": 16956,
 }
 
 

@@ -24,7 +24,7 @@ from .objective import Evaluation, Objective
 from .probes import AIM, End, Line, Probe, Ray
 from .products import product_model
 from .quasi_newton import InverseHessian, diagonal
-from .valleys import GROWN, follow, hurry, valleys
+from .valleys import GROWN, follow, hurry, keeps_rising, valleys
 from .verdicts import Verdicts
 
 # Rays start this many Newton steps out, beyond the flat spot of x³ or x⁹.
@@ -38,6 +38,8 @@ _SHARP, _MATCHED = AIM / 1e3, 0.1
 # A minimum has walls at like distances. On a plateau, one is this many times as far as the other.
 _LOPSIDED = 100.0
 _NEAR_WALL = 0.05  # A share of a variable's size.
+# A floor is a plateau if it is level for this many sizes, where values resolve the fall so finely.
+_WIDE, _SHARP_FALL = 2.0, 1e9
 _NO_DIGITS = 1e12  # After this much growth, f has rounded away what the variable was added to.
 # Noise that has grown this much since the start comes from where the run went.
 _NOISE_GROWTH = 1e3
@@ -249,13 +251,13 @@ class _Evidence:
             if one.end is End.DOWN or (other := follow(probe, i, -move)).end is End.DOWN:
                 return self.say.runs_off(probe.lowest[0]) or self.say.saddle()
             self.floors.append((one, other))
-            if not self._holds_a_minimum((one, other)):
+            if not self._holds_a_minimum(i, (one, other)):
                 far = self.say.runs_off(probe.axis(i, probe.x[i]))
                 return self.say.runs_off(probe.x) if far else self.say.levels_off(probe.x, move)
         return None
 
-    def _holds_a_minimum(self, floors: Pair) -> bool:
-        """Whether a floor rises on both sides, or on neither."""
+    def _holds_a_minimum(self, i: int, floors: Pair) -> bool:
+        """Whether the floor along variable `i` rises on both sides, or on neither."""
         probe = self.probe
         near, far = sorted(floors, key=lambda ray: probe.length(ray.move))
         ends = {near.end, far.end}
@@ -263,14 +265,20 @@ class _Evidence:
             return True
         if not self.say.runs_off(probe.x):
             equal_minima = not ends & {End.UP, End.FADE} and ends != {End.LOST}
-            return equal_minima or (ends == {End.UP} and not self._is_lopsided(near, far))
+            fall = self.objective.first_point().value - probe.value
+            is_wide = probe.length(far.move) > _WIDE and fall > _SHARP_FALL * probe.noise
+            is_walled = ends == {End.UP} and not (is_wide or self._is_lopsided(near, far))
+            return equal_minima or is_walled
         # A slope may have led the run so far. The floor must be as low where it began, or have
-        # walls that are too near to be the work of rounding.
+        # walls that are too near and too lasting to be the work of rounding.
         if ends == {End.LEVEL}:
             return bool((abs(probe.x) < _NO_DIGITS * self.objective.first_size).all())
         if ends != {End.UP} or self._is_lopsided(near, far):
             return False
-        return probe.length(far.move) < _NEAR_WALL or self._was_as_noisy()
+        if self._was_as_noisy():
+            return True
+        is_near = probe.length(far.move) < _NEAR_WALL
+        return is_near and all(keeps_rising(probe, i, wall) for wall in floors)
 
     def _was_as_noisy(self) -> bool:
         """Whether f had noise like this at the start, and so not from the rounding of a far run."""
@@ -302,10 +310,12 @@ class _Evidence:
     def _blurred(self) -> list[Array]:
         """For each direction with no sharp curvature, a move that the function can just feel."""
         probe, moves = self.probe, []
+        # Far out, a step is small beside the variables whatever the floor does.
+        is_placed = self.small and not self.say.runs_off(probe.x)
         for pair, line in self._lines:
             falls = any(ray.end is End.DOWN for ray in pair)
             sharp = line.curvature >= _SHARP * probe.noise and not falls
-            if not (sharp and (self.small or self._matches(pair, line))):
+            if not (sharp and (is_placed or self._matches(pair, line))):
                 ray = min(pair, key=lambda ray: probe.length(ray.move))
                 excess = ray.rise / (CLEAR * probe.noise) if ray.end is End.UP else 1.0
                 moves.append(ray.move / math.sqrt(min(excess, AIM)))

@@ -32,9 +32,10 @@ _SWAMPED = 1e3  # Once the noise has grown this much, the floor can no longer be
 # Rounding grows by degrees. Sudden "noise" of this share of f is a feature too steep to resolve.
 _NO_ROUNDING = 1e-6
 _STAIR = 1e-9  # A share of f.
-# This much farther on, an exponential has risen by more than the twentieth power would have.
-_ON = 1.3
-_STEEP = _ON**20
+# This much farther on, an exponential has risen by more than the twelfth power would have.
+_ON = 2.0
+_STEEP = _ON**12
+_BEYOND_TOOTH = 8.0  # Times the distance of a wall.
 _FLOOR_ROUNDS, _FLOOR_STEPS = 8, 40
 
 
@@ -77,7 +78,8 @@ def follow(probe: Probe, i: int, move: Array) -> Ray:
         ray = first_change(valley.floor_at, level, distance, ray, valley.noise)
         # Where terms cancel to exactly 0, as in 1 - tanh(x), a slope begins with a tiny stair.
         is_stair = ray.end is End.CLIFF and ray.rise < _STAIR * valley.height
-        is_steep = ray.end is End.UP and valley.floor_at(_ON * distance).rise > _STEEP * ray.rise
+        beyond = valley.distance_to(probe.x[i] + _ON * ray.move[i])
+        is_steep = ray.end is End.UP and valley.floor_at(beyond).rise > _STEEP * ray.rise
         return ray._replace(end=End.FADE) if is_stair or is_steep else ray
     for _ in range(_MOST_STRIDES if ray.end is End.DOWN else 0):
         stride = min(_STRIDE_GROWTH * stride, _LONGEST_STRIDE)
@@ -87,6 +89,12 @@ def follow(probe: Probe, i: int, move: Array) -> Ray:
             break
         ray = farther
     return ray
+
+
+def keeps_rising(probe: Probe, i: int, wall: Ray) -> bool:
+    """Whether the floor is higher still beyond a wall. A tooth of rounding error is soon passed."""
+    beyond = follow(probe, i, _BEYOND_TOOTH * wall.move)
+    return beyond.end is End.UP and beyond.rise > _BEYOND_TOOTH * wall.rise / 2
 
 
 def hurry(probe: Probe) -> None:

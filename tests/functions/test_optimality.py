@@ -35,6 +35,7 @@ HARD_SEEDS = {
     "a small step far out": 16346,
     "a tooth far out": 16495,
     "noise after a start near 0": 16956,
+    "noise at a variable near 0": 20688,
 }
 
 

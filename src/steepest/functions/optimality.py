@@ -265,9 +265,9 @@ class _Evidence:
             return True
         if not self.say.runs_off(probe.x):
             equal_minima = not ends & {End.UP, End.FADE} and ends != {End.LOST}
-            fall = self.objective.first_point().value - probe.value
-            is_wide = probe.length(far.move) > _WIDE and fall > _SHARP_FALL * probe.noise
-            is_walled = ends == {End.UP} and not (is_wide or self._is_lopsided(near, far))
+            is_walled = ends == {End.UP} and not (
+                self._is_wide(far) or self._is_lopsided(near, far)
+            )
             return equal_minima or is_walled
         # A slope may have led the run so far. The floor must be as low where it began, or have
         # walls that are too near and too lasting to be the work of rounding.
@@ -284,6 +284,13 @@ class _Evidence:
         """Whether f had noise like this at the start, and so not from the rounding of a far run."""
         rounding = _NOISE_GROWTH * EPSILON * abs(self.objective.first_point().value)
         return self.examiner.first_noise > max(rounding, self.probe.noise / NEGLIGIBLE)
+
+    def _is_wide(self, wall: Ray) -> bool:
+        """Whether a floor is level for longer than any minimum is, where f has all its digits."""
+        probe = self.probe
+        fall = self.objective.first_point().value - probe.value
+        is_sharp = probe.noise < min(fall / _SHARP_FALL, _NOISE_GROWTH * EPSILON * abs(probe.value))
+        return is_sharp and probe.length(wall.move) > _WIDE
 
     def _is_lopsided(self, wall: Ray, level: Ray) -> bool:
         return self.probe.length(level.move) > max(1.0, _LOPSIDED * self.probe.length(wall.move))

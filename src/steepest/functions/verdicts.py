@@ -15,7 +15,8 @@ from .objective import Evaluation, Objective
 _ENDLESS = 1e100
 _RUN_OFF = 1e3  # A variable that has grown this much on a falling floor has run off.
 _WELL_PLACED = 1e-5  # Noise is not worth a word if it leaves five digits.
-_SHRINKINGS = (1, 1e-20, 1e-40)  # Deep enough to pass a minimum on any physical scale.
+# Deep enough to pass a minimum on any physical scale, and too many for noise to fall at each.
+_SHRINKINGS = np.geomspace(1, 1e-40, 6)
 _VANISHED = 1e-12  # Under this share of its starting size, a variable is heading for zero.
 
 
@@ -108,9 +109,10 @@ class Verdicts:
         if not vanishing.any():
             return None
         with self.objective.probing():
-            a, b, c = (self.objective.value(np.where(vanishing, k * x, x)) for k in _SHRINKINGS)
-        steady = b - c > 0.9 * (a - b) > _VANISHED * abs(a)
-        steady |= self.objective.bottomless and math.isnan(c) and not b >= a
+            values = [self.objective.value(np.where(vanishing, k * x, x)) for k in _SHRINKINGS]
+        falls = -np.diff(values)
+        steady = falls[0] > _VANISHED * abs(values[0]) and (falls[1:] > 0.9 * falls[:-1]).all()
+        steady |= self.objective.bottomless and math.isnan(values[-1]) and not falls[0] <= 0
         return self._unbounded("toward a pole") if steady else None
 
     def _pole(self, x: Array) -> Verdict | None:

@@ -82,10 +82,12 @@ def contest(name, fit, objective, contestants, lead=None):
     With `lead`, a peer is not waited for once it has taken so many times as long as we do.
     """
     print(name, file=sys.stderr, flush=True)
-    least, model = objective(fit(tol=GAP / 1000)), fit()
+    best, model = fit(tol=GAP / 1000), fit()
+    # Timed before the objective is computed, which leaves BLAS's threads spinning on the cores.
+    seconds, alone = timed(fit), timed(partial(fit, n_jobs=1))
+    least = objective(best)
     if not (model.result_.converged and objective(model) * (1 - GAP) <= least):
         sys.exit(f"We did not arrive: {model.result_.message}")
-    seconds, alone = timed(fit), timed(partial(fit, n_jobs=1))
     peer, theirs = race(contestants, least, lead * seconds if lead else PATIENCE)
     ours = f"{duration(seconds)}, {model.n_iter_} passes; one thread {alone / seconds:.2f}x that"
     against = f"{peer}, {duration(theirs)}" if peer else f"none within {duration(theirs)}"

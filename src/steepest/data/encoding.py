@@ -262,7 +262,8 @@ def open_source(
     block = encoder.block(parsed)
     if cluster is not None:
         block = Clusters.of(cluster, X, len(block), False).attached(block, X)
-    return InMemory(block, threads), encoder
+    classes = 0 if encoder.classes is None else len(encoder.classes)
+    return InMemory(block, threads, classes if classes > 2 else 1), encoder
 
 
 def _refuse_too_large(encoder: Encoder, rows: int) -> None:

@@ -1,5 +1,6 @@
 """The one door to the data: run a task over blocks of rows, or take some rows."""
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -21,6 +22,10 @@ T = TypeVar("T")
 # A block is one thread's task: long enough to hide the hand-over, short enough for Ctrl-C.
 _BLOCK_VALUES = 8_000_000
 _UNSPLIT_VALUES = 500_000
+# Blocks are cut down to this size, until there is one for each of so many cores.
+_LEAST_BLOCK_VALUES, _MANY_CORES = 2_000_000, 16
+# A loss costs as much as reading so many values. A reading costs as much as so many products.
+_VALUES_PER_LOSS, _SHARED = 4, 8
 # A chunk's scratch values stay in the second-level cache.
 _CHUNK_VALUES = 65_536
 # Columns to gather and sparse parts cost more calls for each chunk, and threads wait for the GIL
@@ -105,6 +110,8 @@ class Source(ABC):
     dense_width: int
     stored: int
     threads: int
+    #: The predictors that a fit computes for each row, where that is known.
+    outputs: int = 1
     #: All the rows as one block, if they are in memory.
     table: Block | None = None
     #: The bytes that a fit may hold, if there is a budget.
@@ -158,17 +165,28 @@ def own_rows(rows: Index, block: Block) -> Block:
 class InMemory(Source):
     """One table, split among threads."""
 
-    def __init__(self, table: Block, threads: int = 1) -> None:
-        self.table, self.threads = table, threads
+    def __init__(self, table: Block, threads: int = 1, outputs: int = 1) -> None:
+        self.table, self.threads, self.outputs = table, threads, outputs
         self.rows, self.stored = len(table), table.X.stored
         self.width, self.dense_width = table.X.width, table.X.dense_width
         self._blocks = [table]
-        values = self.stored + 4 * self.rows  # A row's loss costs about as much as four values.
-        if values > _UNSPLIT_VALUES and self.rows >= 4:
-            # A multiple of four shares out evenly. A block's result is as long as a row, or longer.
-            count = 4 * -(-values // (4 * max(_BLOCK_VALUES, 16 * self.width)))
-            edges = np.linspace(0, self.rows, min(count, self.rows) + 1).astype(int).tolist()
+        if (count := min(self._count_of_blocks(), self.rows)) > 1:
+            edges = np.linspace(0, self.rows, count + 1).astype(int).tolist()
             self._blocks = [table.between(first, end) for first, end in pairwise(edges)]
+
+    def _count_of_blocks(self) -> int:
+        """The digits depend on it, so it is the same on any machine."""
+        values = self.stored + _VALUES_PER_LOSS * self.rows
+        work = values + (self.stored / _SHARED + _VALUES_PER_LOSS * self.rows) * (self.outputs - 1)
+        # A block's result is as long as a row, or is a matrix over the dense columns.
+        if values <= _UNSPLIT_VALUES and (work <= _UNSPLIT_VALUES or values < 16 * self.width):
+            return 1
+        needed = values / max(_BLOCK_VALUES, 16 * self.width)
+        afforded = min(
+            work / _LEAST_BLOCK_VALUES, values / (64 * self.width + 4 * self.dense_width**2 + 1)
+        )
+        wanted = max(needed, min(afforded, _MANY_CORES) // 4 * 4, 1)
+        return 4 * math.ceil(wanted / 4)  # A multiple of four shares out evenly.
 
     def _run(self, task: Callable[[Block], T]) -> Iterator[tuple[int, T]]:
         threads = min(self.threads, len(self._blocks))
@@ -177,7 +195,7 @@ class InMemory(Source):
     def take(self, rows: Index) -> "InMemory":
         table = self.whole()
         if table.X.sparse:
-            return InMemory(table.take(rows), self.threads)
+            return InMemory(table.take(rows), self.threads, self.outputs)
         # Scattered reads wait on memory, so the threads share them.
         values = np.empty((len(rows), self.width), table.X.dense.gather(rows[:0]).dtype)
 
@@ -187,4 +205,4 @@ class InMemory(Source):
 
         list(ordered_map(fill, range(0, len(rows), _TAKEN_ROWS), self.threads))
         weights = None if table.weights is None else table.weights[rows]
-        return InMemory(Block(Matrix(values), table.y[rows], weights), self.threads)
+        return InMemory(Block(Matrix(values), table.y[rows], weights), self.threads, self.outputs)

@@ -64,7 +64,9 @@ class Narrowing:
         places = np.empty(source.width, columns.dtype)
         places[self.used] = np.arange(len(self.used))
         rows = Compressed((values, places.take(columns), starts), len(self.used))
-        return InMemory(replace(table, X=Matrix(table.X.dense, rows)), source.threads)
+        return InMemory(
+            replace(table, X=Matrix(table.X.dense, rows)), source.threads, source.outputs
+        )
 
     def setup(self, setup: Setup) -> Setup:
         terms, used = setup.terms, self.used

@@ -68,6 +68,8 @@ class Penalty:
         return below, above
 
     def corners(self, theta: Array) -> Mask:
+        if not self.sparsifies:
+            return np.zeros(np.broadcast_shapes(theta.shape, self.l1.shape), bool)
         below, above = self.sides(theta)
         return below < above
 

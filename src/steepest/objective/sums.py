@@ -27,7 +27,7 @@ RowCurvature = Callable[[Array, Array], Array]
 PRODUCT_ROWS = 512
 #: Where each chunk costs many calls to NumPy, it is this long at least.
 LONG_CHUNK = 4096
-# A chunk for a Hessian may outgrow the second-level cache, since its calls hold up other threads.
+# A chunk for matrix products may outgrow the second-level cache: its calls hold up other threads.
 _MATRIX_VALUES = 200_000
 
 
@@ -41,7 +41,8 @@ def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Arra
     end = 1 + block.X.dense_width
     with np.errstate(all="ignore"):  # A step too far gives infinity, which the caller takes back.
         if loss.outputs > 1:
-            for chunk in block.chunks(end + loss.outputs, PRODUCT_ROWS):
+            scratch = end + loss.outputs
+            for chunk in block.chunks(scratch, max(PRODUCT_ROWS, _MATRIX_VALUES // scratch)):
                 design = chunk.X.dense_design(centre, dtype=theta.dtype)
                 eta = chunk.X.times(theta, centre, design)
                 sums[0] += loss.slopes(eta, chunk.y, chunk.w)

@@ -77,7 +77,8 @@ class Solution(NamedTuple):
 
 def _is_small(problem: Problem) -> bool:
     few = problem.source.rows <= _FEW_ROWS and problem.constant.size <= _FEW_COEFFICIENTS
-    return few or problem.source.stored <= _SMALL_VALUES
+    values = max(problem.source.stored, problem.source.width) * problem.loss.outputs
+    return few or values <= _SMALL_VALUES
 
 
 class Run:

@@ -124,19 +124,17 @@ class Elimination(Metric):
         columns = sums.dense if self._is_thick.all() else sums.dense[:, self._is_thick]
         columns /= problem.weight
         lines = sums.sparse
-        lines.data /= problem.weight
-        starts = lines.indptr[self.eliminated.start - first : self.eliminated.stop - first + 1]
-        own = slice(starts[0], starts[-1])
-        arrays = lines.data[own], lines.indices[own] + count, starts - starts[0]
-        border = sparse.csr_array(arrays, (len(starts) - 1, len(self.rest)))
+        arrays = lines.data / problem.weight, lines.indices + count, lines.indptr
+        lines = Compressed(arrays, len(self.rest))
+        border = lines.between(self.eliminated.start - first, self.eliminated.stop - first).csr()
         thick_border = columns[self.eliminated]
         scaled = thick_border * self._inverse_pivots[:, None]
         thick = columns[self.rest] - border.T @ scaled
         thick[:count] += np.diag(problem.penalty.l2[self._thick]) - thick_border.T @ scaled
-        upper = lines[self.rest[count:] - first]
-        among_thin = upper + upper.T + sparse.diags_array(self._own[self.rest[count:]])
-        blocks = [[thick[:count], thick[count:].T], [thick[count:], among_thin]]
-        return thick_border, border, sparse.block_array(blocks, format="csr")
+        thick[:count] /= 2  # The transpose brings the other half.
+        half = sparse.vstack([sparse.csr_array(thick.T), lines.csr()[self.rest[count:] - first]])
+        diagonal = sparse.diags_array(self._own[self.rest] * (np.arange(len(self.rest)) >= count))
+        return thick_border, border, sparse.csr_array(half + (half.T.tocsr() + diagonal))
 
     def _leading_complement(self, count: int) -> Any:
         """The complement's rows and columns for the thick columns, or else for all."""

@@ -223,6 +223,7 @@ class Preconditioner:
         is_stand_in = not (metric.exact or isinstance(metric, WorkingSet))
         if is_stand_in and 2 * age < max(passes - self._upgraded, _LEARNING_PASSES):
             return False
-        due = self._rungs[0].cost * (2 if is_stand_in else 0.5)
+        # One covariance for all classes is far from their Hessian, however fresh.
+        due = self._rungs[0].cost * (2 if is_stand_in and self.problem.loss.outputs > 1 else 0.5)
         is_paid_for = age * pass_cost(self.problem) >= due
         return is_paid_for or isinstance(metric, ConjugateGradients)

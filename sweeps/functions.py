@@ -248,16 +248,23 @@ def trial(seed):
         powers = 2.0 ** random.integers(-20, 20, case.start.size + 1)
         case = in_units(case, powers[1:], powers[0])
     supplied = case.smooth and random.random() < 0.4
-    gradient = (lambda x: np.nan_to_num(slopes(case.smooth, x))) if supplied else None
+    overflows = []
+
+    def gradient(x):
+        """A complex step gives NaN where a term overflows, and the 0 in its place may be wrong."""
+        found = slopes(case.smooth, x)
+        overflows.append(np.isnan(found).any() and np.isfinite(case.f(x)))
+        return np.nan_to_num(found)
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if not np.isfinite(case.f(case.start)):
             return trial(seed + 1000 * len(KINDS))
-        result = st.minimize(case.f, case.start, gradient=gradient)
+        result = st.minimize(case.f, case.start, gradient=gradient if supplied else None)
         faults = {
             "false converged": result.converged and not case.is_minimum(result.theta),
             "false unbounded": result.status == "unbounded" and case.has_minimum,
-            "right gradient blamed": "disagrees" in result.message,
+            "right gradient blamed": "disagrees" in result.message and not any(overflows),
         }
     return kind.__name__, result, [fault for fault, found in faults.items() if found]
 

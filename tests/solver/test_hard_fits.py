@@ -79,6 +79,8 @@ def test_softmax_too_large_for_its_hessian(density):
     model = st.GDClassifier(alpha=1 / 5000).fit(X, y)
     peer = LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y)
     assert model.n_iter_ < 100
+    # A line search that is misled by the rounding of a float32 loss takes dozens of passes.
+    assert model.n_iter_ < model.result_.iterations + 15
     assert_allclose(model.coef_, peer.coef_, atol=1e-4)
 
 

@@ -68,10 +68,15 @@ class Examination(NamedTuple):
 
 
 class Examiner:
-    """Judges the points of one run."""
+    """Judges the points of one run.
+
+    Attributes:
+        plateau: The value and the verdict where f was last seen to level off.
+    """
 
     def __init__(self, objective: Objective, tol: float) -> None:
         self.objective, self.tol, self.say = objective, tol, Verdicts(objective)
+        self.plateau: tuple[float, Verdict] | None = None
 
     def within_tolerance(self, x: Array, step: Array) -> bool:
         """Whether a step would move every variable by less than the accuracy wanted.
@@ -163,9 +168,13 @@ class _Evidence:
             sloping = any(ray.move @ probe.point.gradient < ray.rise / 2 < 0 for ray in self.inward)
             return None if sloping else self._swamped() or say.saddle()
         if verdict := self._without_minimum(loose, at_kink=sharpest < SMOOTH):
+            if verdict.status is Status.STALLED:
+                self.examiner.plateau = probe.value, verdict
             return verdict
         if probe.refuted:
             return say.saddle()
+        if verdict := self._earlier_plateau():
+            return verdict
         ends = {ray.end for pair in self.pairs + self.floors for ray in pair}
         unique = End.LEVEL not in ends | {ray.end for ray in self.inward}
         return say.converged(probe.x, probe.noise, self._uncertainty(), unique=unique)
@@ -200,10 +209,23 @@ class _Evidence:
         # Far out, what looks like a kink may be a tooth of rounding error on a falling floor.
         return None if at_kink and not say.runs_off(x) else self._along_valleys(loose)
 
+    def _earlier_plateau(self) -> Verdict | None:
+        """Walls that a second look finds, from no lower down, are those of the same plateau."""
+        probe = self.probe
+        is_walled = any(ray.end is End.UP for pair in self.floors for ray in pair)
+        if not (self.examiner.plateau and is_walled and self._has_all_digits):
+            return None
+        value, verdict = self.examiner.plateau
+        return verdict if abs(probe.value - value) <= NEGLIGIBLE * probe.noise else None
+
+    @property
+    def _has_all_digits(self) -> bool:
+        return self.probe.noise <= _NOISE_GROWTH * EPSILON * abs(self.probe.value)
+
     def _swamped(self) -> Verdict | None:
         """The verdict if the run has gone where rounding error can pass for a minimum."""
         probe = self.probe
-        if not self._blurred or probe.noise <= _NOISE_GROWTH * EPSILON * abs(probe.value):
+        if not self._blurred or self._has_all_digits:
             return None
         if probe.noise <= _NOISE_GROWTH * self.examiner.first_noise:
             return None
@@ -289,7 +311,7 @@ class _Evidence:
         """Whether a floor is level for longer than any minimum is, where f has all its digits."""
         probe = self.probe
         fall = self.objective.first_point().value - probe.value
-        is_sharp = probe.noise < min(fall / _SHARP_FALL, _NOISE_GROWTH * EPSILON * abs(probe.value))
+        is_sharp = self._has_all_digits and probe.noise < fall / _SHARP_FALL
         return is_sharp and probe.length(wall.move) > _WIDE
 
     def _is_lopsided(self, wall: Ray, level: Ray) -> bool:

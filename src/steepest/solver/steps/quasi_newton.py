@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ...base.arrays import Array
+from ...base.arrays import EPSILON, Array
 from ...descent.lbfgs import Memory
 from ...descent.line_search import Trial, wolfe_search
 from ...objective.problem import Point, Problem, RoughPoint
@@ -28,7 +28,7 @@ _AS_PREDICTED = 0.3
 # A step that leaves this share of its slope has met next to no curvature.
 _STILL_STEEP = 0.9
 # Float32 rounds this many times as coarsely. A step's gain must be so many times what that could
-# feign, and a search then takes a share of the gain for noise.
+# feign. A search then takes a share of the gain for noise, or the rounding of the loss if more.
 _COARSER = 2.0**29
 _CLEAR = 1e3
 _SINGLE_NOISE = 0.05
@@ -69,7 +69,7 @@ def descend(preconditioner: Preconditioner, point: Point) -> Iterator[Point]:
         else:
             rows = problem.in_single if _single_will_do(preconditioner, point) else problem
             if rows.single or isinstance(point, RoughPoint):
-                noise = max(noise, _SINGLE_NOISE * gain)
+                noise = max(noise, _SINGLE_NOISE * gain, _COARSER * EPSILON * point.loss)
             found = _search(rows, point, memory, metric.solve, not metric.exact, noise)
         if found is not None:
             preconditioner.note_step(found.length if metric.theta is point.theta else math.inf)

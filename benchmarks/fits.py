@@ -4,6 +4,7 @@
 """
 
 import sys
+import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -42,6 +43,7 @@ RACES = [
     ("10 classes, Fashion-MNIST", problems.fashion, 60_000),
 ]
 PATIENCE = 300
+_SETTLING_SECONDS = 0.3
 # Work that takes about a millisecond is run this many times.
 _MANY_RUNS = 101
 
@@ -83,7 +85,8 @@ def contest(name, fit, objective, contestants, lead=None):
     """
     print(name, file=sys.stderr, flush=True)
     best, model = fit(tol=GAP / 1000), fit()
-    # Timed before the objective is computed, which leaves BLAS's threads spinning on the cores.
+    # BLAS's threads spin on the cores for a while after making the data, or the objective below.
+    time.sleep(_SETTLING_SECONDS)
     seconds, alone = timed(fit), timed(partial(fit, n_jobs=1))
     least = objective(best)
     if not (model.result_.converged and objective(model) * (1 - GAP) <= least):

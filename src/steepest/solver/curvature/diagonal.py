@@ -20,6 +20,8 @@ from .metrics import Metric
 LEAST_CURVATURE = 1e-290
 #: Sums in each type are trusted down to this share of a column's mean square.
 FLOORS = {np.float32: 2e-6, np.float64: 1e-10}
+# Columns count as alike if none has this many times the usual curvature.
+_ALIKE = 4
 
 
 class Diagonal(Metric):
@@ -55,7 +57,7 @@ class Diagonal(Metric):
             earlier = past.reshape(self.theta.shape) / problem.weight
             self.mean *= own[:, :1] / np.maximum(own + earlier, LEAST_CURVATURE)[:, :1]
             own += earlier
-        self._inverse = self._invert(own + problem.penalty.l2)
+        self._inverse = self._invert(_within_span(problem, own) + problem.penalty.l2)
 
     def _moments(self) -> tuple[Array, Array, Array]:
         """`classes`, `mean` and `within`."""
@@ -116,6 +118,23 @@ class Diagonal(Metric):
 
     def flat_part(self, vector: Array) -> Array:
         return (vector - self._against_each_other(vector)) * self.problem.free
+
+
+def _within_span(problem: Problem, own: Array) -> Array:
+    """With fewer rows than columns, like curvatures are made proportional to the ridge.
+
+    The optimum lies in the span of the rows, and steps then stay there. Any other scaling leads
+    out of it, to where only the ridge curves and the way back is slow.
+    """
+    l2, columns = problem.penalty.l2, 1 + np.flatnonzero(problem.free[1:])
+    is_wide = problem.densify and problem.source.rows < len(columns) and problem.past is None
+    if not (is_wide and l2[columns].all()):
+        return own
+    ratios = own[:, columns] / l2[columns]
+    usual = ratios.mean(axis=1, keepdims=True)
+    if (ratios.max(axis=1) > _ALIKE * np.median(ratios, axis=1)).any():
+        return own
+    return np.where(l2 > 0, usual * l2, own)
 
 
 def _even_curvature(problem: Problem, curvature: Curvature) -> Array | None:

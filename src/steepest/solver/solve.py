@@ -46,7 +46,9 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
     else:
         run, start = _from_sample(problem, rows, plan)
     if method.rule is None and math.isfinite(start.loss) and not plan.counts_steps:
-        start = run.least_norm(start)
+        given, start = start, run.least_norm(start)
+        # Columns that are collinear only to float32's precision can cancel in huge coefficients.
+        start = start if start.loss <= 2 * given.loss else drawn_in(problem, start)
     return run.descend(start)
 
 

@@ -114,7 +114,14 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
     rounding = _rounding(problem, point.theta)[metric.free % point.theta.shape[1]]
     if not (np.abs(slopes) <= rounding @ np.abs(metric.flat)).all():
         return False
-    return not (_may_hide_an_escape(problem, point) and _moves_rows(problem, metric))
+    may_hide = _may_hide_an_escape(problem, point) or _hides_penalty(problem, metric, rounding)
+    return not (may_hide and _moves_rows(problem, metric))
+
+
+def _hides_penalty(problem: Problem, metric: Dense, rounding: Array) -> bool:
+    """Whether a column is so large that its slope's `rounding` exceeds its L1 term."""
+    l1 = problem.penalty.l1[metric.free % metric.theta.shape[1]]
+    return bool(((l1 > 0) & (l1 < rounding)).any())
 
 
 def _may_hide_an_escape(problem: Problem, point: Point) -> bool:

@@ -123,7 +123,8 @@ class Judge:
             need = Need.BETTER_METRIC if bound.total > enough / _BLIND else None
         if last and (verdict := self._limited_by_rounding(point, dual, newton)):
             return Finding(None, verdict=verdict)
-        if last and newton.gain <= enough and not bound.blocking and (verdict := _too_alike(dual)):
+        is_spent = last and newton.gain <= enough and not bound.blocking
+        if is_spent and (verdict := _too_alike(point, dual)):
             return Finding(None, verdict=verdict)
         if bound.total < point.loss:
             return Finding(bound.total / point.loss, bound.proven, need=need)
@@ -226,14 +227,22 @@ class Judge:
     def _proof(
         self, point: Point, metric: NewtonMetric, enough: float, step: Array | None = None
     ) -> _Proof:
-        """A proven bound that every row had a part in also shows that there is an optimum."""
+        """A proven bound that every row had a part in also shows that there is an optimum.
+
+        It does not where rounding could hide the pull of a row that is running off.
+        """
+        problem = self.problem
         step = metric.newton(point).step if step is None else step
-        bound = dual_bound(self.problem, point, metric, step, enough)
-        escape = None
-        if self._may_escape and not (bound.rows < math.inf and bound.proven):
-            escape = separation.partial_escape(self.problem, point, metric, step)
-            if escape is None and bound.total <= enough:  # A single column's proof has no rounding.
-                escape = self._lone_escape
+        bound = dual_bound(problem, point, metric, step, enough)
+        if not self._may_escape:
+            return _Proof(bound, metric, None)
+        least_share = problem.statistics.lightest / problem.weight
+        blur = _BLURRED * self._rounding(point, metric) / least_share
+        if bound.rows < math.inf and bound.proven and blur < SETTLED:
+            return _Proof(bound, metric, None)
+        escape = separation.partial_escape(problem, point, metric, step, blur)
+        if escape is None and bound.total <= enough:  # A single column's proof has no rounding.
+            escape = self._lone_escape
         return _Proof(bound, metric, escape)
 
     def _measured(
@@ -286,9 +295,13 @@ def collinearity(metric: NewtonMetric) -> str:
     return f"Columns {names} {_COLLINEAR}"
 
 
-def _too_alike(metric: NewtonMetric) -> Verdict | None:
+def _too_alike(point: Point, metric: NewtonMetric) -> Verdict | None:
     """The verdict if all that is left to gain lies where the Hessian is lost in rounding."""
-    if not isinstance(metric, Dense) or not len(columns := metric.flat_columns()):
+    if not (isinstance(metric, Dense) and metric.flat.size):
+        return None
+    # A direction is also flat if it moves only rows without curvature. That is not collinearity.
+    even = partial(_even, metric.mean_curvature)
+    if not len(columns := Dense(metric.problem, point, even, metric.mask).flat_columns()):
         return None
     names = listed(metric.problem.schema.labels(columns))
     return Verdict(
@@ -297,6 +310,11 @@ def _too_alike(metric: NewtonMetric) -> Verdict | None:
         "fall where they differ, and no step can follow that. Drop one of them, or replace it by "
         "its difference from another.",
     )
+
+
+def _even(curvature: float, eta: Array, _: Array) -> Array:
+    """The same for every row. For classes, that is equal chances."""
+    return np.full(eta.shape, curvature if eta.shape[1] == 1 else 1 / eta.shape[1])
 
 
 def _above(loss: Loss, limit: float, eta: Array, y: Array) -> Array:

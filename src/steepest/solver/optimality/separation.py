@@ -19,10 +19,13 @@ from ...objective.losses import Loss, Squared
 from ...objective.problem import Point, Problem, units
 from ...objective.sums import Curvature
 from ..curvature.conjugate import ConjugateGradients
+from ..curvature.factor import RESOLVED
 from ..curvature.metrics import Dense, NewtonMetric
 
 #: A row with less than this share of the mean curvature is all but settled.
 SETTLED = 1e-7
+# However coarse the gradient, a row with a greater loss than this has not settled.
+_MOST_BLUR = 0.1
 # A row's loss is at most this many times its curvature, for Tweedie's powers up to 1.95.
 _LOSS_PER_CURVATURE = 20
 # Rounding may put a row on the wrong side by this share of the largest gain.
@@ -69,41 +72,50 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
     return direction if _proves(problem, direction) else None
 
 
-def _settling(problem: Problem) -> _Settled:
-    """A row has settled once its loss is negligible beside the usual curvature, or beside 1."""
+def _settling(problem: Problem, blur: float) -> _Settled:
+    """A row has settled once its loss is negligible beside the usual curvature, 1 or the `blur`."""
     loss = problem.loss
     eta = loss.constant(problem.statistics.totals / problem.weight)[None]
     usual = float(loss.curvature(eta, loss.mean(eta)[0, -1:]).max())
-    return partial(loss.settled, limit=SETTLED * max(1, 2 * _LOSS_PER_CURVATURE * usual))
+    limit = SETTLED * max(1, 2 * _LOSS_PER_CURVATURE * usual)
+    return partial(loss.settled, limit=max(limit, min(blur, _MOST_BLUR)))
 
 
-def has_settled(problem: Problem, point: Point) -> bool:
-    return bool(problem.over_rows(point.theta, partial(_count, _settling(problem))))
+def has_settled(problem: Problem, point: Point, blur: float = 0.0) -> bool:
+    return bool(problem.over_rows(point.theta, partial(_count, _settling(problem, blur))))
 
 
 def partial_escape(
-    problem: Problem, point: Point, metric: NewtonMetric, step: Array
+    problem: Problem, point: Point, metric: NewtonMetric, step: Array, blur: float = 0.0
 ) -> Array | None:
-    """Search the directions that move settled rows alone. The next step's part often is one."""
-    if not has_settled(problem, point):
+    """Search the directions that move settled rows alone. The next step's part often is one.
+
+    `blur` is the loss of a row whose pull the rounding of the gradient could hide.
+    """
+    if not has_settled(problem, point, blur):
         return None
     mask = _unheld(problem) & ~problem.penalty.corners(point.theta)
-    unsettled = partial(_unsettled, _settling(problem))
+    settled = _settling(problem, blur)
     if isinstance(metric, ConjugateGradients):
-        return _by_projections(problem, point, mask, step)
-    live = Dense(problem, point, unsettled, mask)
+        return _by_projections(problem, point, mask, step, settled)
+    live = Dense(problem, point, partial(_unsettled, settled), mask)
     if not live.flat.size:
         return None
     for candidate in (step, point.theta):
         direction = problem.penalty.endless_part(live.flat_part(candidate))
-        if _proves(problem, direction):
-            return direction
-    return _by_linear_programme(problem, point, live)
+        # A trace of another column is enough to hurt a row that is far out in it.
+        sizes = np.abs(direction * problem.spread)
+        for way in (direction, direction * (sizes > RESOLVED * sizes.max())):
+            if _proves(problem, way):
+                return way
+    return _by_linear_programme(problem, point, live, settled)
 
 
-def _by_projections(problem: Problem, point: Point, mask: Mask, step: Array) -> Array | None:
+def _by_projections(
+    problem: Problem, point: Point, mask: Mask, step: Array, settled: _Settled
+) -> Array | None:
     """For a wide model: keep of a candidate what moves no row but those that it helps."""
-    unsettled = ConjugateGradients(problem, point, partial(_unsettled, _settling(problem)), mask)
+    unsettled = ConjugateGradients(problem, point, partial(_unsettled, settled), mask)
     for candidate in (point.theta, step):
         direction = unsettled.flat_part(candidate)
         for _ in range(_MOST_ROUNDS):
@@ -118,13 +130,15 @@ def _by_projections(problem: Problem, point: Point, mask: Mask, step: Array) -> 
     return None
 
 
-def _by_linear_programme(problem: Problem, point: Point, live: Dense) -> Array | None:
+def _by_linear_programme(
+    problem: Problem, point: Point, live: Dense, settled: _Settled
+) -> Array | None:
     """Maximise the settled rows' total gain, adding as constraints the rows that it would hurt."""
     from scipy.optimize import linprog
 
     spread = np.where(live.spread > 0, live.spread, 1)[:, None]
     basis = live.shaped(np.linalg.qr(live.flat * spread).Q / spread)
-    gains = partial(_settled_gains, problem.loss, _settling(problem))
+    gains = partial(_settled_gains, problem.loss, settled)
     products = problem.over_rows(np.vstack([point.theta, *basis]), partial(_products, gains))
     values, vectors = np.linalg.eigh(products[1:, 1:])
     vectors = vectors[:, values > max(_SLACK, _SLACK * values[-1])]  # The rest move no row at all.

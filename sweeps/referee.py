@@ -178,6 +178,8 @@ class Referee:
         _, R, kept = orthogonalise(A, 1e-15 * np.sqrt((A**2).sum(axis=0)))
         step = np.zeros(gradient.shape, LONG)
         step[outputs[kept], columns[kept]] = -solve_normal(R, gradient[inside][kept])
+        if self.loss == "softmax":  # A leap of all intercepts together would gain by rounding.
+            step[:, 0] -= step[:, 0].mean()
         return step
 
     def _along(self, theta, step, signs):

@@ -154,10 +154,25 @@ def test_a_free_column_that_separates():
     assert with_a_free_first_column("logistic", X, 1.0 * y, 0.1).status == "unbounded"
 
 
-@pytest.mark.parametrize("seed", [66, 634, 674, 702, 1532, 3060, 4549])
+@pytest.mark.parametrize("seed", [66, 634, 674, 702, 1532, 1703, 3060, 4549, 11535])
 def test_a_penalty_or_an_escape_that_hides_in_rounding(seed):
     outcome, account = check(seed)
     assert outcome != "false", account
+
+
+@pytest.mark.parametrize("seed", [422, 1902, 6902, 8813, 9926])
+def test_separation_by_near_copies_that_differ_in_a_few_rows(seed):
+    outcome, account = check(seed)
+    assert outcome == "unbounded", account
+
+
+def test_a_start_from_a_sample_that_fitted_the_rounding_of_float32():
+    outcome, account = check(1963)
+    assert outcome == "converged", account
+
+
+def test_rows_without_curvature_are_not_taken_for_collinear_columns():
+    assert "collinear" not in draw(705).fit().result_.message
 
 
 @pytest.mark.parametrize("seed", [584, 620, 763, 840, 970, 1618, 2442, 2562, 2658, 2697, 3239])

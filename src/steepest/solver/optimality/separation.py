@@ -19,7 +19,6 @@ from ...objective.losses import Loss, Squared
 from ...objective.problem import Point, Problem, units
 from ...objective.sums import Curvature
 from ..curvature.conjugate import ConjugateGradients
-from ..curvature.factor import RESOLVED
 from ..curvature.metrics import Dense, NewtonMetric
 
 #: A row with less than this share of the mean curvature is all but settled.
@@ -102,13 +101,15 @@ def partial_escape(
     if not live.flat.size:
         return None
     for candidate in (step, point.theta):
-        direction = problem.penalty.endless_part(live.flat_part(candidate))
-        # A trace of another column is enough to hurt a row that is far out in it.
-        sizes = np.abs(direction * problem.spread)
-        for way in (direction, direction * (sizes > RESOLVED * sizes.max())):
-            if _proves(problem, way):
-                return way
+        direction = problem.penalty.endless_part(_polished(live, live.flat_part(candidate)))
+        if _proves(problem, direction):
+            return direction
     return _by_linear_programme(problem, point, live, settled)
+
+
+def _polished(live: Dense, direction: Array) -> Array:
+    """One step of iterative refinement, after which it moves the live rows by rounding alone."""
+    return np.asarray(direction - live.solve(live.times(direction[None])[0]))
 
 
 def _by_projections(
@@ -154,7 +155,8 @@ def _by_linear_programme(
             partial(_most_hurt, answer.x),
         )
         if not len(more):
-            direction = problem.penalty.endless_part(np.tensordot(answer.x, basis, 1))
+            direction = _polished(live, np.tensordot(answer.x, basis, 1))
+            direction = problem.penalty.endless_part(direction)
             return direction if _proves(problem, direction) else None
         hurt = np.vstack([hurt, more])
     return None

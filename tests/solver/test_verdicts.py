@@ -154,7 +154,7 @@ def test_a_free_column_that_separates():
     assert with_a_free_first_column("logistic", X, 1.0 * y, 0.1).status == "unbounded"
 
 
-@pytest.mark.parametrize("seed", [66, 634, 674, 702, 1532, 1703, 3060, 4549, 11535])
+@pytest.mark.parametrize("seed", [66, 634, 674, 702, 1532, 1703, 3060, 4549, 6376, 11535])
 def test_a_penalty_or_an_escape_that_hides_in_rounding(seed):
     outcome, account = check(seed)
     assert outcome != "false", account

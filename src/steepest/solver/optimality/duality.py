@@ -28,6 +28,8 @@ _DRIFT = 10.0
 _STEP_ERROR = 1e-4
 # A move is more than rounding if its mean square is this many times that of the rounding.
 _CLEAR_OF_NOISE = 4
+# A column is far from zero at this many spreads, and a row is light at this far below the mean.
+_FAR = 100
 # The mean square of a predictor's rounding, with standardised coefficients of about 100,000.
 _ORDINARY_ROUNDING = 1e-21
 # Standardised entries of a flat direction below this share of the largest are rounding.
@@ -108,6 +110,8 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
 
     They do if they move rows whose curvature is zero or has underflowed, or change an L1 term.
     """
+    if _may_hide_light_rows(problem, metric) and _moves_rows(problem, metric, weighted=False):
+        return False
     if problem.loss.quadratic and not problem.penalty.sparsifies:
         return True  # Every row has curvature, so no row moves.
     slopes = problem.slope(point).take(metric.free) @ metric.flat
@@ -116,6 +120,15 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
         return False
     may_hide = _may_hide_an_escape(problem, point) or _hides_penalty(problem, metric, rounding)
     return not (may_hide and _moves_rows(problem, metric))
+
+
+def _may_hide_light_rows(problem: Problem, metric: Dense) -> bool:
+    """Far from zero, the rounding of heavy rows can outweigh a true difference in light ones."""
+    places = 1 + metric.flat_columns()
+    is_far = (problem.magnitude[places] > _FAR * problem.spread[places]).any()
+    is_fine = (problem.statistics.precision[places - 1] < EPSILON**0.5).all()
+    is_uneven = _FAR * problem.statistics.lightest < problem.weight / problem.source.rows
+    return bool(is_far and is_fine and is_uneven)
 
 
 def _hides_penalty(problem: Problem, metric: Dense, rounding: Array) -> bool:
@@ -131,17 +144,19 @@ def _may_hide_an_escape(problem: Problem, point: Point) -> bool:
     return problem.loss.may_lack_optimum and (is_coarse or cancels)
 
 
-def _moves_rows(problem: Problem, metric: Dense) -> bool:
-    """Whether a flat direction moves the rows, all counted alike, by more than their rounding."""
+def _moves_rows(problem: Problem, metric: Dense, weighted: bool = True) -> bool:
+    """Whether a flat direction moves the rows, whatever their curvature, by more than rounding."""
     noise = (problem.resolution * problem.magnitude)[metric.free % metric.theta.shape[1], None]
     # In this basis, rounding alone moves the rows by a mean square of 1 in every direction.
     vectors = metric.shaped(np.linalg.qr(metric.flat * noise).Q / noise)
-    moves = problem.over_rows(np.vstack(list(vectors)), partial(_products, len(vectors)))
-    return bool(np.linalg.eigvalsh(moves)[-1] > _CLEAR_OF_NOISE * problem.weight)
+    moves = problem.over_rows(np.vstack(list(vectors)), partial(_products, len(vectors), weighted))
+    total = problem.weight if weighted else problem.source.rows
+    return bool(np.linalg.eigvalsh(moves)[-1] > _CLEAR_OF_NOISE * total)
 
 
-def _products(count: int, predictors: Array, _: Array, w: Array) -> Array:
-    moves = (predictors * np.sqrt(w)[:, None]).reshape(len(w), count, predictors.shape[1] // count)
+def _products(count: int, weighted: bool, predictors: Array, _: Array, w: Array) -> Array:
+    moves = predictors * np.sqrt(w)[:, None] if weighted else predictors
+    moves = moves.reshape(len(w), count, predictors.shape[1] // count)
     if moves.shape[2] > 1:  # Moving all classes together moves no row.
         moves -= moves.mean(axis=2, keepdims=True)
     return np.asarray(np.einsum("iak,ibk->ab", moves, moves, optimize=True))

@@ -166,6 +166,11 @@ def test_separation_by_near_copies_that_differ_in_a_few_rows(seed):
     assert outcome == "unbounded", account
 
 
+def test_an_exact_fit_of_a_large_target_without_an_intercept():
+    outcome, account = check(20768)
+    assert outcome == "converged", account
+
+
 def test_a_start_from_a_sample_that_fitted_the_rounding_of_float32():
     outcome, account = check(1963)
     assert outcome == "converged", account

@@ -299,7 +299,8 @@ class Problem:
         # Each addition also rounds the sum so far, which is about as large as the predictor.
         size = 0.0 if self.loss.link.has_units else 1.0
         if self.loss.quadratic:
-            size = self.statistics.target.variance[0]
+            target = self.statistics.target
+            size = target.variance[0] + (0 if self.free[0] else target.mean[0] ** 2)
         return (2 * EPSILON) ** 2 * float(np.vdot(terms, terms) + size * (1 + theta.shape[1] / 100))
 
     def user_rounding(self, theta: Array) -> float:

@@ -44,7 +44,7 @@ RACES = [
 ]
 PATIENCE = 300
 _SETTLING_SECONDS = 0.3
-# Work that takes about a millisecond is run this many times.
+# Work that takes some milliseconds is run this many times.
 _MANY_RUNS = 101
 
 
@@ -144,7 +144,7 @@ def hashed(quick):
     places = np.sort(np.random.default_rng(0).choice(2**20, X.shape[1], replace=False))
     wide = csr_array((X.data, places.astype(np.int32)[X.indices], X.indptr), (len(y), 2**20))
     model = estimator(problem).fit(X, y)
-    narrow, seconds = timed(partial(model.fit, X, y)), timed(partial(model.fit, wide, y))
+    narrow, seconds = (timed(partial(model.fit, rows, y), _MANY_RUNS) for rows in (X, wide))
     fitted = model, LogisticRegression(max_iter=1000).fit(wide, y)
     ours, theirs = (timed(partial(m.predict, wide[:1]), _MANY_RUNS) for m in fitted)
     return [

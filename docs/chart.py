@@ -33,7 +33,7 @@ if __name__ == "__main__":
     ax.scatter(ours, rows, color=BLUE, label="steepest")
     ax.scatter(theirs, rows, color=MUTED, marker="s", label="fastest peer")
     for row, ratio, fast, slow in zip(rows, ratios, ours, theirs, strict=True):
-        ax.text((fast * slow) ** 0.5, row - 0.12, f"{ratio}×", ha="center")
+        ax.text((fast * slow) ** 0.5, row - 0.2, f"{ratio}×", ha="center")
     ax.set(
         xscale="log",
         xlabel="Seconds for the whole fit, to a gap of 1e-6",

@@ -126,15 +126,15 @@ def _within_span(problem: Problem, own: Array) -> Array:
     The optimum lies in the span of the rows, and steps then stay there. Any other scaling leads
     out of it, to where only the ridge curves and the way back is slow.
     """
+    if not problem.densify or problem.past is not None:
+        return own
     l2, columns = problem.penalty.l2, 1 + np.flatnonzero(problem.free[1:])
-    is_wide = problem.densify and problem.source.rows < len(columns) and problem.past is None
-    if not (is_wide and l2[columns].all()):
+    if not (problem.source.rows < len(columns) and l2[columns].all()):
         return own
     ratios = own[:, columns] / l2[columns]
-    usual = ratios.mean(axis=1, keepdims=True)
     if (ratios.max(axis=1) > _ALIKE * np.median(ratios, axis=1)).any():
         return own
-    return np.where(l2 > 0, usual * l2, own)
+    return np.where(l2 > 0, ratios.mean(axis=1, keepdims=True) * l2, own)
 
 
 def _even_curvature(problem: Problem, curvature: Curvature) -> Array | None:

@@ -124,11 +124,13 @@ def _is_level(problem: Problem, point: Point, metric: Dense) -> bool:
 
 def _may_hide_light_rows(problem: Problem, metric: Dense) -> bool:
     """Far from zero, the rounding of heavy rows can outweigh a true difference in light ones."""
+    is_uneven = _FAR * problem.statistics.lightest < problem.weight / problem.source.rows
+    if not is_uneven:
+        return False
     places = 1 + metric.flat_columns()
     is_far = (problem.magnitude[places] > _FAR * problem.spread[places]).any()
     is_fine = (problem.statistics.precision[places - 1] < EPSILON**0.5).all()
-    is_uneven = _FAR * problem.statistics.lightest < problem.weight / problem.source.rows
-    return bool(is_far and is_fine and is_uneven)
+    return bool(is_far and is_fine)
 
 
 def _hides_penalty(problem: Problem, metric: Dense, rounding: Array) -> bool:

@@ -71,7 +71,7 @@ def total_escape(problem: Problem, point: Point) -> Array | None:
     return direction if _proves(problem, direction) else None
 
 
-def _settling(problem: Problem, blur: float) -> _Settled:
+def _settling(problem: Problem, blur: float = 0.0) -> _Settled:
     """A row has settled once its loss is negligible beside the usual curvature, 1 or the `blur`."""
     loss = problem.loss
     eta = loss.constant(problem.statistics.totals / problem.weight)[None]
@@ -80,8 +80,8 @@ def _settling(problem: Problem, blur: float) -> _Settled:
     return partial(loss.settled, limit=max(limit, min(blur, _MOST_BLUR)))
 
 
-def has_settled(problem: Problem, point: Point, blur: float = 0.0) -> bool:
-    return bool(problem.over_rows(point.theta, partial(_count, _settling(problem, blur))))
+def has_settled(problem: Problem, point: Point) -> bool:
+    return bool(problem.over_rows(point.theta, partial(_count, _settling(problem))))
 
 
 def partial_escape(
@@ -91,10 +91,10 @@ def partial_escape(
 
     `blur` is the loss of a row whose pull the rounding of the gradient could hide.
     """
-    if not has_settled(problem, point, blur):
+    settled = _settling(problem, blur)
+    if not problem.over_rows(point.theta, partial(_count, settled)):
         return None
     mask = _unheld(problem) & ~problem.penalty.corners(point.theta)
-    settled = _settling(problem, blur)
     if isinstance(metric, ConjugateGradients):
         return _by_projections(problem, point, mask, step, settled)
     live = Dense(problem, point, partial(_unsettled, settled), mask)

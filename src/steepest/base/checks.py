@@ -24,14 +24,14 @@ def one_of(name: str, value: object, known: Iterable[str]) -> str:
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
     """Return `value` if it is an integer of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
 def number(name: str, value: object, *, zero: bool = False, below: float = math.inf) -> float:
     """Return `value` if it is above 0 (or is 0, where allowed) and under `below`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, (float, Real)) and not isinstance(value, bool):
         real = float(value)
         if 0 < real < below or (zero and real == 0):
             return real

@@ -6,20 +6,24 @@ design `(1, x - centre)`, which is never built for more than a chunk of rows.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ..base.arrays import Array, Index, Values
-from ..kernels import dense, sparse
+from ..kernels import dense, gram, sparse
 from .parts import Compressed, DensePart, Part, Rows, SparsePart
 
 # From this many vectors on, a sparse value is multiplied by all of them at once.
 _MANY_VECTORS = 4
+#: For speed: the Gram matrix of more dense columns than this is left to BLAS.
+WIDEST_TILE = 512
+_NO_COLUMN = np.empty(0)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Moments:
     """Weighted statistics of each column. Two sets add up (Chan, Golub and LeVeque, 1983)."""
 
@@ -35,6 +39,10 @@ class Moments:
     @property
     def variance(self) -> Array:
         return self.squares / (self.weight or 1)
+
+    @cached_property
+    def deviation(self) -> Array:
+        return np.sqrt(self.variance)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not (self.weight and other.weight):
@@ -78,10 +86,12 @@ class Matrix:
 
     @property
     def stored(self) -> int:
-        return sum(part.stored for part in self.parts)
+        return sum([part.stored for part in self.parts])
 
     @property
     def precision(self) -> Array:
+        if not self.sparse:
+            return self.dense.precision
         return np.concatenate([part.precision for part in self.parts])
 
     def _sparse_spans(self) -> Iterator[tuple[SparsePart, slice]]:
@@ -221,6 +231,8 @@ class Matrix:
 
     def gram(self, w: Array, centre: Array, densify: bool) -> Array:
         """`design.T @ diag(w) @ design`. Unless told to `densify`, it reads only stored values."""
+        if not self.sparse and self.width <= WIDEST_TILE:
+            return self.dense_gram(w, centre)
         root = np.sqrt(w)
         design = self.design(centre, root) if densify else self.dense_design(centre, root)
         dense_block: Array = design.T @ design
@@ -240,13 +252,22 @@ class Matrix:
         np.add(lower, lower.T, out=whole[first:, first:])
         return whole
 
-    def moments(self, w: Array) -> Moments:
+    def dense_gram(self, w: Array, centre: Array, last: Array = _NO_COLUMN) -> Array:
+        """The same for the intercept and the dense columns, with any `last` column after them."""
+        size = 1 + self.dense_width + (len(last) > 0)
+        # With an even number of blocks, a column's values would compete for a few cache sets.
+        width = gram.BLOCK * (-(-size // gram.BLOCK) | 1)
+        out, scratch = np.empty((size, size)), np.zeros((width + gram.TILE_ROWS, width))
+        gram.gram(self.dense.values, centre, w, last, scratch, np.empty(gram.TILE_ROWS), out)
+        return out
+
+    def moments(self, w: Array, are_ones: bool = False) -> Moments:
         """Column statistics under weights that are not all zero."""
-        pivot, weight = int(w.argmax()), float(w.sum())
+        pivot, weight = (0, float(len(w))) if are_ones else (int(w.argmax()), float(w.sum()))
         sums = np.zeros((4, self.width))
         self.dense.add_moments(w, pivot, sums[:, : self.dense_width])
         for part, span in self._sparse_spans():
             part.add_moments(w, pivot, sums[:, self.dense_width :][:, span])
-        shift, first, second, nonzero = sums
+        shift, first, second, nonzero = sums[0], sums[1], sums[2], sums[3]
         drift = first / weight
         return Moments(weight, shift + drift, np.maximum(second - first * drift, 0), nonzero)

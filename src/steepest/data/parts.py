@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -46,8 +47,9 @@ class Part(ABC):
         """
 
 
+@lru_cache(maxsize=4)
 def _precision(dtype: np.dtype[Any], width: int) -> Array:
-    return np.full(width, float(np.finfo(dtype).eps))
+    return np.broadcast_to(float(np.finfo(dtype).eps), width)
 
 
 class DensePart(Part):

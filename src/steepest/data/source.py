@@ -79,8 +79,8 @@ class Block:
 
         `gather` copies columns into rows, which the next chunk then overwrites.
         """
-        buffer = None
-        gather = gather and isinstance(self.X.dense, Columns)
+        buffer, rows = None, len(self.y)
+        gather = gather and type(self.X.dense) is Columns
         values = _GATHERED_CHUNK_VALUES if gather else _CHUNK_VALUES
         if gather:
             scratch += self.X.dense_width
@@ -88,7 +88,6 @@ class Block:
             least = max(least, _PER_COLUMN * self.X.width * len(self) // (self.X.stored + 1))
         values = _SPARSE_CHUNK_VALUES if self.X.sparse else values
         size = max(least, min(values // scratch, _MOST_CHUNK_ROWS))
-        rows = len(self.y)
         for first in range(0, rows, size):
             part = self if size >= rows else self.between(first, first + size)
             X, y = part.X, part.y.astype(np.float64, copy=False)
@@ -157,6 +156,10 @@ class InMemory(Source):
     """One table, split among threads."""
 
     def __init__(self, table: Block, threads: int = 1, outputs: int = 1) -> None:
+        if table.y.dtype != np.float64 and len(table) <= _CHUNK_VALUES:  # Or each pass converts it.
+            table = Block(
+                table.X, table.y.astype(np.float64), table.weights, table.start, table.clusters
+            )
         self.table, self.threads, self.outputs = table, threads, outputs
         self.rows, self.stored = len(table), table.X.stored
         self.width, self.dense_width = table.X.width, table.X.dense_width
@@ -186,7 +189,7 @@ class InMemory(Source):
     def map_reduce(
         self, task: Callable[[Block], T], combine: Callable[[Any, Any], Any] = operator.add
     ) -> T:
-        return super().map_reduce(task, combine) if self._blocks[1:] else task(self._blocks[0])
+        return super().map_reduce(task, combine) if len(self._blocks) > 1 else task(self._blocks[0])
 
     def take(self, rows: Index) -> "InMemory":
         table = self.whole()

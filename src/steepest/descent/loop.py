@@ -12,12 +12,15 @@ from ..base.checks import Setting, number, one_of, whole_number
 from ..base.messages import count
 from ..base.options import option, setting
 from .history import History
-from .result import GradientDescentResult, Outlook, Regime, Status, Step
+from .result import GradientDescentResult, Later, Outlook, Regime, Status, Step
 from .trend import WINDOW, LookAhead, Trend
 
 # A loss this many times its own scale above the start is not coming back.
 BLOW_UP = 1e8
 _FAR_UP = 1e4  # A run whose budget ends this far up is diverging, however irregular its rise.
+
+#: One for each entry of theta.
+Names = Sequence[str] | Later[tuple[str, ...]]
 
 STOP_RULES: dict[str, Callable[[Step, Step], float]] = {
     "loss_change": lambda before, now: abs(now.loss - before.loss),
@@ -82,7 +85,7 @@ class Loop:
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"callback must be a function of one Step, not {self.callback!r}.")
 
-    def run(self, iterates: Iterable[Iterate], names: Sequence[str]) -> GradientDescentResult:
+    def run(self, iterates: Iterable[Iterate], names: Names) -> GradientDescentResult:
         """Follow a method to the end."""
         steps = self.walk(iterates, names)
         try:
@@ -93,7 +96,7 @@ class Loop:
             return result
 
     def walk(
-        self, iterates: Iterable[Iterate], names: Sequence[str]
+        self, iterates: Iterable[Iterate], names: Names
     ) -> Generator[Step, None, GradientDescentResult]:
         """Yield each step of a method, start included, and return the result."""
         ending = Verdict(Status.STALLED, "No step makes progress, and the optimality test fails.")
@@ -130,7 +133,7 @@ class Loop:
         status, message = last.verdict or self._explain(ending, last, outlook)
         return GradientDescentResult(
             theta=last.step.theta.copy(),
-            names=tuple(names),
+            names=names if isinstance(names, Later) else tuple(names),
             loss=last.step.loss,
             status=status,
             message=message,

@@ -152,4 +152,4 @@ def read_array(X: Any) -> Features:
         return Features(Matrix.of_csr(X))
     if X.flags.f_contiguous and X.flags.aligned and not X.flags.c_contiguous:
         return Features(Matrix(Columns.of_fortran(X)), arrays=X.T)
-    return Features(Matrix(np.require(X, requirements=["C", "A"])))
+    return Features(Matrix(X if X.flags.c_contiguous and X.flags.aligned else X.copy()))

@@ -73,10 +73,10 @@ class Kernel(Generic[P, T]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         first: Any = args[0]
-        key = tuple(part.dtype for part in (first if isinstance(first, tuple) else (first,)))
-        if key not in self._versions:
-            self._versions[key] = self._compile(key, args)
-        return self._versions[key](*args, **kwargs)
+        key = tuple(part.dtype for part in first) if isinstance(first, tuple) else (first.dtype,)
+        if (version := self._versions.get(key)) is None:
+            version = self._versions[key] = self._compile(key, args)
+        return version(*args, **kwargs)
 
     def _compile(self, key: tuple[Any, ...], args: tuple[Any, ...]) -> Callable[P, T]:
         parameters = inspect.signature(self._function).parameters.values()

@@ -146,7 +146,7 @@ def moments(X: Values, shift: Array, w: Array, first: Out, second: Out, nonzero:
 
 
 @helper
-def _scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
+def scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     n, d = X.shape
     row_bytes = d * X.itemsize
     if d < _NARROW:
@@ -167,10 +167,10 @@ def _scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
 @Kernel
 def scaled_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     """Write `factor * (1, x - centre)` for each row into the first columns of `out`."""
-    _scale_rows(X, centre, factors, out)
+    scale_rows(X, centre, factors, out)
 
 
 @Kernel
 def scaled_single_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     """The same where `out` is of float32."""
-    _scale_rows(X, centre, factors, out)
+    scale_rows(X, centre, factors, out)

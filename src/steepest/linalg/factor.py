@@ -8,16 +8,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..base.arrays import Array
+from ..kernels.cholesky import TRUSTED, inverse_root
 from ..runtime.threads import interruptible
 
 T = TypeVar("T")
 
-# Eigenvalues this far below the largest still have about five digits.
-_TRUSTED = 1e-10
-# Each round reaches down by _TRUSTED, and the square of rounding is 1e-32.
+# Each round reaches down by TRUSTED, and the square of rounding is 1e-32.
 _ROUNDS = 8
 # The largest eigenvalue is found quickly unless others are close, and then any of them will do.
 _LANCZOS_STEPS = 8
@@ -27,8 +25,6 @@ RESOLVED = 4e-15
 STORED = 1e-13
 # Past this many columns, one call to LAPACK could keep Ctrl-C waiting.
 _LONG_CALL = 1000
-# A column without curvature is stretched no further, or it would drown the others in `flat`.
-_LEAST_SCALE = 1e-6
 
 
 class InverseRoot(NamedTuple):
@@ -51,24 +47,17 @@ def factor(
     count = len(hessian)
     # Below this curvature a direction is flat.
     floor = noise + (RESOLVED**2 if times else STORED) * hessian.diagonal()
-    diagonal = np.maximum(hessian.diagonal(), _LEAST_SCALE * usual)
-    scale = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
-    level = hessian * scale * scale[:, None]
-    if not count:
-        return InverseRoot(level, level)
-    upper, failed = lapack.dpotrf(level.T, clean=True)
-    if not failed:
-        inverse, failed = lapack.dtrtri(upper, overwrite_c=True)
-        # The squares add up to the sum of 1 / eigenvalue, so no eigenvalue is below the limits.
-        squares = np.einsum("ij,ij->i", inverse, inverse)
-        if not failed and squares @ (_TRUSTED + floor * scale**2) < 1:
-            return InverseRoot(inverse * scale[:, None], np.empty((count, 0)))
+    scale, root = np.empty(count), np.empty((count, count))
+    given = np.ascontiguousarray(hessian), floor, np.ascontiguousarray(usual)
+    if not count or interruptibly(inverse_root, *given, scale, root, np.empty(2, np.intc)):
+        return InverseRoot(root.T, np.empty((count, 0)))
+    level = np.multiply(hessian * scale, scale[:, None], out=root)
     whiten = flat = np.empty((count, 0))
-    rest, least_trusted, margin = np.diag(scale), _TRUSTED, 1.0
+    rest, least_trusted, margin = np.diag(scale), TRUSTED, 1.0
     for _ in range(_ROUNDS):
         values, vectors = interruptibly(np.linalg.eigh, level)
         rest = interruptibly(np.matmul, rest, vectors)
-        trusted = max(least_trusted, _TRUSTED * values[-1])
+        trusted = max(least_trusted, TRUSTED * values[-1])
         sure = values > np.maximum(trusted, margin * (floor @ rest**2))
         whiten = np.hstack([whiten, rest[:, sure] / np.sqrt(values[sure])])
         rest = rest[:, ~sure]
@@ -85,7 +74,7 @@ def factor(
         level, overlap = rest.T @ product, whiten.T @ product
         level = (level + level.T) / 2 - overlap.T @ overlap
         rest = rest - whiten @ overlap
-        least_trusted = _TRUSTED * curvatures.max()
+        least_trusted = TRUSTED * curvatures.max()
         # The rows' rounding enters that difference times the trace, and so by more than a floor.
         margin = np.sqrt(np.max(curvatures[real] / floors[real].clip(1e-300)))
     return InverseRoot(whiten, np.hstack([flat, rest]))

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.options import option, setting
+from ..base.sampling import evenly_chosen
 from ..data.source import Source
 from ..data.vectors import refuse_other_order
-from ..descent.result import GradientDescentResult, Later, Status
+from ..descent.result import GradientDescentResult, Status
 from ..design.design import Design
 from ..design.frames import as_frame
 from ..design.learning import learn
@@ -19,7 +20,7 @@ from ..design.table import Table, is_in_pieces
 from ..objective.problem import ObjectiveSettings, Problem
 from ..objective.statistics import measure
 from ..runtime.threads import own_threads
-from ..solver.first_pass import pose_remote
+from ..solver.first_pass import pose
 from ..solver.method import Diverged
 from ..solver.online.groups import WIDEST, after_fit
 from ..solver.online.stream import Stream
@@ -71,7 +72,7 @@ def fit_model(
 def fit_path(settings: Settings, X: Any, y: Any, weights: Any) -> PenaltyPath:
     """The path on all rows, with no folds."""
     assert settings.selection is not None
-    settings = replace(settings, selection=replace(settings.selection, cv=None))
+    settings = settings._replace(selection=replace(settings.selection, cv=None))
     with own_threads(settings.n_jobs) as threads:
         table, splitting = _open(settings, X, y, weights, None, threads)
         posed, used = _pose(settings, table, learn(settings.spec, table), None)
@@ -149,9 +150,7 @@ def _resume(solution: Solution) -> Stream | Callable[[], Stream]:
     rows = problem.source if problem.source.table is not None else problem.sample
     if problem.loss.is_least_squares or rows is None or rows.width > WIDEST:
         return stream
-    chosen = np.arange(min(rows.rows, _RESUMED_ROWS))
-    if rows.rows > _RESUMED_ROWS:
-        chosen = np.unique(np.random.default_rng(0).integers(rows.rows, size=_RESUMED_ROWS))
+    chosen = evenly_chosen(rows.rows, _RESUMED_ROWS)
     return partial(after_fit, stream, rows.whole().take(chosen))
 
 
@@ -200,8 +199,9 @@ def _problem(
 ) -> Problem:
     """Make the first pass over the rows, which checks each value."""
     loss, schema = settings.loss_for(design), design.schema
-    if source.table is None and not design.smooths:
-        problem = pose_remote(source, loss, objective, schema, settings.rng)
+    steps_at_once = loss.is_least_squares and not settings.selection and settings.method.is_default
+    if (source.table is None or steps_at_once) and not design.smooths:
+        problem = pose(source, loss, objective, schema, settings.rng)
     else:
         problem = Problem.of(source, loss, objective, schema, measure(source, loss, schema))
     if loss.classifies and np.count_nonzero(problem.statistics.totals) < 2:
@@ -243,8 +243,8 @@ def as_fit(
         objective=objective,
         alpha=problem.alpha,
         shares=shares,
-        spreads=np.sqrt(problem.statistics.columns.variance),
-        result=replace(result, names=Later(partial(schema.theta_names, design.classes))),
+        spreads=problem.statistics.columns.deviation,
+        result=result,
         passes=max(passes, 1),
         target=target,
         resume=resume,

@@ -117,7 +117,7 @@ class Model:
             given["alpha"] = penalties("alphas", alphas)
         elif isinstance(given["alpha"], str) or not np.iterable(given["alpha"]):
             given["alpha"] = "cv"
-        return fit_path(Settings.of(self._format_name, given), X, y, sample_weight)
+        return fit_path(Settings.checked(self._format_name, given), X, y, sample_weight)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         backlog, parameters = vars(self).get("_backlog", (None, {}))
@@ -232,17 +232,18 @@ class Model:
         return {name: getattr(self, name) for name in _parameter_names(type(self).__init__)}
 
     def _settings(self) -> Settings:
-        return Settings.of(self._format_name, vars(self))
+        names = _parameter_names(
+            Classifier.__init__ if isinstance(self, Classifier) else Regressor.__init__
+        )
+        return Settings.of(self._format_name, names, tuple(map(vars(self).__getitem__, names)))
 
     def _adopt(self, fit: Fit, backlog: tuple[Backlog, dict[str, Any]] | None = None) -> Self:
         """A stream's `backlog` comes with the parameters that it was made for."""
-        attributes = _attributes(fit) | {"_backlog": backlog}
-        kept = {name: value for name, value in vars(self).items() if name not in attributes}
-        absent = {name for name in (*_OPTIONAL, "_backlog") if attributes[name] is None}
-        # One assignment, so that an interrupt leaves either the old fit or the new.
-        self.__dict__ = kept | {
-            name: value for name, value in attributes.items() if name not in absent
-        }
+        attributes = vars(self) | _attributes(fit) | {"_backlog": backlog}
+        for name in (*_OPTIONAL, "_backlog"):
+            if attributes[name] is None:
+                del attributes[name]
+        self.__dict__ = attributes  # At once, so that an interrupt leaves the old fit or the new.
         return self
 
     def _refuse_unfitted(self) -> None:
@@ -373,8 +374,8 @@ class Classifier(Model):
 
 
 @cache
-def _parameter_names(constructor: Any) -> list[str]:
-    return sorted(list(signature(constructor).parameters)[1:])
+def _parameter_names(constructor: Any) -> tuple[str, ...]:
+    return tuple(sorted(list(signature(constructor).parameters)[1:]))
 
 
 def load(

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..base.arrays import Array
 from ..base.checks import Setting, number, one_of, whole_number
 from ..base.options import option, setting
 from ..descent.loop import Loop
+from ..descent.result import Later
 from ..design.design import Design
 from ..design.formula.notation import ModelFormula
 from ..design.learning import Spec
@@ -22,6 +24,7 @@ from ..solver.run import Plan
 from .by_column import coefficient_bounds, penalty_factors
 
 _RULES = ("cv", "cv_1se")
+_PLAIN = {str, float, int, bool, type(None)}
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,7 @@ class Selection:
     cv: Any
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """The parameters, sorted by the stage of a fit that reads them.
 
     Attributes:
@@ -65,8 +67,16 @@ class Settings:
     verbose: bool
     pairs: int | None = 0
 
+    @staticmethod
+    def of(owner: str, names: tuple[str, ...], values: tuple[Any, ...]) -> "Settings":
+        """Plain values are checked only once, however many fits have them."""
+        if not _PLAIN.issuperset(map(type, values)):
+            return Settings.checked(owner, dict(zip(names, values, strict=True)))
+        fresh = random_source(values[names.index("random_state")])
+        return _remembered(owner, names, *values)._replace(rng=fresh)
+
     @classmethod
-    def of(cls, owner: str, given: Mapping[str, Any]) -> Self:
+    def checked(cls, owner: str, given: Mapping[str, Any]) -> "Settings":
         loss = _regression_loss(given) if "loss" in given else None
         selection = _selection(given["alpha"], given["cv"])
         objective = _objective(given, selection is not None)
@@ -78,7 +88,7 @@ class Settings:
         )
         if smooth := spec.smooth_setting:
             _refuse_with_smooth(smooth, given, method, selection)
-        if loss and not loss.smooth and method != Method():
+        if loss and not loss.smooth and not method.is_default:
             raise ValueError(
                 f"{option('loss', loss.name)} needs {option('variant', 'batch')} and the automatic "
                 f"{setting('method')} and {setting('learning_rate')}: plain steps do not settle at "
@@ -130,7 +140,8 @@ class Settings:
 
     def plan(self, design: Design) -> Plan:
         outer = (LossParameter(),) if self.loss and self.loss.needs_estimate else ()
-        return Plan(self.loop, self.method, self.rng, design.schema.shown, outer=outer)
+        names = Later(partial(design.schema.theta_names, design.classes))
+        return Plan(self.loop, self.method, self.rng, design.schema.shown, names, outer=outer)
 
     def refuse_two_targets(self, y: Any) -> None:
         formula = self.spec.formula
@@ -139,6 +150,11 @@ class Settings:
                 f"The formula's left side, {formula.target.label}, is the target. Leave out y, or "
                 "else the left side."
             )
+
+
+@lru_cache(typed=True)
+def _remembered(owner: str, names: tuple[str, ...], *values: Any) -> Settings:
+    return Settings.checked(owner, dict(zip(names, values, strict=True)))
 
 
 def _pairs(given: Mapping[str, Any], spec: Spec) -> int | None:

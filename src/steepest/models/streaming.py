@@ -202,12 +202,13 @@ def _fitted(
             return _fitted(_with_light_ridge(settings), None, chunk, labels, y)
         if before and stream:
             stream = _carried_over(stream, before, design)
+        plan = settings.plan(design)
         stream, problem, (point, steps, rate) = learn(
-            stream, source, statistics, schema, loss, objective, settings.plan(design)
+            stream, source, statistics, schema, loss, objective, plan
         )
     result = without_path(
         theta=problem.to_user(point.theta).take(schema.shown, 1).ravel(),
-        names=(),
+        names=plan.names,
         loss=point.loss,
         status=Status.PARTIAL,
         message=f"partial_fit has seen {count(stream.statistics.rows, 'row')}.",
@@ -221,8 +222,8 @@ def _fitted(
 
 def _with_light_ridge(settings: Settings) -> Settings:
     spec, objective = settings.spec, settings.objective
-    return replace(
-        settings, spec=replace(spec, penalised=True), objective=replace(objective, alpha=None)
+    return settings._replace(
+        spec=replace(spec, penalised=True), objective=replace(objective, alpha=None)
     )
 
 

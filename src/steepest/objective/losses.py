@@ -591,7 +591,8 @@ class Binomial(Loss):
         return np.array([w @ (1 - y), w @ y])
 
     def constant(self, means: Array) -> Array:
-        return np.diff(_log(means))
+        logs = _log(means)
+        return logs[1:] - logs[:-1]
 
     def curvature(self, eta: Array, y: Array) -> Array:
         curvature = np.empty(eta.shape)

@@ -4,11 +4,13 @@
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from ..base.arrays import Array
-from ..data.matrix import Matrix
+from ..data.matrix import WIDEST_TILE, Matrix
 from ..data.source import Block
 from ..kernels import paths as compiled
 from ..kernels.losses import with_loss
@@ -107,6 +109,14 @@ def quick_gradients(loss: Loss, centre: Array, thetas: Array, block: Block) -> A
 
 def quadratic(curvature: Curvature, block: Block) -> QuadraticSummary:
     """A quadratic loss's sum, which then gives the loss at any theta."""
-    theta = curvature.theta
-    sums = loss_gradient(curvature.loss, curvature.centre, theta, block)
-    return QuadraticSummary(Point.of_sums(theta, sums), curvature.matrix(None, block))
+    theta, centre = curvature.theta, curvature.centre
+    if block.X.sparse or block.X.width > WIDEST_TILE or np.count_nonzero(theta[0, 1:]):
+        sums = loss_gradient(curvature.loss, centre, theta, block)
+        return QuadraticSummary(Point.of_sums(theta, sums), curvature.matrix(None, block))
+    # A constant's residuals are known beforehand. As one more column, they give the gradient.
+    products = reduce(
+        add,
+        [c.X.dense_gram(c.w, centre, theta[0, 0] - c.y) for c in block.chunks(least=PRODUCT_ROWS)],
+    )
+    point = Point(theta, float(products[-1, -1]) / 2, products[-1:, :-1])
+    return QuadraticSummary(point, products[:-1, :-1])

@@ -12,6 +12,7 @@ from ..kernels.histogram import add_sizes
 #: The median absolute value of a standard normal number.
 NORMAL_MEDIAN = 0.6744897501960817
 _BINS = 1024
+_EMPTY_BINS = np.repeat([[0.0], [math.inf], [0.0]], _BINS + 2, axis=1)
 
 
 def median_residual(reduce: Callable[..., Array], guess: float) -> float:
@@ -22,9 +23,9 @@ def median_residual(reduce: Callable[..., Array], guess: float) -> float:
     low, high = (guess / 2, guess * 2) if guess < math.inf else (0.0, math.inf)
     while True:
         weights, lows, highs = reduce(partial(_histogram, low, high), _join)
-        filled = np.flatnonzero(weights)
-        below = np.cumsum(weights[filled])
-        at = int(np.searchsorted(below, below[-1] / 2 * (1 - 1e-12)))
+        filled = (weights > 0).nonzero()[0]
+        below = weights[filled].cumsum()
+        at = int(below.searchsorted(below[-1] / 2 * (1 - 1e-12)))
         low, high = float(lows[filled[at]]), float(highs[filled[at]])
         if below[at] <= below[-1] / 2 * (1 + 1e-12):
             return (high + float(lows[filled[at + 1]])) / 2
@@ -34,7 +35,7 @@ def median_residual(reduce: Callable[..., Array], guess: float) -> float:
 
 def _histogram(low: float, high: float, eta: Array, y: Array, w: Array) -> Array:
     """The weight, least and greatest residual of each bin."""
-    table = np.repeat([[0.0], [math.inf], [0.0]], _BINS + 2, axis=1)
+    table = _EMPTY_BINS.copy()
     add_sizes(np.abs(eta[:, 0] - y), np.ascontiguousarray(w), low, high, table)
     return table
 

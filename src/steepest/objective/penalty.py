@@ -42,12 +42,12 @@ class Penalty:
 
     @cached_property
     def penalises_any(self) -> bool:
-        return bool(self.penalised.any())
+        return bool(np.count_nonzero(self.penalised))
 
     @cached_property
     def sparsifies(self) -> bool:
         """Whether it has corners, and so holds some coefficients exactly at zero or at a bound."""
-        return self.bounds is not None or bool(self.l1.any())
+        return self.bounds is not None or bool(np.count_nonzero(self.l1))
 
     def times(self, factor: Any) -> "Penalty":
         scaled = Penalty(factor * self.l1, factor * self.l2, self.bounds)
@@ -81,7 +81,7 @@ class Penalty:
         return below, above
 
     def binding(self, theta: Array) -> Mask:
-        at_zero: Mask = (theta == 0) & (self.l1 > 0)
+        at_zero: Mask = np.logical_and(theta == 0, self.l1)
         if self.bounds is None:
             return at_zero
         return np.asarray(at_zero | (theta <= self.bounds[0]) | (theta >= self.bounds[1]))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Array, Index, Mask
+from ..base.arrays import EPSILON, Array, Index, Mask, prepended
 from ..data.matrix import Moments
 from ..data.source import Source
 from ..design.schema import Schema
@@ -45,6 +45,8 @@ _SINGLE_DIGITS = 9
 SUM_ERROR = 8 * EPSILON
 #: and the objective by at most this share of itself.
 LOSS_ERROR = 1e-14
+#: A sum of squares that comes from a Gram matrix loses its digits at this share of its first value.
+CANCELLED = 1e-9
 
 
 class Point(NamedTuple):
@@ -61,7 +63,10 @@ class Point(NamedTuple):
 
 
 class RoughPoint(Point):
-    """A point from products in float32. It may guide a step, and is never judged."""
+    """A point from products in float32, or from a `QuadraticSummary`.
+
+    It may guide a step, and is never judged.
+    """
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ class QuadraticSummary(NamedTuple):
 
     def recentred(self, shift: Array) -> "QuadraticSummary":
         """The same for one output, with columns whose centre is higher by `shift`."""
-        (theta, loss, gradient), shift = self.point, np.append(0.0, shift)
+        (theta, loss, gradient), shift = self.point, prepended(0.0, shift)
         theta = np.column_stack([theta[:, 0] + theta @ shift, theta[:, 1:]])
         hessian = self.hessian - np.outer(shift, self.hessian[0])
         hessian -= np.outer(hessian[:, 0], shift)
@@ -197,6 +202,7 @@ class Problem:
         schema: Schema,
         statistics: Statistics,
         centre: Array | None = None,
+        summary: QuadraticSummary | None = None,
     ) -> "Problem":
         columns, weight = statistics.columns, statistics.weight
         if not weight:
@@ -205,17 +211,17 @@ class Problem:
             centre = columns.mean * terms.fit_intercept
             if schema.smooth:  # Curves are centred already, and a category's block stays diagonal.
                 centre[source.dense_width :] = 0
-        deviation = np.sqrt(columns.variance)
         free = _varies(columns) if terms.fit_intercept else columns.nonzero > 0
-        free[terms.dropped(schema)] = False
+        if schema.levels:
+            free[terms.dropped(schema)] = False
         constant = np.zeros((loss.outputs, 1 + len(free)))
         if terms.fit_intercept:
             constant[:, 0] = loss.constant(statistics.totals / weight)
         if terms.offset is not None:
             free[terms.offset], constant[:, 1 + terms.offset] = False, 1
         alpha = 1 / weight if terms.alpha is None else terms.alpha
-        scale = np.append(0.0, free * (units(columns, schema) if terms.standardize else 1))
-        strength = alpha if terms.factors is None else alpha * np.append(0.0, terms.factors)
+        scale = prepended(0.0, free * (units(columns, schema) if terms.standardize else 1))
+        strength = alpha if terms.factors is None else alpha * prepended(0.0, terms.factors)
         l1, l2 = strength * terms.l1_ratio * scale, strength * (1 - terms.l1_ratio) * scale**2
         if terms.ridges is not None:
             l2[1:] = np.where(terms.ridges > 0, terms.ridges / weight, l2[1:])
@@ -228,11 +234,12 @@ class Problem:
             statistics=statistics,
             weight=weight,
             centre=centre,
-            spread=np.append(1.0, np.hypot(deviation, columns.mean - centre)),
-            free=np.append(terms.fit_intercept, free),
+            spread=prepended(1.0, np.hypot(columns.deviation, columns.mean - centre)),
+            free=prepended(terms.fit_intercept, free),
             constant=penalty.clipped(constant),
             alpha=alpha,
             penalty=penalty,
+            summary=summary,
         )
 
     def at_alpha(self, alpha: Any) -> "Problem":
@@ -246,7 +253,7 @@ class Problem:
 
     def within(self, columns: Index, source: Source) -> "Problem":
         """The same model with some columns alone, which `source` holds. They lose their names."""
-        places, whole = np.append(0, 1 + columns), self.statistics.columns
+        places, whole = prepended(0, 1 + columns), self.statistics.columns
         sums = (vector[columns] for vector in (whole.mean, whole.squares, whole.nonzero))
         moments, precision = Moments(whole.weight, *sums), self.statistics.precision[columns]
         return replace(
@@ -288,12 +295,17 @@ class Problem:
     def densify(self) -> bool:
         """Whether curvature is measured on dense chunks, even of sparse rows."""
         source = self.source
-        sparse = slice(source.dense_width, None)
-        off_centre = np.abs(self.centre[sparse]) > _OFF_CENTRE * self.spread[1:][sparse]
         sparse_width = source.width - source.dense_width
         in_a_row = source.stored / source.rows - source.dense_width
         full = source.dense_width >= sparse_width or in_a_row > _FULL * sparse_width
-        return full or bool((off_centre & self.free[1:][sparse]).any())
+        return full or self.is_off_centre
+
+    @property
+    def is_off_centre(self) -> bool:
+        """Whether some sparse column must be centred before it is multiplied."""
+        sparse = slice(self.source.dense_width, None)
+        is_far = np.abs(self.centre[sparse]) > _OFF_CENTRE * self.spread[1:][sparse]
+        return bool((is_far & self.free[1:][sparse]).any())
 
     @cached_property
     def suits_single(self) -> bool:
@@ -301,7 +313,7 @@ class Problem:
         source = self.source
         if source.dense_width < source.width or source.stored * self.loss.outputs <= _MANY_PRODUCTS:
             return False
-        sizes = np.append(self.spread[self.spread > 0], self.weight / source.rows)
+        sizes = prepended(self.weight / source.rows, self.spread[self.spread > 0])
         return bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
 
     @cached_property
@@ -312,12 +324,12 @@ class Problem:
         """Theta with every coefficient that is not free at its set value, and all in bounds."""
         return self.penalty.clipped(np.where(self.free, theta, self.constant))
 
+    @np.errstate(all="ignore")
     def summed_loss(self, theta: Array) -> Point:
         """The rows' part of the objective, times the weight."""
         self.tally.passes += 1
-        with np.errstate(all="ignore"):
-            typed: Any = theta.astype(np.float32) if self.single else theta
-            sums = self.source.map_reduce(partial(loss_gradient, self.loss, self.centre, typed))
+        typed: Any = theta.astype(np.float32) if self.single else theta
+        sums = self.source.map_reduce(partial(loss_gradient, self.loss, self.centre, typed))
         point = Point.of_sums(theta, sums)
         if self.past is None:
             return point
@@ -327,13 +339,15 @@ class Problem:
     def evaluate(self, theta: Array) -> Point:
         return self.objective(self.summed_loss(theta))
 
+    @np.errstate(all="ignore")
     def objective(self, summed: Point) -> Point:
         """From the summed loss at a point to the mean loss with the penalty."""
         theta, loss, gradient = summed
-        with np.errstate(all="ignore"):
-            loss = loss / self.weight + self.penalty.value(theta)
-            gradient = gradient / self.weight + self.penalty.smooth_gradient(theta)
-            return (RoughPoint if self.single else Point)(theta, loss, gradient * self.free)
+        loss, gradient = loss / self.weight, gradient / self.weight
+        if self.penalty.penalises_any:
+            loss = loss + self.penalty.value(theta)
+            gradient += self.penalty.smooth_gradient(theta)
+        return (RoughPoint if self.single else Point)(theta, loss, gradient * self.free)
 
     def expansion(self, point: Point, hessian: Array | None, curvature: float) -> QuadraticSummary:
         """The summed loss about a point of the objective, from the mean loss's `hessian`.
@@ -373,7 +387,7 @@ class Problem:
     @cached_property
     def origin(self) -> Array:
         """`centre`, after a 0 for the intercept."""
-        return np.concatenate([[0.0], self.centre])
+        return prepended(0.0, self.centre)
 
     @cached_property
     def magnitude(self) -> Array:
@@ -394,19 +408,19 @@ class Problem:
         A penalty keeps a coefficient from fitting the rounding of a coarse type, so under one all
         values are taken as they are: a free column may differ from a penalised one by that alone.
         """
-        precision = np.append(0.0, self.statistics.precision) * (not self.penalty.penalises_any)
-        source, roundings = self.source, np.full(len(precision), float(_ROUNDINGS))
+        precision = prepended(0.0, self.statistics.precision) * (not self.penalty.penalises_any)
+        source, roundings = self.source, float(_ROUNDINGS)
         if not self.densify:  # Sparse columns are centred by one long sum, which rounds each term.
             terms = (source.width - source.dense_width) * source.stored / source.rows
-            roundings[1 + source.dense_width :] += 2 * math.sqrt(terms)
+            roundings += 2 * math.sqrt(terms) * (np.arange(len(precision)) > source.dense_width)
         return np.asarray(np.maximum(precision, roundings * EPSILON))
 
     def gradient_sizes(self, theta: Array) -> tuple[Array, Array]:
         """Bounds on the mean size of the terms that sum to the gradient: centred, and as given."""
         moments = self.source.map_reduce(partial(slope_moments, self.loss, self.centre, theta))
         deviation = np.sqrt(moments.variance)
-        centred = np.append(1.0, np.hypot(deviation, moments.mean - self.centre))
-        given = np.append(1.0, np.hypot(deviation, moments.mean))
+        centred = prepended(1.0, np.hypot(deviation, moments.mean - self.centre))
+        given = prepended(1.0, np.hypot(deviation, moments.mean))
         mean_slope = moments.weight / self.weight
         return mean_slope * centred, mean_slope * given
 
@@ -440,13 +454,20 @@ class Problem:
 
     def to_user(self, theta: Array) -> Array:
         user = theta.copy()
-        # Large coefficients may cancel, and the intercept would take on their rounding.
-        wide = np.longdouble if len(self.centre) <= _PRECISE_COLUMNS else np.float64
-        user[..., 0] = theta[..., 0] - theta[..., 1:] @ self.centre.astype(wide, copy=False)
+        user[..., 0] = theta[..., 0] - theta[..., 1:] @ self._precise_centre
         if self.loss.outputs > 1 and self.penalty.sparsifies:
             # Only the intercepts' differences are determined.
             user[..., 0] -= user[..., 0].mean(axis=-1, keepdims=True)
         return user
+
+    @cached_property
+    def _precise_centre(self) -> Array:
+        """Large coefficients may cancel, and the intercept would take on their rounding."""
+        return (
+            self.centre.astype(np.longdouble)
+            if len(self.centre) <= _PRECISE_COLUMNS
+            else self.centre
+        )
 
     def from_user(self, user: Array) -> Array:
         theta = user.copy()
@@ -459,12 +480,12 @@ class Problem:
 
 def _varies(columns: Moments) -> Mask:
     """A column that differs only in its last digit is constant."""
-    return np.sqrt(columns.variance) > 2 * EPSILON * np.abs(columns.mean)
+    return columns.deviation > 2 * EPSILON * np.abs(columns.mean)
 
 
 def units(columns: Moments, schema: Schema) -> Array:
     """What standardising divides each column by. An indicator is left as it is."""
-    share, deviation = columns.nonzero / columns.weight, np.sqrt(columns.variance)
+    share, deviation = columns.nonzero / columns.weight, columns.deviation.copy()
     indicator = (share < _RARE * (1 - 1e-9)) | ~_varies(columns)
     indicator[schema.count - len(schema.levels) :] = True
     size = np.hypot(deviation, columns.mean)

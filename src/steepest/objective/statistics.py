@@ -17,6 +17,7 @@ from .losses import Loss
 # Squares and weighted sums of values within these sizes stay in the range of a float.
 _SMALLEST, _LARGEST = 1e-120, 1e120
 _LIGHTEST, _HEAVIEST = 1e-50, 1e50
+_NO_TARGET = Moments.empty(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +46,9 @@ class Statistics:
         )
 
 
+@np.errstate(all="ignore")
 def measure(source: Source, loss: Loss, schema: Schema) -> Statistics:
-    with np.errstate(all="ignore"):
-        return checked(source.map_reduce(partial(of_block, loss, schema)), schema)
+    return checked(source.map_reduce(partial(of_block, loss, schema)), schema)
 
 
 def checked(statistics: Statistics, schema: Schema) -> Statistics:
@@ -56,10 +57,15 @@ def checked(statistics: Statistics, schema: Schema) -> Statistics:
         raise ValueError(
             f"The weights add up to {statistics.weight:g}. Rescale them to be nearer 1."
         )
-    for moments in (statistics.columns, statistics.target) if statistics.weight else ():
-        size = np.hypot(moments.mean, np.sqrt(moments.variance))
-        extreme = (moments.nonzero > 0) & ~((size > _SMALLEST) & (size < _LARGEST))
-        if extreme.any():
+    for moments in (statistics.columns, statistics.target):
+        if not moments.weight:
+            continue
+        size = np.hypot(moments.mean, moments.deviation)
+        is_usual = (size > _SMALLEST) & (size < _LARGEST)
+        if (
+            np.count_nonzero(is_usual) < len(size)
+            and (extreme := ~is_usual & (moments.nonzero > 0)).any()
+        ):
             label = schema.labels(np.flatnonzero(extreme)[:1])[0] if schema.width else ""
             name = "y" if moments is statistics.target else f"Column {label!r}"
             raise ValueError(
@@ -69,9 +75,9 @@ def checked(statistics: Statistics, schema: Schema) -> Statistics:
     return statistics
 
 
+@np.errstate(all="ignore")
 def of_block(loss: Loss, schema: Schema, block: Block) -> Statistics:
-    with np.errstate(all="ignore"):
-        return reduce(add, (_of_chunk(loss, schema, chunk) for chunk in block.chunks(gather=False)))
+    return reduce(add, [_of_chunk(loss, schema, chunk) for chunk in block.chunks(gather=False)])
 
 
 def _of_chunk(loss: Loss, schema: Schema, chunk: Block) -> Statistics:
@@ -80,11 +86,13 @@ def _of_chunk(loss: Loss, schema: Schema, chunk: Block) -> Statistics:
         loss.check(y)
     except BadRow as fault:
         raise fault.moved(chunk.start) from None
-    lightest = 1.0 if chunk.weights is None else float(w.min(where=w > 0, initial=math.inf))
+    are_ones = chunk.weights is None
+    lightest = 1.0 if are_ones else float(w.min(where=w > 0, initial=math.inf))
     weighed = lightest < math.inf
-    columns = X.moments(w) if weighed else Moments.empty(X.width)
+    columns = X.moments(w, are_ones) if weighed else Moments.empty(X.width)
     # A value that is not finite spoils its column's sum, so clean rows are never searched.
     if not (weighed and np.isfinite(columns.mean).all()):
         schema.refuse_not_finite(X, chunk.start)
-    target = Matrix(y[:, None]).moments(w) if weighed and not loss.classifies else Moments.empty(1)
+    has_target = weighed and not loss.classifies
+    target = Matrix(y[:, None]).moments(w, are_ones) if has_target else _NO_TARGET
     return Statistics(len(chunk), columns, target, loss.totals(y, w), lightest, X.precision)

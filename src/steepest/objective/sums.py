@@ -30,6 +30,7 @@ LONG_CHUNK = 4096
 _MATRIX_VALUES = 200_000
 
 
+@np.errstate(all="ignore")  # A step too far gives infinity, which the caller takes back.
 def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Array:
     """The weighted sum of losses, followed by its gradient.
 
@@ -38,24 +39,23 @@ def loss_gradient(loss: Loss, centre: Array, theta: Array, block: Block) -> Arra
     sums = np.zeros(1 + theta.size)
     gradient = sums[1:].reshape(theta.shape)
     end = 1 + block.X.dense_width
-    with np.errstate(all="ignore"):  # A step too far gives infinity, which the caller takes back.
-        if loss.outputs > 1:
-            scratch = end + loss.outputs
-            for chunk in block.chunks(scratch, max(PRODUCT_ROWS, _MATRIX_VALUES // scratch)):
-                design = chunk.X.dense_design(centre, dtype=theta.dtype)
-                eta = chunk.X.times(theta, centre, design)
-                sums[0] += loss.slopes(eta, chunk.y, chunk.w)
-                gradient += chunk.X.transposed_times(eta, centre, design)
-            return sums
-        for chunk in block.chunks(gather=False):
-            X = chunk.X
-            eta = X.sparse_times(theta, centre)[0] if X.sparse else np.zeros(len(chunk))
-            eta += theta[0, 0]
-            terms = (centre, theta[0, 1:end], chunk.y, chunk.w, loss.parameter)
-            sums[0] += X.dense.loss_gradient(loss.row_loss, *terms, eta, gradient[0, 1:end])
-            gradient[0, 0] += eta.sum()
-            if X.sparse:
-                gradient[:, end:] += X.sparse_transposed_times(eta[None], centre)
+    if loss.outputs > 1:
+        scratch = end + loss.outputs
+        for chunk in block.chunks(scratch, max(PRODUCT_ROWS, _MATRIX_VALUES // scratch)):
+            design = chunk.X.dense_design(centre, dtype=theta.dtype)
+            eta = chunk.X.times(theta, centre, design)
+            sums[0] += loss.slopes(eta, chunk.y, chunk.w)
+            gradient += chunk.X.transposed_times(eta, centre, design)
+        return sums
+    for chunk in block.chunks(gather=False):
+        X = chunk.X
+        eta = X.sparse_times(theta, centre)[0] if X.sparse else np.zeros(len(chunk))
+        eta += theta[0, 0]
+        terms = (centre, theta[0, 1:end], chunk.y, chunk.w, loss.parameter)
+        sums[0] += X.dense.loss_gradient(loss.row_loss, *terms, eta, gradient[0, 1:end])
+        gradient[0, 0] += eta.sum()
+        if X.sparse:
+            gradient[:, end:] += X.sparse_transposed_times(eta[None], centre)
     return sums
 
 

@@ -1,39 +1,34 @@
-"""The first pass over rows on disk or on a cluster, which cost more to read than to sum.
+"""A first pass that gathers more than the statistics, where that saves later passes.
 
-Besides the statistics, it copies the sample. For least squares it also sums the sufficient
-statistics, which are minimised in memory. One more pass over the rows then certifies the result.
+For least squares on few columns, it sums the sufficient statistics. They give the exact step to the
+optimum, and one more pass over the rows certifies that. Rows on disk or on a cluster cost more to
+read than to sum, so the same reading also copies their sample.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Array, Index
+from ..base.arrays import Array, Index
+from ..data.matrix import Matrix
 from ..data.source import Block, InMemory, Source, add_each, own_rows
 from ..design.schema import Schema
 from ..objective import many
 from ..objective.losses import Loss
 from ..objective.problem import ObjectiveSettings, Problem, QuadraticSummary
-from ..objective.statistics import Statistics, checked, measure, of_block
+from ..objective.statistics import Statistics, checked, of_block
 from ..objective.sums import Curvature
 from . import sample
 from .preconditioners.candidates import SMALL
-from .proximal.model import ProximalModel
 
 # With more values in a row, their products cost more than the few passes that they save.
 _MOST_VALUES = 128
-# The proof needs these: the sums serve as its Hessian only if every eigenvalue is far above their
-# rounding, which grows with a column's mean, by at most its square in standard deviations.
-_RESOLVED = 1e8 * EPSILON
-_PER_OFFSET = 1e3 * EPSILON
-# The first step leaves what the jitter and the rounding of the factor cost it.
-_STEPS = 3
 
 
-@dataclass(frozen=True)
-class _Measured:
+class _Measured(NamedTuple):
     """Some rows' statistics, with their summed loss about their own means if that was asked for.
 
     Two are joined about the pooled means, so that no digits cancel (Chan, Golub and LeVeque, 1983).
@@ -42,69 +37,68 @@ class _Measured:
     statistics: Statistics
     summary: QuadraticSummary | None
 
-    def __add__(self, other: "_Measured") -> "_Measured":
+    def __add__(self, other: "_Measured") -> "_Measured":  # type: ignore[override]
         pooled = self.statistics + other.statistics
-        one, two = (part.about(pooled, pooled.columns.mean) for part in (self, other))
+        one, two = (part.about(pooled) for part in (self, other))
         return _Measured(pooled, one + two if one and two else one or two)
 
-    def about(self, statistics: Statistics, centre: Array) -> QuadraticSummary | None:
-        """The summary for columns with this centre, expanded about the best constant."""
+    def about(self, statistics: Statistics) -> QuadraticSummary | None:
+        """The summary about the means of more rows than these."""
         if self.summary is None:
             return None
-        summary = self.summary.recentred(centre - self.statistics.columns.mean)
+        summary = self.summary.recentred(statistics.columns.mean - self.statistics.columns.mean)
         return summary._replace(point=summary.at(_constant(statistics)))
 
 
 def _constant(statistics: Statistics) -> Array:
-    return np.append(statistics.target.mean, 0 * statistics.columns.mean)[None]
+    theta = np.zeros((1, 1 + len(statistics.columns.mean)))
+    theta[0, 0] = statistics.target.mean[0]
+    return theta
 
 
-def pose_remote(
+@np.errstate(all="ignore")
+def pose(
     source: Source,
     loss: Loss,
     settings: ObjectiveSettings,
     schema: Schema,
     rng: Callable[[], np.random.RandomState],
 ) -> Problem:
-    """The problem on rows that are not in memory, with its `sample` and `summary`."""
-    if source.width >= SMALL:
-        return Problem.of(source, loss, settings, schema, measure(source, loss, schema))
-    chosen = sample.choose(source, loss.outputs * (1 + source.width), False, rng)
-    chosen = np.empty(0, np.int64) if chosen is None else chosen
-    is_narrow = source.stored <= _MOST_VALUES * source.rows
-    with_summary = loss.is_least_squares and is_narrow and len(chosen) < source.rows
-    task = partial(_of_block, loss, schema, chosen, with_summary)
-    with np.errstate(all="ignore"):
-        measured, taken = source.map_reduce(task, add_each)
-        problem = Problem.of(source, loss, settings, schema, checked(measured.statistics, schema))
-    rows = InMemory(Block.stack(taken), source.threads) if len(chosen) else None
-    return replace(problem, sample=rows, summary=measured.about(problem.statistics, problem.centre))
+    """The problem, with a `summary` or a `sample` if either is worth its cost."""
+    chosen, is_remote = None, source.table is None
+    if is_remote and source.width < SMALL:
+        chosen = sample.choose(source, loss.outputs * (1 + source.width), False, rng)
+    is_copied = chosen is not None and len(chosen) == source.rows
+    with_summary = loss.is_least_squares and not is_copied and _suits_summary(source)
+    task = partial(_of_block, loss, schema, None if with_summary else chosen, with_summary)
+    (statistics, summary), taken = source.map_reduce(task, add_each)
+    if summary and not settings.fit_intercept:
+        summary = summary.recentred(-statistics.columns.mean)
+    problem = Problem.of(source, loss, settings, schema, checked(statistics, schema), None, summary)
+    if taken:
+        return replace(problem, sample=InMemory(Block.stack(taken), source.threads))
+    has_lost_digits = not _densifies(source) and problem.is_off_centre
+    return replace(problem, summary=None) if has_lost_digits else problem
 
 
+def _suits_summary(source: Source) -> bool:
+    """In memory, the products of sparse rows would cost more than the passes that they save."""
+    is_narrow = (
+        source.width < min(SMALL, source.rows) and source.stored <= _MOST_VALUES * source.rows
+    )
+    return is_narrow and (source.table is None or source.dense_width == source.width)
+
+
+def _densifies(X: Source | Matrix) -> bool:
+    return 2 * X.dense_width >= X.width
+
+
+@np.errstate(all="ignore")
 def _of_block(
-    loss: Loss, schema: Schema, chosen: Index, with_summary: bool, block: Block
+    loss: Loss, schema: Schema, chosen: Index | None, with_summary: bool, block: Block
 ) -> tuple[_Measured, list[Block]]:
     statistics, summary = of_block(loss, schema, block), None
     if with_summary and statistics.weight:
-        densify = 2 * block.X.dense_width >= block.X.width
-        curvature = Curvature(loss, statistics.columns.mean, _constant(statistics), densify)
-        with np.errstate(all="ignore"):
-            summary = many.quadratic(curvature, block)
-    return _Measured(statistics, summary), [own_rows(chosen, block)]
-
-
-def minimum_of(summary: QuadraticSummary, problem: Problem) -> Array | None:
-    """The problem's optimum by its summary, unless nearly collinear columns call for the rows."""
-    free = np.flatnonzero(problem.free)
-    unit, theta = 1 / problem.spread[free], problem.constant
-    hessian = summary.hessian[np.ix_(free, free)] / problem.weight + np.diag(
-        problem.penalty.l2[free]
-    )
-    hessian *= unit * unit[:, None]
-    offset = float((np.abs(np.append(0, problem.centre))[free] * unit).max(initial=0))
-    if np.linalg.eigvalsh(hessian).min(initial=1) < _RESOLVED + _PER_OFFSET * offset**2:
-        return None
-    model = ProximalModel(hessian, problem.penalty.within(free, unit), free, unit)
-    for _ in range(_STEPS):
-        theta = problem.penalty.moved(theta, model.step(problem.objective(summary.at(theta)))[0])
-    return theta
+        at = Curvature(loss, statistics.columns.mean, _constant(statistics), _densifies(block.X))
+        summary = many.quadratic(at, block)
+    return _Measured(statistics, summary), [] if chosen is None else [own_rows(chosen, block)]

@@ -54,6 +54,10 @@ class Method:
         rule, rate = (None, None) if is_default else resolve(method, learning_rate)
         return cls(batch_of(variant, batch_size, rule), rule, rate)
 
+    @property
+    def is_default(self) -> bool:
+        return self.batch is None and self.rule is None
+
     def check_batch(self, need: str) -> None:
         """`need` is what the user asked for, as the subject of a sentence."""
         if self.batch:

@@ -1,7 +1,7 @@
 """One descent of a problem: run the method, and judge each point for the loop."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import Array, Index
-from ..descent.loop import Iterate, Loop
+from ..descent.loop import Iterate, Loop, Names
 from ..descent.result import GradientDescentResult, Regime, Step
 from ..descent.rules import LBFGS, Rule, Stepper
-from ..objective.problem import Point, Problem
+from ..objective.problem import Point, Problem, RoughPoint
 from . import sample
 from .method import Method, Move
 from .online.stream import Stream
@@ -28,10 +28,13 @@ from .stochastic import svrg
 from .verdict import Finding, Judge, Need
 
 # A gap of 1e-10 promises five digits. In a small table, one more step for the rest costs little,
-# and the proof waits for it.
+# and the proof waits for it. A wider `tol` asks for speed, and gets no such step.
+_FIVE_DIGITS = 1e-10
 _SMALL_VALUES = 100_000
 _FEW_ROWS, _FEW_COEFFICIENTS = 20_000, 100
 _ALL_DIGITS = 1e-26
+# Only the lesson and the advice on a rate read the gradient of each step.
+_UNREAD = np.empty(0)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class Plan:
     method: Method
     rng: Callable[[], np.random.RandomState]
     shown: Index
-    names: Sequence[str] = ()
+    names: Names = ()
     counts_steps: bool = False
     every_step: bool = False
     factor: float | None = 1.0
@@ -109,8 +112,10 @@ class Run:
         self._rates: Rates | None = None
         self._rate: float | None = None
         self._steps = self._first_pass = 0
-        small = _is_small(problem) and not (plan.counts_steps or plan.rough)
-        self._spare_step = small and self._whole and plan.method.rule is None
+        wants_digits = plan.loop.tol <= _FIVE_DIGITS and not (plan.counts_steps or plan.rough)
+        is_automatic = self._whole and plan.method.rule is None
+        self._spare_step = wants_digits and is_automatic and _is_small(problem)
+        self._shows_gradient = plan.counts_steps or plan.method.rule is not None
         self._ahead: Generator[Move, None, None] | None = None
         self._pose(problem)
 
@@ -201,14 +206,14 @@ class Run:
         yield from self._moves(point)
 
     def _find(self, last: bool = False) -> Finding:
-        with np.errstate(over="ignore", invalid="ignore"):
-            finding = self._judged(last)
+        finding = self._judged(last)
         if self.plan.watch and finding.gap is not None:
             self.plan.watch(finding.gap)
         # A run that ends without a verdict has not shown that the outer loop has ended.
         has_failed = finding.verdict and finding.verdict.status.failed
         return Finding(finding.gap) if last and self._outer and not has_failed else finding
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _judged(self, last: bool) -> Finding:
         """Test the point, and again with each fresher or better model that the test asks for."""
         point, schedule = self.point, self.schedule
@@ -235,12 +240,14 @@ class Run:
             self._pose(changed)
         return changed is not None
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _iterate(self, finding: Finding) -> Iterate:
         problem, (theta, loss, _), shown = self.problem, self.point, self.plan.shown
-        with np.errstate(over="ignore", invalid="ignore"):
-            slope = problem.gradient_to_user(problem.slope(self.point))
-            user, slope = problem.to_user(theta).take(shown, 1), self._factor * slope.take(shown, 1)
-        step = Step(self._steps, user.ravel(), self._factor * loss, slope.ravel())
+        user, slope = problem.to_user(theta).take(shown, 1).ravel(), _UNREAD
+        if self._shows_gradient:
+            slope = problem.gradient_to_user(problem.slope(self.point)).take(shown, 1).ravel()
+            slope *= self._factor
+        step = Step(self._steps, user, self._factor * loss, slope)
         passes = None if self.plan.counts_steps else self.passes
         return Iterate(step, finding.verdict, finding.gap, finding.is_bound, self._rate, passes)
 
@@ -270,6 +277,12 @@ class Run:
             given, point = point, self.least_norm(point)
             if point is not given:
                 yield Move(point)
+        if problem.summary and isinstance(point, RoughPoint):  # Its model needs no line search.
+            end = problem.evaluate(
+                problem.penalty.moved(point.theta, self.schedule.newton(point).step)
+            )
+            point = end if end.loss <= 2 * point.loss else problem.evaluate(point.theta)
+            yield Move(point)
         if (way := self._judge.known_recession(self.schedule.at(point))) is not None:
             point = problem.evaluate(point.theta + jump(problem, way))
             self.schedule.refresh(point)
@@ -283,6 +296,8 @@ class Run:
     def least_norm(self, point: Point) -> Point:
         """Clear the part of a start that no step would change, as it changes no prediction."""
         problem = self.problem
+        if point.theta is problem.constant:
+            return point
         theta = problem.pinned(point.theta)
         if (theta[:, 1:] != problem.constant[:, 1:]).any():
             theta -= self.schedule.at(point).flat_part(theta)

@@ -8,9 +8,8 @@ import numpy as np
 from ..base.arrays import Array
 from ..descent.loop import Loop
 from ..descent.result import Status
-from ..objective.problem import Point, Problem
+from ..objective.problem import CANCELLED, Point, Problem, QuadraticSummary, RoughPoint
 from . import sample
-from .first_pass import minimum_of
 from .method import Method
 from .outer import with_values_of
 from .preconditioners.candidates import gains_by_sample
@@ -34,13 +33,10 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
         finder = replace(plan, method=Method(), loop=Loop(1000, min(plan.loop.tol, 1e-10)))
         problem = with_values_of(solve(problem, finder).problem, problem, plan.outer)
         plan = replace(plan, outer=())
-    if problem.summary:
-        if (minimum := minimum_of(problem.summary, problem)) is None:
-            problem = replace(problem, summary=None)
-        elif automatic:
-            return Run(problem, plan).descend(problem.evaluate(minimum))
+    if problem.summary and automatic:
+        return Run(problem, plan).descend(_by_summary(problem, problem.summary))
     may_sample = problem.source.table is None or problem.source.rows > sample.SHORT
-    if may_sample and not plan.models and gains_by_sample(problem):
+    if may_sample and not (plan.models or problem.summary) and gains_by_sample(problem):
         rows = sample.draw(problem, plan.rng)
     if rows and rows.source.rows == problem.source.rows:  # A small table, now in memory.
         problem, rows = rows, None
@@ -56,6 +52,14 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
         # Columns that are collinear only to float32's precision can cancel in huge coefficients.
         start = start if start.loss <= 2 * given.loss else backtracked(problem, start)
     return run.descend(start)
+
+
+def _by_summary(problem: Problem, summary: QuadraticSummary) -> Point:
+    """The best constant, which takes no pass. One step from there is exact, as from any start."""
+    summed = summary.at(problem.constant)
+    if summed.loss <= CANCELLED * summary.point.loss:
+        return problem.evaluate(problem.constant)
+    return RoughPoint(*problem.objective(summed))
 
 
 def backtracked(problem: Problem, point: Point) -> Point:

@@ -14,7 +14,7 @@ from ...data.folds import Folded, Folds, Job
 from ...data.source import Block
 from ...descent.loop import Loop
 from ...objective import many
-from ...objective.problem import ObjectiveSettings, Problem, QuadraticSummary
+from ...objective.problem import CANCELLED, ObjectiveSettings, Problem, QuadraticSummary
 from ...objective.statistics import Statistics, of_block
 from ...runtime.threads import ordered_map
 from ..method import Method, random_source
@@ -189,7 +189,7 @@ class Paths:
             squares, thetas = self._held_out[number].squares, fits.thetas
             if squares:
                 losses[:, number - 1] = squares.sums(thetas)[:, 0]
-            if not squares or losses[:, number - 1].min() < tracer.CANCELLED * squares.point.loss:
+            if not squares or losses[:, number - 1].min() < CANCELLED * squares.point.loss:
                 task = partial(many.losses, loss, centre, thetas)
                 if self._plans[0].outer and loss.estimated:
                     task = partial(many.scores, fits.losses, centre, thetas)

@@ -20,7 +20,7 @@ from ...data.copies import copy_columns
 from ...data.source import InMemory
 from ...objective import many
 from ...objective.losses import Loss
-from ...objective.problem import Problem, QuadraticSummary
+from ...objective.problem import CANCELLED, Problem, QuadraticSummary
 from ..proximal.model import working_set
 from ..run import Plan
 from ..solve import solve
@@ -40,8 +40,6 @@ _COPIED_BYTES = 500_000_000
 # Steps are cheap here, so the fits on all rows go on to this relative gain. The others go to this
 # share of the gap that is to be proven, as held-out losses need more digits than the objective.
 _AIM, _FOLD_AIM = 1e-10, 2e-3
-#: A sum of squares that comes from a Gram matrix loses its digits at this share of its first value.
-CANCELLED = 1e-9
 _EXACT_ROUNDS = 3
 # For speed: fits are made together if their first steps are within so many times a Hessian's reach.
 # So many are tried at first. Past so many coefficients, a factor for each would cost too much.

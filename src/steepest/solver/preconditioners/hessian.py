@@ -13,13 +13,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ...base.arrays import Array, Index, Mask
+from ...base.arrays import Array, Index, Mask, prepended
 from ...linalg.factor import factor, part_along
 from ...objective.problem import LOSS_ERROR, SUM_ERROR, Point, Problem
 from ...objective.sums import RowCurvature
 from ..certificate import Remainder
 from .costs import Work, gram_work, reading_work
 from .null_space import NullSpace
+
+# The proof needs this. If a step moves no predictor by more than this share of a typical residual,
+# its product with a stored Hessian has far less rounding than the gradient is allowed.
+_SHORT_STEP = 1e-3
 
 #: Makes the preconditioner for conjugate gradients at a point.
 Guide = Callable[[Problem, Point, RowCurvature | None], "Preconditioner"]
@@ -245,9 +249,11 @@ def hessian(
 
 def _block(matrix: Array, theta: Array, columns: Index | None) -> Array:
     """A copy of the part for the intercept and some columns. `matrix` may be a diagonal alone."""
+    if columns is None:
+        return matrix.copy() if matrix.ndim == 2 else np.diag(matrix)
     places = np.arange(theta.size).reshape(theta.shape)
-    at = (places if columns is None else places[:, np.append(0, 1 + columns)]).ravel()
-    return matrix[at[:, None], at] if matrix.ndim == 2 else np.diag(matrix[at])
+    at = places.take(prepended(0, 1 + columns), 1).ravel()
+    return matrix.take(at, 0).take(at, 1) if matrix.ndim == 2 else np.diag(matrix[at])
 
 
 def value_noise(
@@ -286,8 +292,8 @@ class Dense(NewtonSolver):
         outputs, size = self.theta.shape
         places, columns = np.arange(size), None
         if mask is not None:
-            columns = np.flatnonzero(mask[:, 1:].any(axis=0))
-            places = np.append(0, 1 + columns)
+            columns = mask[:, 1:].any(axis=0).nonzero()[0]
+            places = prepended(0, 1 + columns)
         if summed is None:
             summed = hessian(problem, self.theta, columns, override)
         elif len(summed) > outputs * len(places):
@@ -338,17 +344,19 @@ class Dense(NewtonSolver):
 
     def gain_error(self, point: Point) -> float:
         """The gradient's error counts by the condition number, in standardised coordinates."""
-        squares = np.einsum("ij,ij->i", self.whiten, self.whiten)
+        squares = np.vecdot(self.whiten, self.whiten)
         condition = self.mean_curvature * float(squares @ self.spread**2)
         return super().gain_error(point) + SUM_ERROR**2 * condition * point.loss
 
     def gradient_change(self, problem: Problem, point: Point, step: Array) -> Array | None:
-        """Its step cancels the gradient over the mask. Only the rows tell the rest."""
-        if self.problem.summary and self.curvature.override is None:
-            return step @ self.problem.summary.hessian / problem.weight
-        if (problem.free & ~self.mask).any():
+        """Its step cancels the gradient over the mask. The rest takes the rows or their summary."""
+        change = -problem.slope(point) - problem.penalty.smooth_gradient(step)
+        if not np.count_nonzero(problem.free & ~self.mask):
+            return change
+        summary = self.problem.summary if self.curvature.override is None else None
+        if summary is None or np.vdot(abs(step), self.sizes) ** 2 > _SHORT_STEP**2 * point.loss:
             return None
-        return -problem.slope(point) - problem.penalty.smooth_gradient(step)
+        return np.where(self.mask, change, step @ summary.hessian / problem.weight)
 
     def remainder(
         self, problem: Problem, point: Point, step: Array, left: Array, error: Array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...base.arrays import Array, Index
+from ...base.arrays import Array, Index, prepended
 from ...kernels.active_set import ENTRY, JITTER
 from ...objective.problem import Point, Problem
 from ...objective.sums import RowCurvature
@@ -23,7 +23,7 @@ _PRECISE_COST = 10
 def working_columns(problem: Problem, point: Point) -> Index:
     """The columns in the model, and up to as many again of those that are nearest to entering."""
     free, penalty = problem.free[1:].nonzero()[0], problem.penalty
-    if len(free) <= (room := _FEW // problem.loss.outputs):
+    if len(free) <= (room := _FEW // problem.loss.outputs) or problem.summary:
         return free
     inside = problem.free & ~penalty.binding(point.theta).all(axis=0)
     margins = penalty.margins(point.theta, point.gradient).min(axis=0)
@@ -64,8 +64,8 @@ class WorkingSet(QuadraticModel):
         whole = hessian(problem, self.theta, every, self.curvature.override) / problem.weight
         self.mean_curvature = float(whole.diagonal()[:: 1 + len(columns)].sum())
         self.hessian = whole if every is None else None
-        kept = self._mask[:, np.append(0, 1 + columns)].ravel().nonzero()[0]
-        whole = whole[kept[:, None], kept]
+        kept = self._mask.take(prepended(0, 1 + columns), 1).ravel().nonzero()[0]
+        whole = whole.take(kept, 0).take(kept, 1)
         diagonal = whole.diagonal() + problem.penalty.l2[places]
         scale = unit_sizes(diagonal, self.mean_curvature, problem.spread[places])
         whole *= scale * scale[:, None]
@@ -73,7 +73,7 @@ class WorkingSet(QuadraticModel):
         return scale, whole
 
     def serves(self, point: Point) -> bool:
-        if not self._outside.any():
+        if not np.count_nonzero(self._outside):
             return True
         penalty = self.problem.penalty
         resting = penalty.margins(point.theta, point.gradient) >= -ENTRY * penalty.l1
@@ -82,7 +82,7 @@ class WorkingSet(QuadraticModel):
     def newton(self, point: Point) -> NewtonStep:
         (step, gain), penalty = self._model.step(point), self.problem.penalty
         end = penalty.moved(point.theta, step)
-        same_zeros = np.array_equal(penalty.binding(point.theta), penalty.binding(end))
+        same_zeros = not np.count_nonzero(penalty.binding(point.theta) != penalty.binding(end))
         return NewtonStep(step, gain, same_zeros and self.serves(point))
 
     def may_extend(self, newton: NewtonStep, noise: float) -> bool:

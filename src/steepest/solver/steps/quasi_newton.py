@@ -144,9 +144,10 @@ def _search(
     step = trial.point.theta - point.theta
     change = trial.point.gradient - point.gradient
     memory.add(step, change if signs is None else change * (step != 0))
-    return trial if step.any() else None
+    return trial if np.count_nonzero(step) else None
 
 
+@np.errstate(all="ignore")
 def _probe(
     problem: Problem, theta: Array, direction: Array, signs: Array | None, length: float
 ) -> Trial[Point]:
@@ -156,11 +157,8 @@ def _probe(
         theta = np.clip(theta, *penalty.stretch(signs))
         direction = np.where(penalty.binding(theta), 0, direction)
     point = problem.evaluate(theta)
-    with np.errstate(all="ignore"):
-        slope = point.gradient
-        if penalty.sparsifies:
-            slope = slope + penalty.l1 * np.sign(theta)
-        return Trial(length, point.loss, float(np.vdot(slope, direction)), point)
+    slope = point.gradient + penalty.l1 * np.sign(theta) if penalty.sparsifies else point.gradient
+    return Trial(length, point.loss, float(np.vdot(slope, direction)), point)
 
 
 def _newton_search(

@@ -107,7 +107,7 @@ def test_an_expectile_is_fitted_within_its_gap(tol):
 class Ridges:
     """A strength for each half of the columns, by Fellner and Schall's update."""
 
-    halves = (slice(1, 6), slice(6, 11))
+    halves, follows_theta_alone = (slice(1, 6), slice(6, 11)), False
 
     def values(self, problem):
         return np.array([problem.penalty.l2[half][0] for half in self.halves])

@@ -201,7 +201,8 @@ class Matrix:
     def times(self, theta: Array, centre: Array, design: Array | None = None) -> Array:
         """The predictors, rows by outputs. `design`, whole or dense, is one that is at hand."""
         if design is None and len(theta) == 1:  # One product does not repay a centred copy.
-            eta, coef = np.full((len(self), 1), float(theta[0, 0])), theta[0, 1:].astype(np.float64)
+            eta, coef = np.empty((len(self), 1)), theta[0, 1:].astype(np.float64)
+            eta.fill(theta[0, 0])
             dense.add_times(self.dense.values, centre, coef, eta[:, 0])
         else:
             design = self.dense_design(centre) if design is None else design
@@ -212,6 +213,8 @@ class Matrix:
 
     def quick_times(self, theta: Array, centre: Array) -> Array:
         """`times` without a centred copy. It loses the digits that large offsets cancel."""
+        if len(theta) == 1:
+            return self.times(theta, centre)
         return self.plain_times(theta[:, 0] - theta[:, 1:] @ centre, theta[:, 1:])
 
     def plain_times(self, intercept: Array, coef: Array) -> Array:

@@ -64,6 +64,14 @@ def _four_products(X: Values, i: int, centre: Array, coef: Array) -> tuple[float
     return s0, s1, s2, s3
 
 
+@helper
+def _fetch_two(X: Values, i: int) -> None:
+    """Ask for a row and that a quarter later. Two at a time keep the memory busy throughout."""
+    row_bytes = X.shape[1] * X.itemsize
+    for row in (i, i + _quarter(X)):
+        prefetch_bytes(np.int64(X.ctypes.data) + row * row_bytes, min(row_bytes, _FETCHED_BYTES))
+
+
 def loss_gradient(
     X: Values,
     centre: Array,
@@ -88,6 +96,7 @@ def loss_gradient(
     for first in range(0, quarter, run):
         count = min(run, quarter - first)
         for i in range(count):
+            _fetch_two(X, first + i + run)
             sums = _four_products(X, first + i, centre, coef)
             for k in range(4):
                 wanted = first + i + k * quarter
@@ -98,10 +107,9 @@ def loss_gradient(
         size = 4 * count
         total += weighted_slopes(slopes[:size], targets[:size], weights[:size], parameter)
         for i in range(count):
+            _fetch_two(X, first + i + run + 2 * quarter)
             for k in range(4):
                 wanted = first + i + k * quarter
-                ahead = np.int64(X.ctypes.data) + (wanted + run) * row_bytes
-                prefetch_bytes(ahead, min(row_bytes, _FETCHED_BYTES))
                 if wanted < n:
                     eta[np.uint64(wanted)] = slopes[np.uint64(4 * i + k)]
             x0, x1, x2, x3 = _four(X, first + i)

@@ -12,15 +12,17 @@ from ..kernels.histogram import add_sizes
 #: The median absolute value of a standard normal number.
 NORMAL_MEDIAN = 0.6744897501960817
 _BINS = 1024
+# For speed: the first bins lie within this factor of the guess.
+_NEAR = 1.05
 _EMPTY_BINS = np.repeat([[0.0], [math.inf], [0.0]], _BINS + 2, axis=1)
 
 
 def median_residual(reduce: Callable[..., Array], guess: float) -> float:
     """Each pass makes a histogram of the bin that held the median in the last one.
 
-    `reduce` is that of `FittedRows`. A finite `guess` saves a pass if it is within a factor of 2.
+    `reduce` is that of `FittedRows`. A finite `guess` saves a pass if it is near.
     """
-    low, high = (guess / 2, guess * 2) if guess < math.inf else (0.0, math.inf)
+    low, high = (guess / _NEAR, guess * _NEAR) if guess < math.inf else (0.0, math.inf)
     while True:
         weights, lows, highs = reduce(partial(_histogram, low, high), _join)
         filled = (weights > 0).nonzero()[0]

@@ -8,17 +8,18 @@ that fit is accurate enough for the change that is expected. The verdict is for 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any, Protocol
 
 import numpy as np
 
 from ..base.arrays import Array
-from ..data.matrix import Matrix
-from ..data.source import InMemory
+from ..data.source import Block
 from ..objective.losses import FittedRows, ParameterEstimate
 from ..objective.problem import Point, Problem
-from ..objective.sums import LONG_CHUNK, all_predictors
+from ..objective.sums import LONG_CHUNK, predictors
+from ..runtime.threads import ordered_map
 from .preconditioners.hessian import QuadraticModel
 
 # These are all for speed. A round starts once the predictors' error is this many times smaller
@@ -34,6 +35,9 @@ _VALUES_PER_KEPT = 8
 
 class Hyperparameters(Protocol):
     """Some numbers from 0 to infinity that shape a problem's loss or its penalty."""
+
+    #: Whether `estimate` gives the same at one theta, whatever the present values.
+    follows_theta_alone: bool
 
     def values(self, problem: Problem) -> Array:
         """The vector of them that a problem has."""
@@ -57,6 +61,8 @@ class Hyperparameters(Protocol):
 class LossParameter:
     """The field that a loss names as `estimated`."""
 
+    follows_theta_alone = True
+
     def values(self, problem: Problem) -> Array:
         return np.array([getattr(problem.loss, str(problem.loss.estimated))])
 
@@ -65,11 +71,13 @@ class LossParameter:
         return replace(problem, loss=replace(problem.loss, **change))
 
     def estimate(self, problem: Problem, point: Point, model: QuadraticModel) -> ParameterEstimate:
-        reduce = _over_rows_at(problem, point.theta)
+        over_rows = _over_rows_at(problem, point.theta)
         rounding = math.sqrt(problem.rounding(point.theta))
-        return problem.loss.estimate(FittedRows(reduce, problem.weight, rounding))
+        return problem.loss.estimate(FittedRows(over_rows, problem.weight, rounding))
 
     def predictor_scale(self, problem: Problem, point: Point) -> float:
+        if problem.loss.curvature_scale == math.inf:  # The residuals then set the scale.
+            return math.sqrt(point.loss)
         return problem.loss.curvature_scale * math.sqrt(problem.loss.inner_curvature)
 
     def precision(self, tol: float) -> float:
@@ -77,14 +85,30 @@ class LossParameter:
 
 
 def _over_rows_at(problem: Problem, theta: Array) -> Callable[..., Any]:
-    """`over_rows` for several passes at one theta. A large table in memory is read only once."""
+    """`over_rows` for several passes at one theta. A table in memory is read only once."""
     source = problem.source
-    if source.table is None or source.stored < _VALUES_PER_KEPT * max(source.rows, LONG_CHUNK):
+    if source.table is None or source.rows > max(source.stored / _VALUES_PER_KEPT, LONG_CHUNK):
         return partial(problem.over_rows, theta)
-    eta = Matrix(all_predictors(problem.centre, theta, source))
-    kept = InMemory(replace(source.table, X=eta), source.threads)
-    unchanged = np.eye(eta.width, 1 + eta.width, 1)
-    return partial(replace(problem, source=kept, centre=np.zeros(eta.width)).over_rows, unchanged)
+    blocks = list(source.map(partial(_fitted_rows, problem.centre, theta)))
+
+    def over_blocks(statistic: Callable[..., Any], combine: Callable[..., Any] = add) -> Any:
+        threads = min(source.threads, len(blocks))
+        return reduce(combine, ordered_map(partial(_quietly, statistic), blocks, threads))
+
+    return over_blocks
+
+
+@np.errstate(all="ignore")
+def _quietly(statistic: Callable[..., Any], rows: tuple[Array, Array, Array]) -> Any:
+    return statistic(*rows)
+
+
+def _fitted_rows(centre: Array, theta: Array, block: Block) -> tuple[Array, Array, Array]:
+    """The predictors, targets and weights of the rows that have weight."""
+    eta, y, w = predictors(centre, theta, block), block.y.astype(np.float64, copy=False), block.w
+    if block.weights is None or (counted := w > 0).all():
+        return eta, y, w
+    return eta[counted], y[counted], w[counted]
 
 
 def with_values_of(fitted: Problem, problem: Problem, groups: Sequence[Hyperparameters]) -> Problem:
@@ -105,30 +129,47 @@ class OuterLoop:
         moved = max(s.change * s.group.predictor_scale(problem, point) for s in self._secants)
         return gap * point.loss <= (moved / _NEARER) * (moved / _NEARER)
 
+    @property
+    def needs_step(self) -> bool:
+        """Whether the new values lie beyond the last estimate, so only another theta can test them."""
+        return any(secant.has_passed for secant in self._secants)
+
     def updated(self, problem: Problem, point: Point, model: QuadraticModel) -> Problem | None:
         """The problem with the values to try next, or None if the present ones are fixed."""
         changed = problem
         for secant in self._secants:
             group = secant.group
-            estimate = group.estimate(problem, point, model)
+            estimate = secant.estimate(problem, point, model)
             if (values := secant.next_values(group.values(problem), estimate)) is not None:
                 changed = group.applied(changed, values)
         return None if changed is problem else changed
 
 
 class _Secant:
-    """The secant method for each value of one group. `change` is the last relative change."""
+    """The secant method for each value of one group.
+
+    Attributes:
+        change: The last relative change.
+        has_passed: Whether the values differ from an estimate that only a step would change.
+    """
 
     def __init__(self, group: Hyperparameters, precision: float) -> None:
         self.group, self._precision = group, precision
-        self.change, self._rounds = 1.0, 0
+        self.change, self._rounds, self.has_passed = 1.0, 0, False
         self._last: tuple[Array, Array, Array] | None = None
+        self._estimated: tuple[Array, ParameterEstimate] | None = None
 
+    def estimate(self, problem: Problem, point: Point, model: QuadraticModel) -> ParameterEstimate:
+        is_known = self._estimated and self._estimated[0] is point.theta
+        if not (self._estimated and is_known and self.group.follows_theta_alone):
+            self._estimated = point.theta, self.group.estimate(problem, point, model)
+        return self._estimated[1]
+
+    @np.errstate(all="ignore")
     def next_values(self, values: Array, estimate: ParameterEstimate) -> Array | None:
-        implied = np.clip(np.atleast_1d(estimate.value), estimate.least, estimate.most)
-        with np.errstate(all="ignore"):
-            logs, miss = np.log(values), np.where(implied == values, 0, np.log(implied / values))
-        self._rounds += 1
+        implied = _within(np.atleast_1d(estimate.value), estimate.least, estimate.most)
+        logs, miss = np.log(values), np.where(implied == values, 0, np.log(implied / values))
+        self._rounds, self.has_passed = self._rounds + 1, False
         largest = float(np.abs(miss).max())
         if min(largest, 1.0) <= self._precision * 1.5 ** max(self._rounds - _PATIENT_ROUNDS, 0):
             self.change = 0.0
@@ -136,15 +177,20 @@ class _Secant:
         self.change = min(largest, 1.0)
         if largest == math.inf:  # To or from 0 or infinity, where logarithms give no secant.
             self._last = None
-            return np.asarray(implied)
+            return implied
         stride = np.ones(len(values))
         if self._last:
             earlier_logs, earlier_miss, earlier_stride = self._last
             longest = _STRIDE_GROWTH * np.maximum(earlier_stride, 1)
-            with np.errstate(all="ignore"):
-                stride = (earlier_logs - logs) / (miss - earlier_miss)
-                # Where the secant has no root ahead, strides grow by degrees.
-                stride = np.where(stride > 0, stride.clip(_LEAST_STRIDE, longest), longest)
-                stride = np.minimum(stride, np.maximum(1, 1 / np.abs(miss)))
+            stride = (earlier_logs - logs) / (miss - earlier_miss)
+            # Where the secant has no root ahead, strides grow by degrees.
+            stride = np.where(stride > 0, _within(stride, _LEAST_STRIDE, longest), longest)
+            stride = np.minimum(stride, np.maximum(1, 1 / np.abs(miss)))
+            is_off = np.abs((stride - 1) * miss).max() > self._precision
+            self.has_passed = bool(is_off and self.group.follows_theta_alone)
         self._last = logs, miss, stride
-        return np.asarray(np.clip(values * np.exp(stride * miss), estimate.least, estimate.most))
+        return _within(values * np.exp(stride * miss), estimate.least, estimate.most)
+
+
+def _within(values: Array, least: Any, most: Any) -> Array:
+    return np.asarray(np.minimum(np.maximum(values, least), most))

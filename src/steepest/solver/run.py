@@ -32,7 +32,8 @@ from .verdict import Finding, Judge, Need
 _FIVE_DIGITS = 1e-10
 _SMALL_VALUES = 100_000
 _FEW_ROWS, _FEW_COEFFICIENTS = 20_000, 100
-_ALL_DIGITS = 1e-26
+# It is not taken from such a gap. What the outer loop estimates has only six digits itself.
+_ALL_DIGITS, _DIGITS_OF_ESTIMATE = 1e-26, 1e-14
 # Only the lesson and the advice on a rate read the gradient of each step.
 _UNREAD = np.empty(0)
 
@@ -179,13 +180,14 @@ class Run:
                 yield Iterate(Step(self._steps, move.point.theta, math.inf, move.point.gradient))
                 return
             self.point, unproven = move.point, None
-            finding = self._find()
+            finding = self._find(may_prove=not (self._spare_step or self._outer))
             if self._outer and self._updated(self._outer, finding):
-                moves = self._again()
+                moves = self._again(self._outer.needs_step)
                 finding = Finding(finding.gap)
             if finding.need is Need.PROOF:
-                self._spare_step = False
-                if (finding.gap or 0) <= _ALL_DIGITS or not self._can_gain():
+                digits = _DIGITS_OF_ESTIMATE if self._outer else _ALL_DIGITS
+                has_step, self._spare_step = self._spare_step, False
+                if not (has_step and (finding.gap or 0) > digits and self._can_gain()):
                     finding = self._find()
                 else:
                     unproven = Move(self.point, 0)
@@ -200,13 +202,15 @@ class Run:
         floor = self.schedule.at(self.point).floor(self.point)
         return self.schedule.newton(self.point).gain > floor
 
-    def _again(self) -> Iterator[Move]:
+    def _again(self, needs_step: bool) -> Iterator[Move]:
         """Go on from the same theta, now that the objective has changed."""
-        yield Move(point := self.problem.evaluate(self.point.theta), 0)
-        yield from self._moves(point)
+        start = Move(self.problem.evaluate(self.point.theta), 0)
+        moves = self._moves(start.point)
+        yield next(moves, start) if needs_step and math.isfinite(start.point.loss) else start
+        yield from moves
 
-    def _find(self, last: bool = False) -> Finding:
-        finding = self._judged(last)
+    def _find(self, last: bool = False, may_prove: bool = True) -> Finding:
+        finding = self._judged(last, may_prove)
         if self.plan.watch and finding.gap is not None:
             self.plan.watch(finding.gap)
         # A run that ends without a verdict has not shown that the outer loop has ended.
@@ -214,7 +218,7 @@ class Run:
         return Finding(finding.gap) if last and self._outer and not has_failed else finding
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _judged(self, last: bool) -> Finding:
+    def _judged(self, last: bool, may_prove: bool) -> Finding:
         """Test the point, and again with each fresher or better model that the test asks for."""
         point, schedule = self.point, self.schedule
         if self.plan.rough:
@@ -223,7 +227,6 @@ class Run:
             schedule.refresh(point)
         while True:
             newton = schedule.newton(point)
-            may_prove = last or not self._spare_step
             finding = self._judge(point, schedule.at(point), newton, last, may_prove)
             if finding.need is Need.FRESH_MODEL:
                 schedule.refresh(point)

@@ -65,6 +65,8 @@ class Strengths:
         dispersion: φ, the variance of the summed gradient over the summed curvature.
     """
 
+    follows_theta_alone = False
+
     def __init__(
         self,
         problem: Problem,

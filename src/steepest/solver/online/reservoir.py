@@ -67,13 +67,15 @@ class Reservoir:
         slopes = np.tile(problem.constant[:, 0], (len(self.y), 1))
         problem.loss.slopes(slopes, self.y, np.ones(len(self.y)))
         sizes = np.abs(slopes).sum(axis=1)
-        usual = np.average(sizes, weights=self.weights / self.chances) or 1.0
+        counted = self.weights / self.chances
+        usual = sizes @ counted / counted.sum() or 1.0
         importance = self.weights * (sizes + usual)
         priorities = importance / self.draws
         threshold = np.partition(priorities, -most - 1)[-most - 1]
-        thinner = replace(self, chances=np.minimum(self.chances, importance / threshold))
         kept = np.flatnonzero(priorities > threshold)
-        return Reservoir(self.X[kept], *(vector[kept] for vector in thinner._vectors))
+        y, weights, draws, chances = (vector.take(kept) for vector in self._vectors)
+        X = self.X[kept] if issparse(self.X) else self.X.take(kept, 0)
+        return Reservoir(X, y, weights, draws, np.minimum(chances, importance[kept] / threshold))
 
     def times(self, matrix: Any) -> "Reservoir":
         """With its columns changed by a sparse matrix."""

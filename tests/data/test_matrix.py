@@ -51,3 +51,21 @@ def test_blocks_that_store_the_same_columns_in_different_ways_can_be_stacked():
     X, values = drawn(["stored", "codes"], 2, np.random.default_rng(0))
     stacked = Matrix.stack([X, Matrix(X.dense, X.compressed())])
     assert_array_equal(stacked.design(np.zeros(X.width))[:, 1:], np.vstack([values, values]))
+
+
+@given(
+    some.sampled_from([1, 63, 64, 65, 200]),
+    some.sampled_from([0, 1, 5, 6, 7, 8, 14, 15, 16, 23, 41]),
+    some.sampled_from([np.float32, np.float64]),
+    some.booleans(),
+    some.integers(0, 10**6),
+)
+def test_a_dense_gram_matrix_at_the_edges_of_tiles_and_blocks(rows, width, dtype, has_last, seed):
+    rng = np.random.default_rng(seed)
+    values = (1000 + rng.normal(size=(rows, width))).astype(dtype)
+    centre, w = np.full(width, 1000.25), rng.random(rows) * (rng.random(rows) < 0.8)
+    last = rng.normal(size=rows * has_last)
+    design = np.column_stack([np.ones(rows), values - centre, *[last] * has_last])
+    gram = Matrix(values).dense_gram(w, centre, last)
+    assert_allclose(gram, design.T * w @ design, atol=1e-12)
+    assert_array_equal(gram, gram.T)

@@ -84,4 +84,4 @@ def test_a_callback_cannot_change_the_path():
 )
 def test_an_impossible_term_is_named(name, value):
     with pytest.raises(ValueError, match=name):
-        run(descent(0.5), **{name: value})
+        Loop(**{"max_iter": 10, "tol": 0.0, name: value}).checked()

@@ -192,3 +192,20 @@ def test_gaps_in_new_rows_are_filled_as_by_a_fit_in_memory(table, tmp_path, weig
     blank = rows[:5].with_columns(x=np.nan)
     assert model.predict(blank) == pytest.approx(in_memory.predict(blank), rel=1e-6)
     assert model.design_.filling.means[rows.columns.index("x")] == pytest.approx(mean, rel=1e-12)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_table_without_gaps_teaches_its_fills_with_no_pass(tmp_path, monkeypatch, weights):
+    random = np.random.default_rng(0)
+    a, b, noise = np.sort(random.normal(size=(3, 150_000)))
+    groups, w = random.choice(["u", "v"], len(a)), random.integers(0, 3, len(a))
+    table = pl.DataFrame({"a": a, "b": b + random.normal(size=len(a)), "g": groups, "w": w})
+    table = table.with_columns(y=a + noise, b=pl.col("b") + (groups == "v"))
+    table.write_parquet(path := tmp_path / "t.parquet", row_group_size=20_000)
+    in_memory = st.GDRegressor(on_missing="fill").fit(table, "y", weights)
+    monkeypatch.delattr("steepest.design.table._drawn_from_piece")
+    with st.scan(path, memory="10MB") as scan:
+        assert not scan.survey.in_memory
+        model = st.GDRegressor(on_missing="fill").fit(scan, "y", weights)
+    blank = table[::10_000].with_columns(b=np.nan)
+    assert model.predict(blank) == pytest.approx(in_memory.predict(blank), abs=1e-6)

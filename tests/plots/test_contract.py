@@ -32,6 +32,7 @@ FIGURES = {
 @pytest.mark.parametrize("name", FIGURES)
 def test_returns_a_whole_figure_and_changes_nothing_global(name, monkeypatch):
     monkeypatch.delattr(pyplot, "show")
+    pyplot.close("all")  # A test in another folder may have left some open.
     settings, state = dict(matplotlib.rcParams), np.random.get_state()[1].copy()  # noqa: NPY002
     figure = getattr(st, name)(*FIGURES[name][1]()).figure
     assert_fits(figure)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as some
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso, Ridge
 
 import steepest as st
 from steepest.data.pieces import Pieces
@@ -99,3 +100,17 @@ def test_classical_errors_take_one_pass_unless_a_row_has_leverage(outlier, passe
     assert pieces.passes == passes  # The first counts the rows.
     assert summary.contradicted == bool(outlier)
     assert summary.quality == pytest.approx(model.summary(frame, "y", errors="robust").quality)
+
+
+@pytest.mark.parametrize("settings", [{}, {"alpha": 0.3}, {"alpha": 0.3, "l1_ratio": 1}])
+def test_least_squares_in_memory_takes_one_step_and_one_pass(settings):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(ROWS, 40)) + random.normal(size=(ROWS, 1)) + 50
+    y = X[:, :5].sum(axis=1) + random.normal(size=ROWS)
+    model = st.GDRegressor(**settings).fit(X, y)
+    assert (model.result_.iterations, model.n_iter_, model.result_.gap_is_bound) == (1, 1, True)
+    if "l1_ratio" in settings:
+        peer = Lasso(0.3, tol=1e-14, max_iter=10**5, precompute=True)
+    else:
+        peer = Ridge(ROWS * settings.get("alpha", 0))
+    assert_allclose(model.coef_, peer.fit(X, y).coef_, atol=1e-9)

@@ -12,8 +12,3 @@ Mask = NDArray[np.bool_]
 Values = NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
-
-
-def prepended(first: Any, values: Values) -> Values:
-    """A vector with one more entry, such as the intercept's, in half of the time of `np.append`."""
-    return np.concatenate(([first], values))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array, Index
+from .arrays import Array
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -15,10 +15,3 @@ def even_draws(first: int, rows: int, shift: float = 0.0) -> Array:
     """
     multiples = np.arange(first, first + rows) * _GOLDEN + shift
     return multiples - np.floor(multiples)  # Several times as fast as `% 1`.
-
-
-def evenly_chosen(rows: int, most: int) -> Index:
-    """The numbers of all rows, or else of one from each of `most` equal runs."""
-    if rows <= most:
-        return np.arange(rows)
-    return ((np.arange(most) + even_draws(0, most)) * (rows / most)).astype(np.int64)

@@ -11,13 +11,12 @@ import numpy as np
 from ..base.arrays import EPSILON, Array
 from ..base.checks import whole_number
 from ..base.messages import warn
-from .differences import Derivative, Elementwise, differentiate, weights
+from .differences import CHUNK, Derivative, Elementwise, Separable, differentiate, weights
 from .function import as_formula
 from .layout import real_array
 from .names import variable_list
 
 _MOST_POINTS = 101  # Weights are exact fractions, whose cost grows with the cube of this.
-_CHUNK = 8192  # For speed: the work on so many points stays in the processor's cache.
 _MOST_NUMERIC_ORDER = 10  # Beyond it, no step leaves a correct digit.
 
 
@@ -94,16 +93,15 @@ def _measured(
     points = np.broadcast_to(x, value.shape).ravel()
     known = np.broadcast_to(exact if n else value, value.shape).ravel()
     flat = value.ravel()
-    chunks = [slice(start, start + _CHUNK) for start in range(0, flat.size, _CHUNK)]
-    is_long = n and x.size == flat.size > _CHUNK and np.isnan(known).any()
-    if not (is_long and _is_separable(f, points, flat, chunks)):
-        return complete(known, _elementwise(f, x, value.shape), points, flat, n)
-    parts = [complete(known[c], partial(_where_asked, f), points[c], flat[c], n) for c in chunks]
-    return Derivative(*map(np.concatenate, zip(*parts, strict=True)))
+    is_long = n and x.size == flat.size > CHUNK and np.isnan(known).any()
+    if is_long and _is_separable(f, points, flat):
+        return complete(known, Separable(partial(_where_asked, f)), points, flat, n)
+    return complete(known, _elementwise(f, x, value.shape), points, flat, n)
 
 
-def _is_separable(f: Callable[[Any], Any], x: Array, value: Array, chunks: list[slice]) -> bool:
+def _is_separable(f: Callable[[Any], Any], x: Array, value: Array) -> bool:
     """Whether `f` gives the same values on parts of `x`. One with a parameter by point does not."""
+    chunks = [slice(start, start + CHUNK) for start in range(0, x.size, CHUNK)]
     with suppress(Exception), np.errstate(all="ignore"):
         return all(np.array_equal(_real(f(x[c])), value[c], equal_nan=True) for c in chunks)
     return False
@@ -111,10 +109,9 @@ def _is_separable(f: Callable[[Any], Any], x: Array, value: Array, chunks: list[
 
 def _where_asked(f: Callable[[Any], Any], points: Array) -> Array:
     """`f` at the points that are not NaN."""
-    asked = ~np.isnan(points)
-    if asked.all():
+    if not math.isnan(points.min()):
         return _at_each(f, points)
-    values = points.copy()
+    asked, values = ~np.isnan(points), points.copy()
     values[asked] = _at_each(f, points[asked]) if asked.any() else math.nan
     return values
 

@@ -9,9 +9,10 @@ rise in its error, so it cannot serve at 1e-5, at 1e17 or beside a kink.
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,8 @@ _SMOOTH, _ROUGH = 1e-6, 1e-3
 _JAGGED = 0.03
 # Wider ladders are tried, each _WIDER times the last, until the relative error is under _SHARP.
 _WIDER, _MOST_WIDENINGS, _SHARP = 1e3, 8, 1e-10
+#: For speed: the work on so many points stays in the processor's cache.
+CHUNK = 8192
 
 
 class Derivative(NamedTuple):
@@ -53,6 +56,16 @@ def weights(nodes: Sequence[float], n: int) -> Array:
                 series = [(lower - other * same) / (node - other) for lower, same in pairs]
         result.append(float(series[n]))
     return np.array(result)
+
+
+@dataclass(frozen=True)
+class Separable:
+    """An `Elementwise` whose functions are all the same, so it may be asked at any few points."""
+
+    at: Elementwise
+
+    def __call__(self, points: Array) -> Array:
+        return self.at(points)
 
 
 def differentiate(f: Elementwise, x: Array, value: Array, n: int = 1) -> Derivative:
@@ -86,7 +99,7 @@ class _Estimate(NamedTuple):
 
     @property
     def roughness(self) -> Array:
-        return np.where(self.change > 0, self.scatter / self.change, 1.0)
+        return np.divide(self.scatter, self.change, np.ones(len(self.step)), where=self.change > 0)
 
     @property
     def sound(self) -> Mask:
@@ -98,8 +111,8 @@ class _Estimate(NamedTuple):
         return abs(self.value - other.value) > self.error + other.error
 
     def unless(self, chosen: Mask, other: "_Estimate") -> "_Estimate":
-        if chosen.all() or not chosen.any():
-            return other if chosen.all() else self
+        if (count := np.count_nonzero(chosen)) in (0, len(chosen)):
+            return other if count else self
         return _Estimate(*(np.where(chosen, *pair) for pair in zip(other, self, strict=True)))
 
 
@@ -159,43 +172,58 @@ def _ladder(
     f: Elementwise, x: Array, value: Array, n: int, sides: tuple[int, ...], top: Array
 ) -> _Estimate:
     """The best estimate from steps of `top` and less."""
-    if not (wanted := np.isfinite(x)).all():
-        points, whole = x.copy(), np.full((6, x.size), np.nan)
+    wanted, whole = np.flatnonzero(np.isfinite(x)), np.full((6, x.size), np.nan)
+    points = x.copy()
 
-        def of_wanted(some: Array) -> Array:
-            points[wanted] = some
-            return f(points)[wanted]
+    def of_wanted(some: Array) -> Array:
+        points[wanted] = some
+        return f(points)[wanted]
 
-        whole[:, wanted] = _ladder(of_wanted, x[wanted], value[wanted], n, sides, top[wanted])
-        return _Estimate(*whole)
+    ask, size = (f, CHUNK) if isinstance(f, Separable) else (of_wanted, max(x.size, 1))
+    for first in range(0, len(wanted), size):
+        at: Any = (
+            slice(first, first + size) if len(wanted) == x.size else wanted[first : first + size]
+        )
+        whole[:, at] = _best_rung(ask, x[at], value[at], n, sides, top[at])
+    return _Estimate(*whole)
+
+
+def _best_rung(
+    f: Elementwise, x: Array, value: Array, n: int, sides: tuple[int, ...], top: Array
+) -> _Estimate:
+    """It steps down until the best estimate has stood for some rungs."""
     count, rows = _stencil(n, sides)
-    gain = np.linalg.norm(rows[0])
+    gain, size, value_size = np.linalg.norm(rows[0]), abs(x), abs(value)
     window: deque[Array] = deque(maxlen=count)
     best = _Estimate(*np.full((6, x.size), np.nan))
-    bottom = np.where(x == 0, _LAST_STEP_AT_ZERO ** (1 / n), 2 * np.spacing(abs(x)))
-    step, active, seen, idle = top, np.isfinite(x), np.zeros(x.size), np.zeros(x.size)
-    while (active := active & (step >= bottom)).any():
-        window.appendleft(_rises(f, np.where(active, x, np.nan), value, step, sides))
+    bottom = np.where(x == 0, _LAST_STEP_AT_ZERO ** (1 / n), 2 * np.spacing(size))
+    step, active, seen, idle = top, np.ones(x.size, bool), np.zeros(x.size), np.zeros(x.size)
+    while left := np.count_nonzero(active := active & (step >= bottom)):
+        asked = x if left == x.size else np.where(active, x, np.nan)
+        window.appendleft(_rises(f, asked, size, value, step, sides))
         if len(window) == count:
             rises = np.concatenate(window)
-            estimate, *highest = rows[:, 1:] @ rises
+            products = rows[:, 1:] @ rises
             change = abs(rises[: 2 * len(sides)]).max(axis=0)
-            rounding = EPSILON * (abs(value) + change)
+            rounding = EPSILON * (value_size + change)
             # Two differences can both be small by chance, so the rung above has a say.
-            above, seen = seen, np.maximum(np.abs(highest).max(axis=0), rounding / 2)
+            above, seen = seen, np.maximum(abs(products[1:]).max(axis=0), rounding / 2)
             scatter = np.fmax(seen, above / _RATIO)
-            power = step**n
-            chord = np.where(best.chord > 0, best.chord, change / power)
-            rung = _Estimate(estimate / power, gain / power, scatter, change, step, chord)
+            power = step**n if n > 1 else step
+            chord = best.chord
+            if np.count_nonzero(has_chord := chord > 0) < x.size:
+                chord = np.where(has_chord, chord, change / power)
+            rung = _Estimate(products[0] / power, gain / power, scatter, change, step, chord)
             error = rung.error
             usable = np.isfinite(rung.value + error)
             # Values that scatter at a small step were no more exact at a larger one.
-            best = best._replace(scatter=np.fmax(best.scatter, np.where(usable, seen, 0)))
+            best = best._replace(scatter=np.fmax(best.scatter, seen * usable))
             best_error, roughness = best.error, best.roughness
             better = (error < best_error / 2) & (roughness > 10 * EPSILON)
             better |= abs(rung.value - best.value) > error + best_error
-            credible = (rung.roughness < 10 * roughness) | (roughness > _JAGGED)
-            chosen = usable & (np.isnan(best.value) | credible & better)
+            if np.count_nonzero(better):
+                better &= (rung.roughness < 10 * roughness) | (roughness > _JAGGED)
+            chosen = usable & (np.isnan(best.value) | better)
             best, idle = best.unless(chosen, rung), (idle + usable) * ~chosen
             # A function that has been flat so far may yet have a narrow feature at x.
             settled = (roughness < _SMOOTH) | ((scatter <= 2 * rounding) & (chord > 0))
@@ -204,11 +232,15 @@ def _ladder(
     return best
 
 
-def _rises(f: Elementwise, x: Array, value: Array, step: Array, sides: tuple[int, ...]) -> Array:
+def _rises(
+    f: Elementwise, x: Array, size: Array, value: Array, step: Array, sides: tuple[int, ...]
+) -> Array:
     """The change in value over a step to each side, corrected for the rounding of `x + step`."""
-    taken = (abs(x) + step) - abs(x)
+    taken, rises = (size + step) - size, np.empty((len(sides), x.size))
     ratio = step / taken
-    rises = np.array([f(x + side * taken) - value for side in sides]) * ratio
+    for side, rise in zip(sides, rises, strict=True):
+        np.subtract(f(x + taken if side > 0 else x - taken), value, out=rise)
+    rises *= ratio
     if len(sides) == 2:
         rises += (rises[0] + rises[1]) / 2 * (ratio - 1)  # The even part grows as the square.
-    return np.asarray(rises)
+    return rises

@@ -6,14 +6,14 @@ design `(1, x - centre)`, which is never built for more than a chunk of rows.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ..base.arrays import Array, Index, Values
-from ..kernels import dense, gram, sparse
+from ..kernels import dense, sparse
+from ..kernels.machine import BLOCK
 from .parts import Compressed, DensePart, Part, Rows, SparsePart
 
 # From this many vectors on, a sparse value is multiplied by all of them at once.
@@ -23,7 +23,7 @@ WIDEST_TILE = 512
 _NO_COLUMN = np.empty(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Moments:
     """Weighted statistics of each column. Two sets add up (Chan, Golub and LeVeque, 1983)."""
 
@@ -40,7 +40,7 @@ class Moments:
     def variance(self) -> Array:
         return self.squares / (self.weight or 1)
 
-    @cached_property
+    @property
     def deviation(self) -> Array:
         return np.sqrt(self.variance)
 
@@ -259,9 +259,9 @@ class Matrix:
         """The same for the intercept and the dense columns, with any `last` column after them."""
         size = 1 + self.dense_width + (len(last) > 0)
         # With an even number of blocks, a column's values would compete for a few cache sets.
-        width = gram.BLOCK * (-(-size // gram.BLOCK) | 1)
-        out, scratch = np.empty((size, size)), np.zeros((width + gram.TILE_ROWS, width))
-        gram.gram(self.dense.values, centre, w, last, scratch, np.empty(gram.TILE_ROWS), out)
+        width = BLOCK * (-(-size // BLOCK) | 1)
+        out, scratch = np.empty((size, size)), np.zeros((width + dense.GRAM_ROWS, width))
+        dense.gram(self.dense.values, centre, w, last, scratch, np.empty(dense.GRAM_ROWS), out)
         return out
 
     def moments(self, w: Array, are_ones: bool = False) -> Moments:

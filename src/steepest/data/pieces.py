@@ -34,13 +34,19 @@ class Pieces(ABC):
         """The table with those of these columns, or of all, that it left out as dates."""
         return self
 
-    def outline(self, needed: Collection[str], with_means: bool) -> "Pieces":
+    def outline(
+        self, needed: Collection[str], with_means: bool
+    ) -> tuple["Pieces", dict[str, float]]:
         """A table with the same rows, levels and gaps, which may be quicker to read.
 
-        A column of numbers that has no gap and is not `needed` may be constant in it. If
-        `with_means`, that constant is the column's mean.
+        A column of numbers that has no gap and is not `needed` may be 0 in it. Those columns' means
+        come with it, and are right if it is asked for `with_means`.
         """
-        return self
+        return self, {}
+
+    def drawn(self, share: float) -> Any:
+        """A piece of the rows whose `even_draws` are below a share. None if that takes a pass."""
+        return None
 
     @abstractmethod
     def map(self, task: Callable[[int, Any], T], threads: int = 1) -> Iterator[T]:

@@ -9,7 +9,7 @@ from ..base.arrays import Array
 
 
 class Memory:
-    """The last few pairs of (change in point, change in gradient)."""
+    """The last few pairs of (change in point, change in gradient), flattened."""
 
     def __init__(self, size: int) -> None:
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=size)
@@ -18,7 +18,7 @@ class Memory:
         """Remember a step, unless it met no positive curvature."""
         curvature = float(np.vdot(step, change))
         if 0 < curvature < np.inf:
-            self.pairs.append((step, change, curvature))
+            self.pairs.append((step.ravel(), change.ravel(), curvature))
 
     def solve(
         self,
@@ -32,15 +32,15 @@ class Memory:
         `precondition` is the first guess at that product and returns a new array. `rescale` sizes
         the guess by the latest step.
         """
-        rest = gradient.copy()
+        rest = gradient.flatten()
         shares = []
         for step, change, curvature in reversed(self.pairs):
-            shares.append(np.vdot(step, rest) / curvature)
+            shares.append(step.dot(rest) / curvature)
             rest -= shares[-1] * change
-        solution = precondition(rest)
+        solution = precondition(rest.reshape(gradient.shape)).ravel()
         if rescale and self.pairs:
             _, change, curvature = self.pairs[-1]
-            solution *= curvature / np.vdot(change, precondition(change))
+            solution *= curvature / np.vdot(change, precondition(change.reshape(gradient.shape)))
         for (step, change, curvature), share in zip(self.pairs, reversed(shares), strict=True):
-            solution += (share - np.vdot(change, solution) / curvature) * step
-        return solution
+            solution += (share - change.dot(solution) / curvature) * step
+        return solution.reshape(gradient.shape)

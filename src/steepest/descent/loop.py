@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -78,12 +78,14 @@ class Loop:
     stay: int = 1
     look_ahead: LookAhead | None = None
 
-    def __post_init__(self) -> None:
+    def checked(self) -> Self:
+        """Refuse terms that a user has given wrongly."""
         whole_number(Setting("max_iter"), self.max_iter)
         number(Setting("tol"), self.tol, zero=True)
         one_of(Setting("stop"), self.stop, ["optimal", *STOP_RULES])
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"callback must be a function of one Step, not {self.callback!r}.")
+        return self
 
     def run(self, iterates: Iterable[Iterate], names: Names) -> GradientDescentResult:
         """Follow a method to the end."""

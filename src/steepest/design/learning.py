@@ -216,6 +216,9 @@ def learn_columns(
     """All of the design but its classes."""
     rows = table.rows()
     inputs, filling = merged(profiles, spec)
+    if filling and (unread := table.unread_means):
+        pairs = zip(inputs.names or (), filling.means, strict=True)
+        filling = replace(filling, means=np.array([unread.get(name, mean) for name, mean in pairs]))
     if refuses_identifiers:
         _refuse_identifiers(inputs.text_columns, rows)
     for position, orders in inputs.dates.items():

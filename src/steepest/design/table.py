@@ -156,6 +156,7 @@ class Table:
         pieces: The rows, if they are not.
         named: The columns of each piece that hold the target and the weights, if it has them.
         rule: How the rows were read, if they come from a file.
+        unread_means: By name, those of the columns that the last `survey` saw as zeros.
     """
 
     def __init__(self, reader: Reader, X: Any, y: Any, weights: Any, threads: int = 1) -> None:
@@ -164,6 +165,7 @@ class Table:
         self.named = [name if isinstance(name, str) else None for name in (y, weights)]
         self.batch: Batch | None = None
         self.pieces: Pieces | None = None
+        self.unread_means: dict[str, float] = {}
         self._sizes: list[Size] | None = None
         if is_dask(X):
             from ..data.dask import pieces_of
@@ -190,7 +192,8 @@ class Table:
         pieces, (_, weights) = self.pieces, self.named
         if pieces is not None and not (with_means and (weights or self.reader.gap_weight != 1)):
             left_side = self.reader.target.columns if self.reader.target else ()
-            pieces = pieces.outline([*filter(None, self.named), *left_side], with_means)
+            needed = [*filter(None, self.named), *left_side]
+            pieces, self.unread_means = pieces.outline(needed, with_means)
         return self._pass(pieces, self.reader, task)
 
     def sample(self, count: int, reader: Reader) -> Batch:
@@ -199,6 +202,8 @@ class Table:
         if self.pieces is None:
             assert self.batch is not None
             return _drawn(share, 0, self.batch)
+        if (piece := self.pieces.drawn(share)) is not None:
+            return _drawn(1.0, 0, read_piece(reader, self.named, piece))
         starts = [0, *accumulate(size.rows for size in self.sizes())]
         task = partial(_drawn_from_piece, reader, self.named, share, starts)
         return Batch.stack(list(filter(None, self.pieces.map(task, self.threads))))

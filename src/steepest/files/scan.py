@@ -1,8 +1,8 @@
 """Surveyed files as a table in pieces."""
 
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from operator import and_
 from threading import Semaphore
 from typing import Self, TypeVar
@@ -14,7 +14,7 @@ from ..data.rule import ReadingRule
 from ..runtime.threads import ordered_map
 from .columns.readings import Reading
 from .formats.blocks import CellBlock
-from .survey import StoredBlock, Survey
+from .survey import StoredBlock, Survey, held_columns
 
 T = TypeVar("T")
 BlockStep = Callable[[CellBlock], CellBlock]
@@ -27,17 +27,16 @@ class _Loader:
     part: StoredBlock
     readings: tuple[Reading, ...]
     steps: tuple[BlockStep, ...]
-    constants: Mapping[str, float]
+    zeros: frozenset[str]
 
     def block(self) -> CellBlock:
-        block = self.part.load([r.name for r in self.readings if r.name not in self.constants])
-        cells, values = block.frame.to_dict(), {}
-        constant = cache(lambda value: pl.repeat(value, len(block), dtype=pl.Float64, eager=True))
-        for reading in self.readings:
-            if (name := reading.name) in self.constants:
-                values[name] = constant(self.constants[name])
-            else:
-                values[name] = reading.convert(cells[name], self.part.file)
+        block = self.part.load([r.name for r in self.readings if r.name not in self.zeros])
+        cells = block.frame.to_dict()
+        zeros = pl.zeros(len(block) if self.zeros else 0, eager=True)
+        values = {
+            r.name: zeros if r.name in self.zeros else r.convert(cells[r.name], self.part.file)
+            for r in self.readings
+        }
         block = replace(block, frame=pl.DataFrame(values), start=self.part.start)
         for step in self.steps:
             block = step(block)
@@ -68,7 +67,7 @@ class Scan(Pieces):
     ) -> None:
         self._dates = dates
         self.survey, self.readings, self.steps = survey, tuple(readings), tuple(steps)
-        self._constants: dict[str, float] = {}
+        self._zeros = frozenset[str]()
         self.memory, self.rule = survey.plan.memory, survey.rule_for(readings)
 
     @property
@@ -94,14 +93,25 @@ class Scan(Pieces):
         dates = [date for date in self._dates if names is None or date.name in names]
         return Scan(self.survey, [*self.readings, *dates], self.steps) if dates else self
 
-    def outline(self, needed: Collection[str], with_means: bool) -> "Scan":
+    def outline(self, needed: Collection[str], with_means: bool) -> tuple["Scan", dict[str, float]]:
         if with_means and self.steps:  # The survey's means are those of all rows.
-            return self
+            return self, {}
         outline = Scan(self.survey, self.readings, self.steps)
-        for reading in self.readings:
-            if reading.mean is not None and reading.name not in needed:
-                outline._constants[reading.name] = reading.mean if with_means else 0.0
-        return outline
+        means = {
+            r.name: r.mean for r in self.readings if r.mean is not None and r.name not in needed
+        }
+        outline._zeros = frozenset(means)
+        return outline, means
+
+    def drawn(self, share: float) -> pl.DataFrame | None:
+        drawn = self.survey.drawn
+        if self.steps or not drawn.blocks or share > drawn.share:  # A step may renumber the rows.
+            return None
+        parts = (
+            replace(part, load=partial(held_columns, block))
+            for part, block in zip(self.survey.parts, drawn.below(share), strict=True)
+        )
+        return pl.concat([_Loader(part, self.readings, (), self._zeros)() for part in parts])
 
     def read_by(self, rule: ReadingRule | None) -> "Scan":
         if rule is None or rule == self.rule:
@@ -119,7 +129,7 @@ class Scan(Pieces):
         """One picklable function for each block, in order. They work while the scan is open."""
         self.survey.files.check_unchanged()
         parts = self.survey.parts
-        return [_Loader(part, self.readings, self.steps, self._constants) for part in parts]
+        return [_Loader(part, self.readings, self.steps, self._zeros) for part in parts]
 
     def map_blocks(self, task: Callable[[int, CellBlock], T], threads: int = 1) -> Iterator[T]:
         """Like `map`, for a task that needs to know where each row stands."""

@@ -20,6 +20,7 @@ from .columns.evidence import WORDS, Evidence
 from .columns.names import Names, is_placeholder, placeholder, repeats
 from .columns.readings import Reading
 from .columns.series import containing
+from .drawn import DrawnRows
 from .formats.blocks import CellBlock, Load, TableReader
 from .formats.sources import Files, open_table
 from .options import Options
@@ -73,7 +74,7 @@ class SurveyPlan:
     progress: Callable[[float], None] = field(default=lambda share: None)
 
 
-def _held(block: CellBlock, columns: list[str]) -> CellBlock:
+def held_columns(block: CellBlock, columns: list[str]) -> CellBlock:
     return replace(block, frame=pl.DataFrame([block.frame[name] for name in columns]))
 
 
@@ -96,6 +97,7 @@ class Survey:
         columns: The ones to read.
         chosen: The ones that the user asked for by name.
         in_memory: Whether every block is held.
+        drawn: If they are not, a few of their rows.
         rows: The rows of data in all files.
         notes: How the tables were found.
         losses: What was left out below their headers.
@@ -134,7 +136,7 @@ class Survey:
         self.losses: list[str] = []
         self.separators: list[str | None] = []
         self.rows, self.in_memory = 0, True
-        self._held_size = 0
+        self._held_size, self.drawn = 0, DrawnRows()
         self._held: list[tuple[CellBlock, int]] = []
         options = replace(self.options, missing=self.rule.missing)
         expected = [*self.plan.needed, *self.plan.expected, *options.named]
@@ -329,13 +331,16 @@ class Survey:
     def _keep(self, block: CellBlock, file: int, rows: int) -> None:
         totals = frozenset(self._totals[file] if rows < len(block) else ())
         self._held.append((block, len(self.parts)))
-        self.parts.append(StoredBlock(partial(_held, block), file, self.rows, totals))
+        self.parts.append(StoredBlock(partial(held_columns, block), file, self.rows, totals))
         self.rows += rows
         self._held_size += int(block.frame.estimated_size())
         if self._held_size >= self._hold:
             self.in_memory = False
             for held, index in self._held:
-                self.parts[index] = replace(self.parts[index], load=held.again or self._spill(held))
+                part = self.parts[index]
+                self.parts[index] = replace(part, load=held.again or self._spill(held))
+                if not self.plan.verbatim:
+                    self.drawn.add(held, part.start, self.block_size)
             self._held.clear()
 
     def _spill(self, block: CellBlock) -> Load:

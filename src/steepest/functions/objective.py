@@ -172,6 +172,7 @@ class Objective:
         self.saw_minus_infinity |= value == -math.inf
         return value if math.isfinite(value) else math.nan
 
+    @np.errstate(all="ignore")
     def gradient(self, x: Array, value: float | None = None) -> Array:
         """The gradient: exact, supplied or by differences. Pass `value` if it is known."""
         x = self.clip(x)
@@ -187,9 +188,8 @@ class Objective:
             if steps is None:
                 steps = _DIFFERENCE * np.maximum(abs(x), self.typical / 100)
             steps = np.maximum(steps, 8 * np.spacing(abs(x)))
-            with np.errstate(all="ignore"):
-                for i in np.flatnonzero(~np.isfinite(gradient)).tolist():
-                    gradient[i] = self._difference(x, here, i, steps.item(i))
+            for i in (~np.isfinite(gradient)).nonzero()[0].tolist():
+                gradient[i] = self._difference(x, here, i, steps.item(i))
         return gradient
 
     def point(self, x: Array) -> Evaluation:

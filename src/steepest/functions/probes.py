@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -88,12 +89,15 @@ class Probe:
     def __init__(self, objective: Objective, point: Evaluation, noise: Noise | None = None) -> None:
         self.objective, self.point = objective, point
         self.x, self.size = point.x, objective.size(point.x)
-        self.random = np.random.default_rng(0)
         self.room = objective.room(point.x)
         self.free = self.room > 0
         self.noise, self.value = noise or measure_noise(objective, point)
         self.allowance = 0.0
         self.lowest = point.x, self.value
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     @property
     def refuted(self) -> bool:

@@ -70,7 +70,7 @@ def quasi_newton(
                 noise=4 * rounding if objective.has_cheap_gradient else 0.0,
                 trials=_FEW_TRIALS if is_faint else _MOST_TRIALS,
             )
-        if trial is None or np.array_equal(trial.point.x, point.x):
+        if trial is None or not np.count_nonzero(trial.point.x != point.x):
             return
         cap = 2 * cap if trial.length >= cap / reach else max(_FIRST_CAP, cap / 2)
         before, point = point, trial.point
@@ -84,34 +84,34 @@ def quasi_newton(
         lowest = min(lowest, point.value)
 
 
+@np.errstate(all="ignore")
 def _direction(
     objective: Objective, point: Evaluation, free: Mask, memory: Memory, metric: InverseHessian
 ) -> tuple[Array, bool]:
     """The step among the free variables, and whether curvature has set its length."""
-    if not free.all():
+    if objective.bounded and not free.all():
         whole, memory = memory, Memory(len(memory.pairs))
         for step, change, _ in whole.pairs:
             memory.add(step * free, change * free)
-    with np.errstate(all="ignore"):
-        # Dividing by the gradient's size keeps squares of it from overflowing or vanishing.
-        unit = abs(gradient := point.gradient * free).max()
-        direction = -memory.solve(gradient, lambda v: metric(v / unit) * free)
+    # Dividing by the gradient's size keeps squares of it from overflowing or vanishing.
+    unit = abs(gradient := point.gradient * free).max()
+    direction = -memory.solve(gradient, lambda v: metric(v / unit) * free)
     if objective.bounded:
         direction[objective.blocked(point.x, direction)] = 0
     return direction, bool(memory.pairs)
 
 
+@np.errstate(all="ignore")
 def _probe(
     objective: Objective, start: Evaluation, direction: Array, length: float
 ) -> Trial[Evaluation]:
-    with np.errstate(all="ignore"):
-        target = start.x + length * direction
-        x = objective.clip(target)
-        value = objective.value(x)
-        if math.isnan(value) or (value > start.value and not objective.has_cheap_gradient):
-            # The step is refused anyway, so a parabola's slope will do.
-            slope = 2 * (value - start.value) / length - float(direction @ start.gradient)
-            return Trial(length, value, slope, start)
-        point = Evaluation(x, value, objective.gradient(x, value))
-        slope = float((direction * (x == target)) @ point.gradient)
+    target = start.x + length * direction
+    x = objective.clip(target)
+    value = objective.value(x)
+    if math.isnan(value) or (value > start.value and not objective.has_cheap_gradient):
+        # The step is refused anyway, so a parabola's slope will do.
+        slope = 2 * (value - start.value) / length - float(direction @ start.gradient)
+        return Trial(length, value, slope, start)
+    point = Evaluation(x, value, objective.gradient(x, value))
+    slope = float((direction * (x == target)) @ point.gradient)
     return Trial(length, value, slope, point)

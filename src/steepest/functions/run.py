@@ -39,7 +39,7 @@ class Descent:
         max_evals: int | None = None,
     ) -> None:
         rule, rate = resolve(method, learning_rate)
-        self.loop = Loop(max_iter, tol, stop, callback, examine=self._examine)
+        self.loop = Loop(max_iter, tol, stop, callback, examine=self._examine).checked()
         if callback and objective.sign < 0:
             self.loop = replace(self.loop, callback=lambda step: callback(_negated(step)))
         self.objective, start = objective, objective.first_point()

@@ -92,9 +92,10 @@ class Covariance:
         if sparse.issparse(contrasts) and math.prod(contrasts.shape) < _FEW_VALUES:
             contrasts = contrasts.toarray()
         deviations = np.full((3, contrasts.shape[0]), np.nan)
-        known = np.flatnonzero(~(self.leaves_open(contrasts) | self.lacks(contrasts)))
+        known = (~(self.leaves_open(contrasts) | self.lacks(contrasts))).nonzero()[0]
         width = 1 + len(self.roots) + isinstance(self.levels, np.ndarray) * contrasts.shape[1]
-        for batch in np.array_split(known, 1 + len(known) * width // _BATCH_VALUES):
+        size = 1 + _BATCH_VALUES // width
+        for batch in (known[first : first + size] for first in range(0, len(known), size)):
             is_all = len(batch) == contrasts.shape[0]
             deviations[:, batch] = self._of_known(contrasts if is_all else contrasts[batch])
         return deviations
@@ -206,7 +207,8 @@ class Covariance:
 def column_lengths(matrix: Array) -> Array:
     """The length of each column, even if its squares would overflow."""
     largest = np.abs(matrix).max(axis=0, initial=0)
-    return np.asarray(largest * np.linalg.norm(matrix / np.where(largest > 0, largest, 1), axis=0))
+    scaled = matrix / (largest + (largest == 0))
+    return np.asarray(largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled)))
 
 
 def _touch(contrasts: Any, places: Mask | None) -> Mask:

@@ -1,16 +1,20 @@
 """Passes over dense rows. Values are centred and summed in float64, whatever their type."""
 
+import math
+
 import numpy as np
 
 from ..base.arrays import Array, Values
 from .compiler import Kernel, Out, helper
 from .losses import weighted_slopes
-from .machine import centred, prefetch_bytes
+from .machine import BLOCK, add_block, centred, prefetch_bytes
 
 # A tile is read from memory once, and then again from the first-level cache.
 _TILE_BYTES = 10_000
 #: The most rows in a tile, of which a quarter come from each stream.
 TILE_ROWS = 128
+#: The rows in a tile of `gram`.
+GRAM_ROWS = 64
 # Past the start of a row, the core fetches ahead by itself.
 _FETCHED_BYTES = 1024
 # A loop along a shorter row costs more to start than to run.
@@ -154,7 +158,7 @@ def moments(X: Values, shift: Array, w: Array, first: Out, second: Out, nonzero:
 
 
 @helper
-def scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
+def _scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     n, d = X.shape
     row_bytes = d * X.itemsize
     if d < _NARROW:
@@ -175,10 +179,43 @@ def scale_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
 @Kernel
 def scaled_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     """Write `factor * (1, x - centre)` for each row into the first columns of `out`."""
-    scale_rows(X, centre, factors, out)
+    _scale_rows(X, centre, factors, out)
 
 
 @Kernel
 def scaled_single_rows(X: Values, centre: Array, factors: Array, out: Out) -> None:
     """The same where `out` is of float32."""
-    scale_rows(X, centre, factors, out)
+    _scale_rows(X, centre, factors, out)
+
+
+@Kernel
+def gram(
+    X: Values, centre: Array, w: Array, last: Array, scratch: Out, roots: Out, out: Out
+) -> None:
+    """`out = Z.T @ diag(w) @ Z` for `Z = (1, X - centre, last)`. An empty `last` is left out.
+
+    BLAS would need a centred copy, which it copies again into a layout of its own. Here a few rows
+    are centred into a tile that stays in the cache, and each block of the matrix is summed over
+    that tile, as in the inner kernel of Goto and van de Geijn (2008).
+
+    `scratch` arrives as zeros, and is a whole number of blocks wide. It has a square for the sums,
+    and below that the tile. `roots` has room for the roots of a tile's weights.
+    """
+    size, width = len(out), scratch.shape[1]
+    tile = scratch[width:]
+    sums_at, tile_at = np.int64(scratch.ctypes.data), np.int64(tile.ctypes.data)
+    stride = 8 * width
+    for first in range(0, len(X), GRAM_ROWS):
+        rows = min(GRAM_ROWS, len(X) - first)
+        for i in range(rows):
+            roots[i] = math.sqrt(w[first + i])
+        _scale_rows(X[first : first + rows], centre, roots, tile)
+        for i in range(rows if len(last) else 0):
+            tile[i, size - 1] = last[first + i] * roots[i]
+        for j in range(0, size, BLOCK):
+            for k in range(0, j + 1, BLOCK):
+                block_at = sums_at + j * stride + 8 * k
+                add_block(tile_at + 8 * j, tile_at + 8 * k, block_at, stride, rows)
+    for j in range(size):
+        for k in range(j + 1):
+            out[j, k] = out[k, j] = scratch[j, k]

@@ -12,6 +12,10 @@ from .compiler import helper
 
 _CACHE_LINE = 64
 _LAPACK = "scipy.linalg.cython_lapack"
+#: `add_block` sums a square of this side.
+BLOCK = 8
+_DOUBLE, _WORD = ir.DoubleType(), ir.IntType(64)
+_VECTOR = ir.VectorType(_DOUBLE, BLOCK)
 
 
 def _reinterpret(source: Any, target: Any) -> Callable[..., Any]:
@@ -55,6 +59,38 @@ def _unfused_difference(typing_context: Any, value: Any, centre: Any) -> Any:
     return types.float64(types.float64, types.float64), emit
 
 
+def _emit_block(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    """Numba vectorises only along a loop, and would keep these sums in memory."""
+    left, right, out, stride, rows = args
+
+    def at(address: Any, row: Any, kind: Any) -> Any:
+        return builder.inttoptr(builder.add(address, builder.mul(row, stride)), kind.as_pointer())
+
+    def repeated(value: Any) -> Any:
+        single = builder.insert_element(_VECTOR(ir.Undefined), value, _WORD(0))
+        return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), BLOCK)(None))
+
+    # Narrower registers hold the sums of only half a block at a time. The digits are the same.
+    height = BLOCK if "+avx512f" in context.codegen().magic_tuple()[2] else BLOCK // 2
+    for top in range(0, BLOCK, height):
+        lines = [_WORD(k) for k in range(top, top + height)]
+        totals = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in lines]
+        with cgutils.for_range(builder, rows) as row:
+            values = builder.load(at(right, row.index, _VECTOR), align=8)
+            for line, total in zip(lines, totals, strict=True):
+                factor = builder.load(builder.gep(at(left, row.index, _DOUBLE), [line]))
+                product = builder.fmul(repeated(factor), values, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for line, total in zip(lines, totals, strict=True):
+            place = at(out, line, _VECTOR)
+            summed = builder.fadd(builder.load(place, align=8), builder.load(total), flags=["nsz"])
+            builder.store(summed, place, align=8)
+
+
+def _add_block(typing_context: Any, left: Any, right: Any, out: Any, stride: Any, rows: Any) -> Any:
+    return types.void(*[types.int64] * 5), _emit_block
+
+
 def lapack(name: str, arguments: int) -> Any:
     """A routine of SciPy's LAPACK, which takes so many pointers. Cached code finds it by name."""
     binding.add_symbol(f"steepest_{name}", get_cython_function_address(_LAPACK, name))
@@ -69,6 +105,9 @@ prefetch: Callable[[Any], None] = intrinsic(_prefetch)
 pointer: Callable[[Any, int], Any] = intrinsic(_pointer)
 #: `value - centre` in float64, which the compiler may not fold into the sums around it.
 centred: Callable[[float, float], float] = intrinsic(_unfused_difference)
+#: `add_block(left, right, out, stride, rows)` is `out += left.T @ right`, in vector registers. The
+#: first three are addresses of `BLOCK` columns, whose rows are `stride` bytes apart.
+add_block: Callable[[Any, Any, Any, int, int], None] = intrinsic(_add_block)
 
 
 @helper

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.arrays import Array
 from ..base.options import option, setting
-from ..base.sampling import evenly_chosen
+from ..base.sampling import even_draws
 from ..data.source import Source
 from ..data.vectors import refuse_other_order
 from ..descent.result import GradientDescentResult, Status
@@ -150,7 +150,11 @@ def _resume(solution: Solution) -> Stream | Callable[[], Stream]:
     rows = problem.source if problem.source.table is not None else problem.sample
     if problem.loss.is_least_squares or rows is None or rows.width > WIDEST:
         return stream
-    chosen = evenly_chosen(rows.rows, _RESUMED_ROWS)
+    chosen = np.arange(min(rows.rows, _RESUMED_ROWS))
+    if rows.rows > _RESUMED_ROWS:  # One from each of as many equal runs.
+        chosen = ((chosen + even_draws(0, len(chosen))) * (rows.rows / len(chosen))).astype(
+            np.int64
+        )
     return partial(after_fit, stream, rows.whole().take(chosen))
 
 

@@ -106,7 +106,8 @@ def run_lesson(
 ) -> GradientDescentResult:
     """`gradient_descent` without its warning. `every_step` reports each, whatever that costs."""
     how, rng = Method.of(variant, batch_size, method, learning_rate), random_source(random_state)
-    loop, factor = Loop(max_iter, tol, stop, callback), _FACTORS[one_of("loss", loss, _FACTORS)]
+    loop = Loop(max_iter, tol, stop, callback).checked()
+    factor = _FACTORS[one_of("loss", loss, _FACTORS)]
     if as_frame(x) is None and not issparse(x) and np.ndim(x) == 1:
         x = np.asanyarray(x).reshape(-1, 1)
     column = np.shape(y)[1:] == (1,)

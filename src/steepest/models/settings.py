@@ -110,7 +110,7 @@ class Settings(NamedTuple):
             penalty_factor=given["penalty_factor"],
             bounds=given["bounds"],
             method=method,
-            loop=Loop(given["max_iter"], given["tol"]),
+            loop=Loop(given["max_iter"], given["tol"]).checked(),
             rng=random_source(given["random_state"]),
             warm_start=_flag("warm_start", given["warm_start"]),
             n_jobs=given["n_jobs"],

@@ -131,7 +131,7 @@ class OuterLoop:
 
     @property
     def needs_step(self) -> bool:
-        """Whether the new values lie beyond the last estimate, so only another theta can test them."""
+        """Whether the new values lie beyond the last estimate, so a step must test them."""
         return any(secant.has_passed for secant in self._secants)
 
     def updated(self, problem: Problem, point: Point, model: QuadraticModel) -> Problem | None:

@@ -76,7 +76,7 @@ def train(
     rule, rate = resolve(method, learning_rate)
     size = batch_of(variant, batch_size, rule)
     epochs = None if epochs is None else number("epochs", epochs)
-    Loop(1, 0.0, callback=callback)  # Checks the callback.
+    Loop(1, 0.0, callback=callback).checked()
     if not isinstance(random_state, np.random.Generator | np.random.RandomState | None):
         whole_number("random_state", random_state, least=0)
     seed = int(np.random.default_rng(random_state).integers(2**31))

@@ -149,11 +149,12 @@ class Review:
         is_checked = is_whole and may_be_last and is_long and at.densify and not fit.smooth
         with_meat = is_checked or (is_whole and bool(fit.smooth))
         tasks.append(partial(_at_fit, at, counting, with_meat, units(fit) if is_checked else None))
-        if split and not (split.terms and fit.smooth):
+        if split and not (is_checked or (split.terms and fit.smooth)):
             tasks.append(partial(at.matrix, None) if is_whole else partial(split.hessian, at))
         with np.errstate(all="ignore"):
             summed = source.map_reduce(partial(_each, tasks), add_each)
-        measured, sample, saturated, (loss, gradient, sums, meat, reaches), *hessian = summed
+        measured, sample, saturated, (loss, gradient, sums, meat, reaches, whole), *hessian = summed
+        hessian = [whole] if is_checked else hessian
         measured = statistics.checked(measured, fit.schema)
         settings = replace(fit.objective, alpha=fit.alpha)
         problem = Problem.of(source, fit.loss, settings, fit.schema, measured, centre)
@@ -229,13 +230,14 @@ def _drawn(share: float, block: Block) -> list[Block]:
 
 
 class _AtFit(NamedTuple):
-    """Summed over some rows. The last two are as in `Review`, with a reach for each chunk."""
+    """Summed over some rows. The last three are as in `Review`, with a reach for each chunk."""
 
     loss: float
     gradient: Array
     sums: Sums
     meat: Array | float
     reaches: list[float]
+    hessian: Array | float
 
     def __add__(self, other: "_AtFit") -> "_AtFit":  # type: ignore[override]
         return _AtFit(*add_each(self, other))
@@ -249,6 +251,7 @@ def _at_fit(
             chunk = chunk.take(np.flatnonzero(chunk.weights))
         X, y, w, reach = chunk.X, chunk.y, chunk.w, math.inf
         meat: Array | float = 0.0
+        hessian = meat
         design = X.dense_design(at.centre) if sizes is None else X.design(at.centre)
         eta = X.times(at.theta, at.centre, design)
         sums, slopes, copies = (
@@ -259,11 +262,13 @@ def _at_fit(
         loss = at.loss.slopes(slopes, y, w)
         gradient = X.transposed_times(slopes, at.centre, design)
         if sizes is not None:
+            curvature = at.loss.curvature(eta, y)[:, 0] * w
             lengths = np.square(design, out=design) @ sizes**-2
-            reach = np.max(lengths * at.loss.curvature(eta, y)[:, 0] * w / copies, initial=0)
+            reach = np.max(lengths * curvature / copies, initial=0)
+            hessian = X.gram(curvature, at.centre, True)
         if with_meat:
             meat = X.gram(slopes[:, 0] ** 2 / copies, at.centre, sizes is not None)
-        return _AtFit(loss, gradient, sums, meat, [reach])
+        return _AtFit(loss, gradient, sums, meat, [reach], hessian)
 
     scratch = 1 + block.X.dense_width + len(at.theta)
     return reduce(add, map(of, block.chunks(scratch, LONG_CHUNK // (1 + scratch // 64))))

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ...base.arrays import Array, Index, Mask, prepended
+from ...base.arrays import Array, Index, Mask
 from ...linalg.factor import factor, part_along
 from ...objective.problem import LOSS_ERROR, SUM_ERROR, Point, Problem
 from ...objective.sums import RowCurvature
@@ -252,7 +252,7 @@ def _block(matrix: Array, theta: Array, columns: Index | None) -> Array:
     if columns is None:
         return matrix.copy() if matrix.ndim == 2 else np.diag(matrix)
     places = np.arange(theta.size).reshape(theta.shape)
-    at = places.take(prepended(0, 1 + columns), 1).ravel()
+    at = places.take(np.concatenate([[0], 1 + columns]), 1).ravel()
     return matrix.take(at, 0).take(at, 1) if matrix.ndim == 2 else np.diag(matrix[at])
 
 
@@ -292,8 +292,8 @@ class Dense(NewtonSolver):
         outputs, size = self.theta.shape
         places, columns = np.arange(size), None
         if mask is not None:
-            columns = mask[:, 1:].any(axis=0).nonzero()[0]
-            places = prepended(0, 1 + columns)
+            columns = np.flatnonzero(mask[:, 1:].any(axis=0))
+            places = np.concatenate([[0], 1 + columns])
         if summed is None:
             summed = hessian(problem, self.theta, columns, override)
         elif len(summed) > outputs * len(places):

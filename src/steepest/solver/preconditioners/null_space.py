@@ -24,6 +24,8 @@ _CLEAR_OF_NOISE = 4
 _FAR = 100
 # An L1 term of this many times a slope's rounding is not lost in it.
 _FAR_FROM_LOST = 1e9
+# A slope within this share of what float32's rounding allows is rounding in float64 too.
+_FINE_SHARE = 1e-5
 # The mean square of a predictor's rounding, with standardised coefficients of about 100,000.
 _ORDINARY_ROUNDING = 1e-21
 
@@ -69,16 +71,19 @@ class NullSpace:
             return True  # Every row has a curvature of 1, so no row moves.
         slopes = problem.slope(point).take(self.places) @ self.basis
         rounding = collinear_slope(problem, point.theta)[self._entries]
-        if not (np.abs(slopes) <= rounding @ np.abs(self.basis)).all():
+        allowed = rounding @ np.abs(self.basis)
+        if not (np.abs(slopes) <= allowed).all():
             return False
         # That rounding can exceed a large column's L1 term. With coarse values, or with large
-        # coefficients that cancel, it can also exceed the slope of separated rows.
-        l1 = problem.penalty.l1[self._entries]
+        # coefficients that cancel, it can also exceed the slope of separated or straight rows.
+        l1, loss = problem.penalty.l1[self._entries], problem.loss
         is_coarse = problem.resolution.max() > EPSILON**0.5
         is_blurred = is_coarse or problem.rounding(point.theta) > _ORDINARY_ROUNDING
-        may_hide = (problem.loss.may_lack_optimum and is_blurred) or (
-            (l1 > 0) & (l1 < rounding)
-        ).any()
+        may_hide = (
+            (loss.may_lack_optimum and is_blurred)
+            or (loss.kinks and is_coarse and (np.abs(slopes) > _FINE_SHARE * allowed).any())
+            or ((l1 > 0) & (l1 < rounding)).any()
+        )
         return not (may_hide and self._moves_rows(problem, weighted=True))
 
     def _may_hide_light_rows(self, problem: Problem) -> bool:

@@ -24,8 +24,9 @@ from ..objective.sums import Curvature
 from . import sample
 from .preconditioners.candidates import SMALL
 
-# With more values in a row, their products cost more than the few passes that they save.
-_MOST_VALUES = 128
+# For speed: the most values in a row, and in a long table in memory, where passes are cheap and a
+# sample gives the curvature.
+_MOST_VALUES, _MOST_VALUES_IN_MEMORY = 128, 64
 
 
 class _Measured(NamedTuple):
@@ -82,11 +83,13 @@ def pose(
 
 
 def _suits_summary(source: Source) -> bool:
-    """In memory, the products of sparse rows would cost more than the passes that they save."""
-    is_narrow = (
-        source.width < min(SMALL, source.rows) and source.stored <= _MOST_VALUES * source.rows
-    )
-    return is_narrow and (source.table is None or source.dense_width == source.width)
+    """Whether the products of all rows cost less than the passes that they save."""
+    if source.width >= min(SMALL, source.rows):
+        return False
+    if source.table is None:
+        return source.stored <= _MOST_VALUES * source.rows
+    most = _MOST_VALUES if source.rows <= sample.SHORT else _MOST_VALUES_IN_MEMORY
+    return source.dense_width == source.width <= most
 
 
 def _densifies(X: Source | Matrix) -> bool:

@@ -34,7 +34,7 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
         problem = with_values_of(solve(problem, finder).problem, problem, plan.outer)
         plan = replace(plan, outer=())
     if problem.summary and automatic:
-        return Run(problem, plan).descend(_by_summary(problem, problem.summary))
+        return Run(problem, plan).descend(_by_summary(problem, problem.summary, warm))
     may_sample = problem.source.table is None or problem.source.rows > sample.SHORT
     if may_sample and not (plan.models or problem.summary) and gains_by_sample(problem):
         rows = sample.draw(problem, plan.rng)
@@ -54,11 +54,14 @@ def solve(problem: Problem, plan: Plan, warm: Array | None = None) -> Solution:
     return run.descend(start)
 
 
-def _by_summary(problem: Problem, summary: QuadraticSummary) -> Point:
-    """The best constant, which takes no pass. One step from there is exact, as from any start."""
-    summed = summary.at(problem.constant)
+def _by_summary(problem: Problem, summary: QuadraticSummary, warm: Array | None) -> Point:
+    """A start that takes no pass. One step from any is exact, but a warm one knows its zeros."""
+    theta = problem.constant
+    if warm is not None and problem.penalty.sparsifies:
+        theta = problem.pinned(warm)
+    summed = summary.at(theta)
     if summed.loss <= CANCELLED * summary.point.loss:
-        return problem.evaluate(problem.constant)
+        return problem.evaluate(theta)
     return RoughPoint(*problem.objective(summed))
 
 

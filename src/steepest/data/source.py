@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 # A block is one thread's task: long enough to hide the hand-over, short enough for Ctrl-C.
 _BLOCK_VALUES = 8_000_000
-_UNSPLIT_VALUES = 1_000_000
+_UNSPLIT_VALUES = 1_500_000
 # Blocks are cut down to this size, until there is one for each of so many cores.
 _LEAST_BLOCK_VALUES, _MANY_CORES = 2_000_000, 16
 # A loss costs as much as reading so many values. A reading costs as much as so many products.

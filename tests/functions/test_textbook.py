@@ -23,6 +23,18 @@ def test_a_bad_rate_is_named(rate, status, words):
         assert st.minimize(PARABOLA, 0, learning_rate=rate).status == status
 
 
+def test_swings_that_only_rounding_widens_do_not_diverge():
+    # At this rate the exact path is 0, 5, 0, 5, and so on. Each rounded swing is a little wider.
+    with pytest.warns(st.ConvergenceWarning, match="oscillates"):
+        result = st.minimize(
+            lambda x: (x[0] - 2.5) ** 2,
+            [0.0],
+            gradient=lambda x: 2 * (1 + 2**-52) * (x - 2.5),
+            learning_rate=1,
+        )
+    assert result.status == "max_iter"
+
+
 def test_the_classic_stop_rule():
     result = st.minimize(PARABOLA, 0, learning_rate=0.1, stop="loss_change", tol=1e-6)
     assert (result.iterations, result.status) == (34, "stopped")

@@ -26,7 +26,7 @@ _LASTING = 0.98  # Growth that keeps less than this share from one step to the n
 # An estimate of the optimum may leave this share of the gradient unexplained, and may move by this
 # share of the distance that the run itself has moved.
 _UNEXPLAINED, _DRIFT = 1e-3, 0.25
-_RESOLUTION = 1e-9  # Changes of gradient under this share of the largest are rounding.
+_RESOLUTION = 1e-9  # A relative change of a gradient or a swing under this is rounding.
 
 
 class Trend:
@@ -168,7 +168,7 @@ class Trend:
 
 def _lasts(factors: Array) -> bool:
     """Whether growth by these factors goes on. That of a swing fades before it turns."""
-    return bool(factors.min() > 1 and factors[-1] - 1 > _LASTING * (factors[-2] - 1))
+    return bool(factors.min() > 1 + _RESOLUTION and factors[-1] - 1 > _LASTING * (factors[-2] - 1))
 
 
 def _extrapolate(points: Array, gradients: Array) -> Array:

@@ -43,11 +43,15 @@ def ours(table, tol=GAP):
     return model.fit(table)
 
 
-def of_glum(table, tol):
-    """Formulaic's `cr` is the same natural spline, with the same knots."""
+def natural_splines(table):
+    """Our splines in Formulaic's words. Its own knots are quantiles of the distinct values."""
+    knots = {name: table[name].quantile([0.25, 0.5, 0.75]).tolist() for name in SPLINES}
+    return " + ".join(f"cr({name}, knots={knots[name]}, constraints='center')" for name in SPLINES)
+
+
+def of_glum(table, splines, tol):
     import glum
 
-    splines = " + ".join(f"cr({name}, df=4, constraints='center')" for name in SPLINES)
     model = glum.GeneralizedLinearRegressor(
         family="poisson",
         formula=f"claims ~ {splines} + {OTHER_TERMS}",
@@ -62,17 +66,18 @@ def run(quick=False):
     from sklearn.metrics import mean_poisson_deviance
 
     table = policies(20_000 if quick else 10**6)
+    peer = partial(of_glum, table, natural_splines(table))
     least = mean_poisson_deviance(table.claims, ours(table, GAP / 1000).predict(table))
 
     def gap(predicted):
         return 1 - least / mean_poisson_deviance(table.claims, predicted)
 
     def gap_of_glum(tol):
-        return gap(of_glum(table, tol).predict(table, offset=np.log(table.years)))
+        return gap(peer(tol).predict(table, offset=np.log(table.years)))
 
     model, seconds = ours(table), timed(partial(ours, table))
     loosest = next(tol for tol in TOLERANCES if gap_of_glum(tol) <= GAP)
-    theirs = timed(partial(of_glum, table, loosest))
+    theirs = timed(partial(peer, loosest))
     return [
         row(
             f"pricing by formula, {len(table):,} rows and {len(model.coef_)} coefficients",

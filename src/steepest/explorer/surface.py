@@ -121,10 +121,11 @@ def run(question: Question) -> dict[str, Any]:
     elif name in _WITH_RATE:
         method = _WITH_RATE[name]()
     if isinstance(method, Rule):
-        rate = question.rate(name) or _chosen_rate(trials, method, most, question.positive("kept"))
-
-    steps: list[Step] = []
-    result = trials.run(method, rate or "auto", most, steps.append)
+        given, kept = question.rate(name), question.positive("kept")
+        result, steps = _run_of_rule(trials, method, most, given, kept)
+        rate = result.learning_rate
+    else:
+        result, steps = _run_with_steps(trials, method, "auto", most)
     gradients = np.array([step.gradient for step in steps])
     moves = np.diff(result.theta_history, axis=0)
     if isinstance(method, Rule) and rate:
@@ -136,11 +137,22 @@ def run(question: Question) -> dict[str, Any]:
     return shape | {"name": name, "rate": rate, "rest": rest} | _closer_look(trials, result)
 
 
-def _chosen_rate(trials: Trials, rule: Rule, steps: int, kept: float | None) -> float:
-    """The rate that was chosen before, unless it now runs wild. Otherwise a good one."""
-    if kept and not trials.is_wild(trials.run(rule, kept, min(steps, _TRIAL_STEPS))):
-        return kept
-    return _good_rate(trials, rule, min(steps, _TRIAL_STEPS))
+def _run_of_rule(
+    trials: Trials, rule: Rule, most: int, given: float | None, kept: float | None
+) -> tuple[GradientDescentResult, list[Step]]:
+    """At the user's rate, or at our earlier choice unless that now runs wild, or at a good one."""
+    if rate := given or kept:
+        result, steps = _run_with_steps(trials, rule, rate, most)
+        if given or not trials.is_wild(result):
+            return result, steps
+    return _run_with_steps(trials, rule, _good_rate(trials, rule, min(most, _TRIAL_STEPS)), most)
+
+
+def _run_with_steps(
+    trials: Trials, method: Method, rate: float | str, most: int
+) -> tuple[GradientDescentResult, list[Step]]:
+    steps: list[Step] = []
+    return trials.run(method, rate, most, steps.append), steps
 
 
 def _closer_look(trials: Trials, result: GradientDescentResult) -> dict[str, str]:

@@ -77,7 +77,7 @@ class Guesser:
             return 10 ** random.uniform(low, high, count)
 
         def pick(options: list[int] | list[float] | Array) -> Array:
-            return random.choice(options, count)
+            return np.take(options, random.integers(len(options), size=count))
 
         place = random.choice(x, count, p=self.chances)
         height = pick(self.y)

@@ -55,6 +55,7 @@ _DIFFERENCE = 1e-7  # A difference changes the curve by about this share of its 
 # A line is straight to this share of its change, which must be so many times the rounding.
 _STRAIGHT, _TELLING = 1e-9, 100.0
 _UNDERFLOWING = 1e-200  # A value this small may be a multiple of one that has lost its digits.
+_SQUARABLE = 1e140  # A length beyond this, either way, is measured without squaring it.
 _HANDICAP = 1e3  # On the sum of a curve that swings between the rows.
 _AS_GOOD = 1.1  # Such a curve gives way to a calm one whose sum is within this factor.
 _RIDGE = 1e-13  # Lets the normal equations be solved where two terms coincide.
@@ -396,12 +397,11 @@ class _Searcher:
 
 def _normalised(columns: Array) -> tuple[Array, Array]:
     """Vectors along the last axis at a length of 1, and their lengths, which are never 0."""
-    peaks = abs(columns).max(axis=-1).clip(1e-300)  # Their squares may be out of range.
-    columns = columns / peaks[..., None]
     norms = np.sqrt(np.vecdot(columns, columns))
-    norms[norms == 0] = 1
-    columns /= norms[..., None]
-    return columns, peaks * norms
+    if (extreme := ~((norms > 1 / _SQUARABLE) & (norms < _SQUARABLE))).any():
+        peaks = abs(some := columns[extreme]).max(axis=-1).clip(1e-300)
+        norms[extreme] = peaks * np.linalg.norm(some / peaks[:, None], axis=-1).clip(1)
+    return columns / norms[..., None], norms
 
 
 def _solve(columns: Array, targets: Array, damping: float | Array) -> Array:

@@ -13,7 +13,8 @@ from steepest.curves.search import _WIDE, _Searcher
 from sweeps.curves import trial
 
 
-@pytest.mark.parametrize("seed", [*range(26), 1165, 20443])  # A base near 1, and a faint phase.
+# The last have a base near 1, a faint phase, and a base that looks linear beside a factor near 0.
+@pytest.mark.parametrize("seed", [*range(26), 1165, 20443, 72899])
 def test_a_slice_of_the_sweep(seed):
     kind, fit, found, _ = trial(seed)
     assert found, kind

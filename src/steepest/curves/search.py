@@ -264,16 +264,22 @@ class _Searcher:
 
     def _find_linear(self) -> Mask:
         """A set of parameters along which the curve is a straight line wherever it is tried."""
+
+        def curve_at(thetas: Array) -> Array:
+            return self.observations.curve.many(np.clip(thetas, self.lower, self.upper))
+
         starts, ends = np.split(self.guess(2 * self.effort.trials), 2)
         linear = np.zeros(self.given.size, dtype=bool)
         a = without = self.observations.curve.many(starts)
         for i in np.flatnonzero(self.moves).tolist():
             # A parameter that has a start is the same in each guess, so it moves toward its base.
             way = np.where(np.isnan(self.given), ends, self.base + self.moves / 2) - starts
-            move = way * (linear | (np.arange(linear.size) == i))
-            places = (np.clip(starts + k * move, self.lower, self.upper) for k in (0.5, 1))
-            b, c = map(self.observations.curve.many, places)
+            others, own = way * linear, way * (np.arange(linear.size) == i)
+            b, c = curve_at(starts + (others + own) / 2), curve_at(starts + (others + own))
             bend, change = abs(a - 2 * b + c).max(axis=1), abs(c - without).max(axis=1)
+            if linear.any():  # A factor that starts near 0 would hide the bend of this one.
+                alone = without - 2 * curve_at(starts + others + own / 2) + c
+                bend = np.maximum(bend, abs(alone).max(axis=1))
             rounding = 100 * EPSILON * np.maximum(abs(a), abs(c)).max(axis=1)
             # On a plateau the parameter changes nothing, which shows no straight line.
             telling = np.isfinite(bend) & (change > np.maximum(_TELLING * rounding, _UNDERFLOWING))

@@ -141,22 +141,30 @@ class Referee:
 
     def rounding(self):
         """The objective's rise if each predictor is a few roundings off, plus our own error."""
-        _, slopes, root = row_terms(self.loss, self.X @ self.theta.T, self.y, self.parameter)
+        root = row_terms(self.loss, self.X @ self.theta.T, self.y, self.parameter)[2]
         curvature = np.maximum((root**2).sum(axis=(1, 2)), self.loss == "huber")
         sizes = (np.abs(self.X) @ np.abs(self.theta.T)).max(axis=1) + 1
         rise = self.w @ curvature * (self.w @ sizes**2) * (8 * np.finfo(float).eps) ** 2
         if self.loss == "quantile":  # It is straight, so it rises in proportion.
             rise = self.w @ sizes * 8 * np.finfo(float).eps
+        return rise + self._own_error(self.theta)
+
+    def _own_error(self, theta):
+        """How far our extended precision may put the objective off."""
+        slopes = row_terms(self.loss, self.X @ theta.T, self.y, self.parameter)[1]
+        sizes = (np.abs(self.X) @ np.abs(theta.T)).max(axis=1) + 1
         errors = self.w * np.abs(slopes).sum(axis=1) * sizes * np.finfo(LONG).eps
-        return rise + 4 * np.sqrt(errors @ errors)
+        return 4 * np.sqrt(errors @ errors)
 
     def lowest(self, steps=8):
         """The least objective that some Newton steps from the fit can find."""
         theta = self.theta.astype(LONG)
-        value = self.objective(theta)
+        value, allowed = self.objective(theta), self._own_error(theta)
         for _ in range(steps):
             ways = self._programmes if self.loss == "quantile" else self._directions
             trials = (self._along(theta, *way) for way in ways(theta))
+            # Along exactly collinear columns, a leap to huge coefficients gains only by rounding.
+            trials = ((v + max(self._own_error(at) - allowed, 0), at) for v, at in trials)
             lower, theta = min([(value, theta), *trials], key=lambda trial: trial[0])
             if not lower < value * (1 - 1e-13):
                 break

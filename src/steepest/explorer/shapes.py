@@ -12,7 +12,7 @@ from ..base.arrays import Array
 from ..descent.result import GradientDescentResult, Regime, Status
 from ..plots.levels import contour_levels, label_spots
 from ..plots.loss import ending
-from ..plots.marks import number_text
+from ..plots.marks import number_label
 from ..plots.style import GROUND
 
 #: Outlines are SVG paths in a square of this side, which the page stretches over its map.
@@ -47,7 +47,7 @@ def contours(ranges: Array, mesh: Sequence[Array]) -> dict[str, Any]:
             for level, shade in zip([-np.inf, *levels], shades, strict=True)
         ],
         "lines": outline([piece for line in lines for piece in line]),
-        "labels": [{"text": number_text(levels[i], 14), "at": listed(spot)} for i, spot in spots],
+        "labels": [{"text": number_label(levels[i], 14), "at": listed(spot)} for i, spot in spots],
     }
 
 
@@ -68,7 +68,7 @@ def run_shape(result: GradientDescentResult, gradients: Array, pulls: Array) -> 
     return {
         "status": result.status,
         "ending": ending(result),
-        "detail": _EXPONENT.sub(lambda number: number_text(float(number[0]), 12), detail),
+        "detail": _EXPONENT.sub(lambda number: number_label(float(number[0]), 12), detail),
         "points": listed(result.theta_history),
         "losses": listed(result.loss_history),
         "gradients": listed(gradients),

@@ -16,7 +16,7 @@ from ..runtime.atomic import replacing
 from .descent import draw_ground, trace, view_of
 from .landscape import Landscape
 from .loss import ending, result_of
-from .marks import draw_path, mark, number_text
+from .marks import draw_path, mark, number_label
 from .style import INK, PATH, close_if_inline, literal, panels
 from .view import check_ranges, until_gone
 
@@ -93,9 +93,9 @@ def animate(
         path.set_data(*points[: index + 1].T)
         head.set_data(*points[index, :, None])
         step = f"Step {result.history_steps[index]:,}"
-        caption = f"{step}: f = {number_text(result.loss_history[index], 4)}"
+        caption = f"{step}: f = {number_label(result.loss_history[index], 4)}"
         if index == len(points) - 1:
-            caption = f"{ending(result)}: f = {number_text(result.loss, 4)}"
+            caption = f"{ending(result)}: f = {number_label(result.loss, 4)}"
         axes.set_title(literal(f"{land.title}\n{caption}"), loc="left", fontsize=13, color=INK)
         return [path, head]
 

@@ -15,7 +15,7 @@ from ..descent.result import GradientDescentResult
 from .landscape import Landscape
 from .levels import check_levels, contour_levels
 from .loss import ending, result_of
-from .marks import draw_contours, draw_path, mark, name_undefined, number_text
+from .marks import draw_contours, draw_path, mark, name_undefined, number_label
 from .style import (
     CONTOUR,
     GROUND,
@@ -82,7 +82,9 @@ def plot_descent(
     else:
         draw_ground(ax, land, view, results, land.title, heights)
         for run, colour in zip(results, cycle(SERIES)):
-            label = f"to f = {number_text(run.loss)}" + ("" if run.converged else f", {run.status}")
+            label = f"to f = {number_label(run.loss)}" + (
+                "" if run.converged else f", {run.status}"
+            )
             draw_run(ax, land, run, colour, label, named=run is results[-1])
     legend(ax)
     return figure

@@ -15,7 +15,7 @@ from ..descent.result import GradientDescentResult, Status
 from .bowl import Bowl
 from .descent import MAP_SIZE
 from .loss import draw_losses, ending, result_of
-from .marks import draw_contours, draw_path, mark, number_text
+from .marks import draw_contours, draw_path, mark, number_label
 from .style import COLOURS, INK, MUTED, PATH, TITLES, VARIANTS, Panels, label_axes, legend, panels
 from .view import check_ranges, frame, in_view, until_gone, worth_showing
 
@@ -208,4 +208,4 @@ def _draw_dots(ax: Axes, across: Array, up: Array, colour: str, label: str) -> N
 
 def _equation(theta: Array) -> str:
     sign = "−" if theta[1] < 0 else "+"
-    return f"y = {number_text(theta[0], 5)} {sign} {number_text(abs(theta[1]), 5)} x"
+    return f"y = {number_label(theta[0], 5)} {sign} {number_label(abs(theta[1]), 5)} x"

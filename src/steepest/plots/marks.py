@@ -39,7 +39,7 @@ def draw_contours(
         contours = [np.asarray(path.vertices) for path in lines.get_paths()]
         for number, spot in label_spots(contours, ranges, paths):
             text = ax.annotate(
-                number_text(levels[number], 14), tuple(spot), ha="center", va="center"
+                number_label(levels[number], 14), tuple(spot), ha="center", va="center"
             )
             text.set(size=9, color=MUTED, path_effects=HALO, zorder=2.2, gid="level")
             text.set_in_layout(False)
@@ -60,7 +60,7 @@ def name_undefined(ax: Axes, label: str) -> None:
     ax.fill([], [], facecolor="none", edgecolor=CONTOUR, hatch="///", label=label)
 
 
-def number_text(value: float, digits: int = 3) -> str:
+def number_label(value: float, digits: int = 3) -> str:
     """A number with a true minus sign, and an exponent only where it is needed."""
     value = float(f"{value:.{digits}g}") + 0.0
     if value == 0 or 1e-4 <= abs(value) < 1e6:

@@ -14,7 +14,7 @@ from ..descent.rules import LBFGS, METHODS, RULES, Method, Rule
 from .descent import draw_ground, draw_run, view_of
 from .landscape import Landscape
 from .loss import draw_losses, stay_near_start
-from .marks import number_text
+from .marks import number_label
 from .style import BLUE, COLOURS, INK, TITLES, Panels, label_axes, legend, literal, panels
 from .trials import Trials
 from .view import check_ranges
@@ -66,7 +66,7 @@ def compare_learning_rates(
         # The orderly runs share a view. One that flies off widens its own.
         shown = [*orderly, result]
         view = view_of(land, shown) if ranges is None else check_ranges(ranges, land.size)
-        rate = number_text(result.learning_rate or 0, 6)
+        rate = number_label(result.learning_rate or 0, 6)
         draw_ground(panel, land, view, shown, f"{name.capitalize()}: rate {rate}\n{_end(result)}")
         draw_run(panel, land, result, BLUE, None)
     if ax is None:
@@ -125,7 +125,7 @@ def compare_methods(
     for i, (method, name, result) in enumerate(zip(listed, names, results, strict=True)):
         label = TITLES[name] if isinstance(method, str) else repr(method)
         if result.learning_rate is not None:
-            label += f", rate {number_text(result.learning_rate, 6)}"
+            label += f", rate {number_label(result.learning_rate, 6)}"
         if result.status is Status.DIVERGED:
             label += ": diverged"
         path = draw_run(left, land, result, COLOURS[name], label, named=i == len(results) - 1)
@@ -150,4 +150,4 @@ def _several(name: str, values: Any) -> list[Any]:
 
 
 def _end(result: GradientDescentResult) -> str:
-    return f"f = {number_text(result.loss)} at step {result.iterations:,}"
+    return f"f = {number_label(result.loss)} at step {result.iterations:,}"

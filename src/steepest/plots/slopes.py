@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ..base.arrays import Array
 from .descent import MAP_SIZE
 from .landscape import Landscape
-from .marks import HALO, draw_arrow, draw_contours, mark, number_text
+from .marks import HALO, draw_arrow, draw_contours, mark, number_label
 from .style import (
     BLUE,
     CONTOUR,
@@ -82,7 +82,7 @@ def plot_gradient_field(f: Any, *, ranges: Any = None, ax: Axes | None = None) -
     )
     key = float(f"{full:.1g}")
     font = {"size": 10.5}
-    label = f"slope {number_text(key)}"
+    label = f"slope {number_label(key)}"
     ax.quiverkey(arrows, 0.93, 1.035, key, label, labelpos="W", labelcolor=INK, fontproperties=font)
     label_axes(ax, f"{land.title}\nThe gradient points uphill", *land.labels, grid=False)
     legend(ax)
@@ -127,7 +127,7 @@ def _draw_compass(ax: Axes, land: Landscape, gradient: Array) -> None:
             x, y = point + sign * 1.14 * arrow
             ax.text(x, y, text, color=colour, size=14, ha="center", va="center", path_effects=HALO)
     mark(ax, "start", point, named=False)
-    where = ", ".join(number_text(value, 6) for value in point)
+    where = ", ".join(number_label(value, 6) for value in point)
     label_axes(ax, f"{land.title}\nThe gradient at ({where})", *land.labels, grid=False)
 
 
@@ -157,7 +157,7 @@ def _draw_wave(ax: Axes, land: Landscape, gradient: Array) -> None:
         ((uphill + 180) % 360, -norm, ORANGE, "v", "along −∇f, steepest down:"),
     ]
     for angle, slope, colour, marker, name in spots if norm else spots[:2]:
-        label = literal(f"{name} {number_text(slope)}")
+        label = literal(f"{name} {number_label(slope)}")
         ax.vlines(angle, 0, slope, color=colour, linewidth=1.5)
         ax.plot(angle, slope, marker, color=colour, ms=10, mec="white", label=label, gid="spot")
     ax.set_xticks(range(0, 361, 45), [f"{angle}°" for angle in range(0, 361, 45)])

@@ -14,7 +14,7 @@ from ..descent.result import GradientDescentResult, Status
 from .bowl import Bowl
 from .lines import draw_ways, numeric_table
 from .loss import draw_losses, stay_near_start
-from .marks import number_text
+from .marks import number_label
 from .style import COLOURS, TITLES, VARIANTS, Panels, label_axes, legend, panels
 
 #: The rows in a mini-batch of the lesson.
@@ -81,7 +81,7 @@ def compare_variants(
         label_axes(panel, f"Loss by {unit}", unit, "mean squared error")
     by_rows.set_xscale("symlog", linthresh=1, linscale=0.4)
     by_rows.set_xlim(left=0)
-    at_rate = f" at rate {number_text(rate, 6)}" if isinstance(rate, float | int) else ""
+    at_rate = f" at rate {number_label(rate, 6)}" if isinstance(rate, float | int) else ""
     draw_ways(ways, bowl, runs, f"The three paths{at_rate}")
     for panel in (by_step, by_rows, ways):
         # Mini-batch follows batch closely, so it lies on top as the thinner line.

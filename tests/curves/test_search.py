@@ -176,7 +176,8 @@ def test_a_sign_or_a_product_makes_no_other_fit(f):
     assert st.fit_curve(f, x, y).others == []
 
 
-def test_a_differential_equation_gets_only_tame_guesses():
+@pytest.mark.parametrize("seed", [0, 10, 17])  # In some, noise stalls the test of the equal fit.
+def test_a_differential_equation_gets_only_tame_guesses(seed):
     t, rates = np.geomspace(0.25, 24, 14), []
 
     def dosed(t, ka, ke, volume):
@@ -187,7 +188,7 @@ def test_a_differential_equation_gets_only_tame_guesses():
         )
 
     y = st.Formula("300*a/(30*(a - b))*(exp(-b*x) - exp(-a*x))")(1.5, 0.1, t)
-    fit = st.fit_curve(dosed, t, y + np.random.default_rng(0).normal(0, 0.1, t.size))
+    fit = st.fit_curve(dosed, t, y + np.random.default_rng(seed).normal(0, 0.1, t.size))
     assert fit.values == pytest.approx({"ka": 1.5, "ke": 0.1, "volume": 30}, rel=0.1)
     assert len(fit.others) == 1
     assert 0 < min(rates) < max(rates) < 300

@@ -176,7 +176,7 @@ def test_a_sign_or_a_product_makes_no_other_fit(f):
     assert st.fit_curve(f, x, y).others == []
 
 
-@pytest.mark.parametrize("seed", [0, 10, 17])  # In some, noise stalls the test of the equal fit.
+@pytest.mark.parametrize("seed", [0, 10, 89, 101])  # In most, the solver's noise must be measured.
 def test_a_differential_equation_gets_only_tame_guesses(seed):
     t, rates = np.geomspace(0.25, 24, 14), []
 
@@ -190,6 +190,7 @@ def test_a_differential_equation_gets_only_tame_guesses(seed):
     y = st.Formula("300*a/(30*(a - b))*(exp(-b*x) - exp(-a*x))")(1.5, 0.1, t)
     fit = st.fit_curve(dosed, t, y + np.random.default_rng(seed).normal(0, 0.1, t.size))
     assert fit.values == pytest.approx({"ka": 1.5, "ke": 0.1, "volume": 30}, rel=0.1)
+    assert fit.result.converged
     assert len(fit.others) == 1
     assert 0 < min(rates) < max(rates) < 300
     assert len(rates) < 2 * 2500

@@ -185,13 +185,12 @@ def _differing(
     errors: ParameterErrors,
     other: GradientDescentResult,
 ) -> Mask:
-    """The parameters in which another fit differs, if it is as good and they are determined.
-
-    It need not have converged itself, which the noise of a solver may prevent.
-    """
+    """The parameters in which another fit differs, if it is as good and they are determined."""
     tied = are_tied(objective.observations, other.loss, result.loss)
     least = np.fmax(_SAME * errors.stderr, math.sqrt(EPSILON) * objective.size(result.theta))
-    return np.asarray((abs(other.theta - result.theta) > least) & ~errors.level & tied)
+    return np.asarray(
+        (abs(other.theta - result.theta) > least) & ~errors.level & tied & other.converged
+    )
 
 
 def fit_likelihood(

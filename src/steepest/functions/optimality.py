@@ -55,6 +55,7 @@ _AT_ONCE = 1e-3  # Over this share of a variable, a tail such as 1 / x² is stra
 # No isolated minimum is level for _WIDE sizes, if the run's fall is _SHARP_FALL times the noise.
 _WIDE, _SHARP_FALL = 2.0, 1e9
 _NO_DIGITS = 1e12  # After this much growth, f has rounded away what the variable was added to.
+_KEPT = 0.5  # Steps achieve at least this share of the gain of a model that encloses a minimum.
 _LAST_STEP = 3e-8  # Twice the root of epsilon: values cannot confirm a smaller relative step.
 
 _RISES = (End.UP, End.EXPONENTIAL, End.JUMP)
@@ -96,6 +97,9 @@ class Examiner:
         self.plateau: tuple[float, Verdict] | None = None
         self.fallen: set[int] = set()
         self.budget = CallBudget(objective)
+        # If f stays above what an enclosure promised, it is noisier than the objective knows, as
+        # with a solver inside it. The noise is then measured.
+        self._promised = math.inf
 
     def within_tolerance(self, x: Array, step: Array) -> bool:
         """Whether |step| <= tol |x| in every variable.
@@ -131,11 +135,13 @@ class Examiner:
         objective = self.objective
         free = int(np.count_nonzero(objective.room(point.x)))
         few = free and are_few(objective, free)
-        if few:
+        if few and not point.value > self._promised:
             known = objective.known_noise(point)
             noise = Noise(known, point.value) if known else finest_noise(objective, point)
             probe = Probe(objective, point, noise)
             if quadratic := enclosure(probe):
+                if known and quadratic.gain > NEGLIGIBLE * known:
+                    self._promised = point.value - _KEPT * quadratic.gain
                 return probe, quadratic
         probe = Probe(objective, point)
         if not free:

@@ -97,12 +97,18 @@ def reading_a_pipe(folder, hang_up):
         yield process
 
 
+def exit_status(process):
+    """Python answers a signal that came between two reads only once the second has returned."""
+    process.stdin.close()
+    return process.wait(60)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="only there can a process answer these signals")
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 def test_a_signal_removes_temporary_files(tmp_path, name):
     with reading_a_pipe(tmp_path, signal.SIG_DFL) as process:
         process.send_signal(signal.Signals[name])
-        assert process.wait(60) == 128 + signal.Signals[name]
+        assert exit_status(process) == 128 + signal.Signals[name]
     assert not any(tmp_path.iterdir())
 
 
@@ -111,7 +117,7 @@ def test_a_hang_up_under_nohup_is_ignored(tmp_path):
     with reading_a_pipe(tmp_path, signal.SIG_IGN) as process:
         process.send_signal(signal.SIGHUP)
         process.terminate()
-        assert process.wait(60) == 128 + signal.SIGTERM
+        assert exit_status(process) == 128 + signal.SIGTERM
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp932", "ascii"])

@@ -178,3 +178,14 @@ def test_the_command_does_not_import_scikit_learn(sales):
         "from steepest.cli.app import main; main(['fit', 't.csv', '--target', 'price'])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("\nFalse\n")
+
+
+@pytest.mark.parametrize("options", [{}, {"memory": "2MB"}, {"memory": "2MB", "holdout": 0.2}])
+def test_a_curve_is_noticed_in_a_sorted_file_whose_first_rows_look_straight(tmp_path, options):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(0, 10, 50_000))
+    table = pl.DataFrame({"x": x, "y": x + x**2 / 10 + rng.normal(0, 3, x.size)})
+    table.write_csv(path := tmp_path / "sorted.csv")
+    notes = " ".join(st.fit_table(path, "y", **options).notes)
+    assert "a curve in 'x'" in notes
+    assert ("not loaded" in notes) == bool(options)

@@ -7,6 +7,7 @@ from operator import and_
 from threading import Semaphore
 from typing import Self, TypeVar
 
+import numpy as np
 import polars as pl
 
 from ..data.pieces import Pieces
@@ -32,7 +33,7 @@ class _Loader:
     def block(self) -> CellBlock:
         block = self.part.load([r.name for r in self.readings if r.name not in self.zeros])
         cells = block.frame.to_dict()
-        zeros = pl.zeros(len(block) if self.zeros else 0, eager=True)
+        zeros = pl.Series(np.zeros(len(block) if self.zeros else 0))
         values = {
             r.name: zeros if r.name in self.zeros else r.convert(cells[r.name], self.part.file)
             for r in self.readings

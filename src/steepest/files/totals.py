@@ -124,6 +124,8 @@ class Totals:
         words, lines = np.array([label.word for label in self._labels]), np.array(self._lines)
         halves = np.concatenate(self._between, axis=2)[0].sum(axis=1, keepdims=True) / 2
         may_sum_all = np.isclose(np.hstack(self._cells), halves, 0.1, 0).any()  # For speed.
+        if not (may_sum_all or (words != "").any()):
+            return Findings([], [], [])
         closing, is_mean = self._closing(words), np.isin(words, _MEANS.split())
         once = closing & ~np.isin(words, words[~closing])
         groups = [words == word for word in np.unique(words) if word]
@@ -203,6 +205,10 @@ def _chances(
     """
     sample = sample[np.isfinite(sample)] if np.isfinite(sample).sum() > 1 else np.zeros(2)
     unit, shown = _decimal_unit(sample).min(), _decimal_unit(cells) / 2 + _SIX_DIGITS * abs(cells)
+    miss = np.abs(sums - cells)
+    is_sum = (miss <= shown + unit * np.sqrt(counts)) & ~is_mean
+    if not (labelled or is_sum.any()):
+        return np.where(np.isnan(cells), np.nan, np.full(miss.shape, np.inf))
     ordered, steps = np.sort(sample), np.sort(np.abs(np.diff(sample)))
     grid = _grid_step(np.append(sample, cells[np.isfinite(cells)]))
 
@@ -211,13 +217,13 @@ def _chances(
         return np.asarray((within[1] - within[0]) / len(sample))
 
     # A sum is as likely as its neighbours on the column's grid, and rarer the further it is out.
-    miss, size = np.abs(sums - cells), np.maximum(np.abs(cells), sample.std())
+    size = np.maximum(np.abs(cells), sample.std())
     tail = np.minimum(np.sort(np.abs(sample))[-2] / np.abs(cells), 1)
     as_sum = np.maximum(max(grid, unit), 2 * miss) / size * np.maximum(tail, 1 / len(sample))
     # In a series that doubles, like 5, 10, 15, 30, 60, the last cell is often the others' sum.
     as_sum = np.maximum(as_sum, near(cells) if labelled else near(cells / 2) > 0)
     as_sum = np.where((cells == 0) | (counts < (2 if labelled else 3)), 1, np.fmin(as_sum, 1))
-    chances = np.where((miss <= shown + unit * np.sqrt(counts)) & ~is_mean, as_sum, np.inf)
+    chances = np.where(is_sum, as_sum, np.inf)
     if labelled:  # A mean is as likely as it is for a row to lie so near the row above.
         miss = np.abs(sums / counts - cells)
         ties = np.maximum(near(cells), np.searchsorted(steps, 2 * shown) / len(steps))

@@ -1,5 +1,6 @@
 """Whether the residuals of straight lines show a clear curve, so that `smooth` is worth a try."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,16 +18,16 @@ _ROWS, _COLUMNS = 5000, 100
 _CHANCE, _SHARE = 1e-3, 0.01
 
 
-def bend_note(predictor: "Predictor", rows: tuple[Any, Any, Any]) -> str | None:
-    """A robust score test of a cubic in each number's ranks. `rows` are X, y and the weights."""
+def bend_note(predictor: "Predictor", sample: Callable[[int], tuple[Any, Any, Any]]) -> str | None:
+    """A robust score test of a cubic in each number's ranks. `sample` gives X, y and weights."""
     from scipy.special import chdtrc
 
     design = predictor.design
     if design.formula or design.smooths or len(predictor.coef) > 1:
         return None
-    batch = design.reader()(*rows)
+    batch = design.reader()(*sample(_ROWS))
     count = len(batch.features.numbers)
-    block = design.block(batch.take(np.arange(0, count, 1 + count // _ROWS)))
+    block = design.block(batch.take(np.arange(0, count, max(count // _ROWS, 1))))
     slopes = block.X.plain_times(predictor.intercept, predictor.coef).copy()
     predictor.loss.slopes(slopes, block.y.astype(np.float64), block.w)
     columns, bends = block.X.dense.values.T[:_COLUMNS].astype(np.float64), {}

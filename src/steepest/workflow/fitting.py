@@ -91,7 +91,7 @@ def analyse(
         for note in training.account.notes:
             tell(note)
         model, summary = _fit(training, request, stack)
-        if bend := bend_note(summary.predictor, next(training.batches(False))):
+        if bend := bend_note(summary.predictor, training.sample):
             training.account.notes.append(bend)
             tell(bend)
         diagnostics = None

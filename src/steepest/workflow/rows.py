@@ -1,5 +1,6 @@
 """From a table to the rows that are fitted, with an account of what was done to them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ import polars as pl
 
 from ..base.messages import count, listed, quote
 from ..base.options import option, setting
+from ..base.sampling import even_draws
 from ..data.rule import ReadingRule
 from ..files.columns.evidence import EXACT_WHOLE
 from ..files.formats.blocks import CellBlock
@@ -25,6 +27,8 @@ from .request import Request
 
 _FEW_VALUES = 10  # A target with no more whole values than this may well be classes.
 _FIRST_ROWS = 1000  # They mostly show that it has more, which spares counting them all.
+_BATCH_ROWS = 2**16  # Of a loaded table. They bound the memory of predictions for many classes.
+_SAMPLED_BLOCKS = 5  # Of a table on disk, so that a sample takes no whole pass.
 #: X, y and the weights of some rows. y is None where a formula's left side gives it.
 RowBatch = tuple[Any, Any, Any]
 
@@ -74,6 +78,7 @@ class TrainingRows(NamedTuple):
         X: With `y`, the arguments of an estimator's `fit`.
         with_clusters: X with the columns of clusters, which need not be features.
         batches: One pass over the held-out rows (True) or the fitted ones (False).
+        sample: About so many fitted rows, from all over the table. A sparse table gives all.
         place: Where a fitted row stands in its file.
     """
 
@@ -83,6 +88,7 @@ class TrainingRows(NamedTuple):
     offset: str | None
     classify: bool
     batches: Callable[[bool], Iterator[RowBatch]]
+    sample: Callable[[int], RowBatch]
     place: Callable[[int], str]
     account: Account
 
@@ -107,16 +113,24 @@ def from_survey(survey: Survey, request: Request) -> TrainingRows:
         scan = scan.then(partial(holdout.side, held_out)) if request.holdout else scan
         return scan.drop_missing(*required) if missing.keys() & required else scan
 
-    def batches(held_out: bool) -> Iterator[RowBatch]:
-        for frame in filter(len, side(whole, held_out).frames()):
-            yield (
-                frame if request.formula else frame.drop(*filter(None, [target, weights])),
-                None if left_side else frame[target].to_numpy(),
-                frame[weights].to_numpy() if weights else None,
-            )
-
     scan = side(whole, False)
     loaded = scan.collect().rechunk() if survey.in_memory else None
+
+    def as_batch(frame: pl.DataFrame) -> RowBatch:
+        return (
+            frame if request.formula else frame.drop(*filter(None, [target, weights])),
+            None if left_side else frame[target].to_numpy(),
+            frame[weights].to_numpy() if weights else None,
+        )
+
+    def batches(held_out: bool) -> Iterator[RowBatch]:
+        if held_out or loaded is None:
+            return map(as_batch, filter(len, side(whole, held_out).frames()))
+        return map(as_batch, loaded.iter_slices(_BATCH_ROWS))
+
+    def sample(rows: int) -> RowBatch:
+        return as_batch(_from_blocks(scan, rows) if loaded is None else _thinned(loaded, rows))
+
     used, values, gaps = _tally(
         side(outline, False).frames() if loaded is None else [loaded], roles
     )
@@ -163,7 +177,24 @@ def from_survey(survey: Survey, request: Request) -> TrainingRows:
     if apart := [column.name for column in roles.labels]:
         X = X.then(partial(_without, apart)) if isinstance(X, Scan) else X.without(apart)
     y = None if left_side else target
-    return TrainingRows(X, y, with_clusters, roles.offset, classify, batches, scan.place, account)
+    return TrainingRows(
+        X, y, with_clusters, roles.offset, classify, batches, sample, scan.place, account
+    )
+
+
+def _thinned(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
+    """About so many rows, from all over a frame."""
+    if len(frame) <= rows:
+        return frame
+    return frame.filter(even_draws(0, len(frame)) < rows / len(frame))
+
+
+def _from_blocks(scan: Scan, rows: int) -> pl.DataFrame:
+    """Up to about so many rows, from a few blocks that lie far apart."""
+    loaders = scan.loaders()
+    chosen = loaders[:: math.ceil(len(loaders) / _SAMPLED_BLOCKS)]
+    sample = pl.concat([_thinned(load(), rows // len(chosen)) for load in chosen])
+    return sample if len(sample) else next(filter(len, scan.frames()))
 
 
 def from_sparse(table: SparseTable, request: Request) -> TrainingRows:
@@ -195,6 +226,9 @@ def from_sparse(table: SparseTable, request: Request) -> TrainingRows:
             labels = labels.astype(np.int64)
         yield X if len(rows) == len(y) else X[rows], labels, None
 
+    def sample(_: int) -> RowBatch:
+        return next(batches(False))
+
     def place(row: int) -> str:
         return f"row {fitted[row] + 1}"
 
@@ -205,7 +239,7 @@ def from_sparse(table: SparseTable, request: Request) -> TrainingRows:
     matrix, labels, _ = next(batches(False))
     classify = _are_classes(request, "label", Counter(labels.tolist()), account.notes)
     features = replace(read_array(matrix), names=names, rule=ReadingRule(libsvm=True))
-    return TrainingRows(features, labels, features, None, classify, batches, place, account)
+    return TrainingRows(features, labels, features, None, classify, batches, sample, place, account)
 
 
 def _tally(frames: Iterable[pl.DataFrame], roles: Roles) -> tuple[int, Counter[Any], Counter[str]]:

@@ -8,7 +8,7 @@ from scipy.optimize import curve_fit
 
 import steepest as st
 from steepest.curves.function import PythonCurve
-from steepest.curves.guesses import Guesser
+from steepest.curves.guesses import Guesser, WholeTable
 from steepest.curves.search import _WIDE, _Searcher
 from sweeps.curves import trial
 
@@ -116,10 +116,15 @@ def test_a_gompertz_curve_on_ages_in_days(reference, seed):
     assert fit.result.loss == pytest.approx(17660.79, rel=1e-6)
 
 
-def test_a_plateau_is_not_accepted(reference):
+@pytest.mark.parametrize("unit", [1, 2, 3, 5, 10, 24, 60, 100])
+def test_a_plateau_is_not_accepted(reference, unit):
+    """The unit of age changes the guesses that must show a place off the plateau."""
     trees = pd.read_csv(reference / "r/Orange.csv")
+    trees["age"] *= unit
     with pytest.warns(st.ConvergenceWarning, match="plateau"):
-        fit = st.fit_curve(GOMPERTZ, trees, start={"A": 130, "b2": 2.6e243, "b3": 0.0088})
+        fit = st.fit_curve(
+            GOMPERTZ, trees, start={"A": 130, "b2": 2.6e243, "b3": 0.0088 ** (1 / unit)}
+        )
     assert np.isnan(fit.stderr["A"])
 
 
@@ -141,8 +146,7 @@ def test_guesses_on_one_plateau_count_once():
     observations, free = observations._replace(curve=curve), np.array([[-np.inf, np.inf]])
     searcher = _Searcher(
         observations,
-        Guesser(observations, observations, np.random.default_rng(0)),
-        curve,
+        Guesser(observations, WholeTable(observations), np.random.default_rng(0)),
         np.array([np.nan]),
         free,
         _WIDE,

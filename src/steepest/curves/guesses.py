@@ -1,23 +1,42 @@
 """Guesses at a parameter whose meaning is unknown, from the scales of the rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..base.arrays import Array
 from .observations import Observations
 
 _POWERS = [1, 1, 1, -1, -1, -1, -1, 2, -2, -2, 3, -3]  # A length, a rate, and their powers.
+_SLOPES = [-1, 0, 0, 1]  # The powers of a length that go with a height.
 _NEGATIVE = 0.25  # People write formulas so that most parameters are positive.
 _TAME = (0.3, 100.0)  # The range of a tame rate, times that of x.
 _WAVES = [0, 0, 0, 1, 1, 2]  # By their rank in the periodogram.
 # The periodogram has this many cells to a row, and as many frequencies to a cycle over all rows.
 _FINE, _MOST_CELLS = 4, 2**18
+_STOCK = 2**15  # For speed, so many values are drawn at a time.
+
+
+class WholeTable:
+    """What a search needs of all rows. The searches of its samples share it.
+
+    Attributes:
+        waves: For each column that varies, the strongest frequencies of y along it.
+        places: The distinct values of x in order, if the curve has only that one column.
+    """
+
+    def __init__(self, observations: Observations) -> None:
+        self.waves = [_strongest_waves(x, observations.y) for x in _axes(observations)]
+        self.places: Array | None = None
+        if observations.curve.takes_one_array:
+            (self.places,) = map(np.unique, observations.curve.inputs().values())
 
 
 class Guesser:
     """Draws values of every kind that a parameter often has, in the units of these rows."""
 
     def __init__(
-        self, observations: Observations, whole: Observations, random: np.random.Generator
+        self, observations: Observations, whole: WholeTable, random: np.random.Generator
     ) -> None:
         self.random, self.y = random, observations.y
         self.columns = _axes(observations)
@@ -26,17 +45,13 @@ class Guesser:
         standing = (self.y - np.median(self.y)) ** 2
         standing = standing / standing.sum() if standing.any() else 0 * standing
         self.chances = (standing + 1 / self.y.size) / (standing.sum() + 1)
-        self.waves = [_strongest_waves(x, whole.y) for x in _axes(whole)]
+        self.whole, self._stock = whole, np.empty(0)
 
     def draw(self, count: int, lower: Array, upper: Array, tame: bool) -> Array:
         """Guesses inside the bounds, a row for each."""
-        size = count * lower.size
-        if tame:
-            thetas = self._tame(count)
-        else:
-            each = -(-size // len(self.columns))
-            drawn = [self._draw(each, x, w) for x, w in zip(self.columns, self.waves, strict=True)]
-            thetas = self.random.permutation(np.concatenate(drawn))[:size].reshape(count, -1)
+        thetas = self._tame(count) if tame else self._take(count * lower.size).reshape(count, -1)
+        if ((lower <= thetas) & (thetas <= upper)).all():
+            return thetas
         # A guess outside its bounds is drawn between them, or its own size away from the only one.
         between = lower + (upper - lower) * self.random.random(thetas.shape)
         beside = np.where(np.isfinite(lower), lower + abs(thetas), upper - abs(thetas))
@@ -70,36 +85,53 @@ class Guesser:
         pairs = np.array(kinds)[random.integers(len(kinds), size=count), :, range(count)]
         return np.where(np.isfinite(pairs), pairs, 1.0)
 
+    def _take(self, count: int) -> Array:
+        """The next values of the stock, which is renewed from all columns alike."""
+        if self._stock.size < count:
+            each = max(count, _STOCK) // len(self.columns) + 1
+            axes = zip(self.columns, self.whole.waves, strict=True)
+            drawn = [self._draw(each, x, waves) for x, waves in axes]
+            self._stock = self.random.permutation(np.concatenate(drawn))
+        taken, self._stock = self._stock[:count], self._stock[count:]
+        return taken
+
     def _draw(self, count: int, x: Array, waves: Array) -> Array:
+        """Values of each kind in turn, as many as its weight gives it by chance."""
         random, span = self.random, np.ptp(x)
 
-        def spread(low: float, high: float) -> Array:
-            return 10 ** random.uniform(low, high, count)
+        def spread(n: int, low: float, high: float) -> Array:
+            return 10 ** random.uniform(low, high, n)
 
-        def pick(options: list[int] | list[float] | Array) -> Array:
-            return np.take(options, random.integers(len(options), size=count))
+        def pick(n: int, options: list[int] | list[float] | Array) -> Array:
+            return np.take(options, random.integers(len(options), size=n))
 
-        place = random.choice(x, count, p=self.chances)
-        height = pick(self.y)
-        sign = np.where(random.random(count) < _NEGATIVE, -1, 1)
-        wave = pick(waves[_WAVES])
-        kinds = [
-            (4, place + span * random.normal(0, 0.01, count)),
-            (1, x.min() + span * random.uniform(-1, 2, count)),
-            (6, sign * (span * spread(-2.2, 0.7)) ** pick(_POWERS)),
-            (2, sign * (abs(pick(x)) * spread(-1, 1)) ** pick(_POWERS)),
-            (4, sign * spread(-0.8, 1)),
-            (0.5, pick([1, 1 / np.log(10)]) * np.log(abs(place))),
-            (1.5, sign * height ** pick([-1, 1]) * (span * spread(-2, 0)) ** pick([-1, 0, 0, 1])),
-            (0.7, np.exp(-sign / (span * spread(-1.7, 0.5)))),  # The base of a power.
-            (0.5, -np.log(span * spread(-1.7, 0.5))),  # The logarithm of a rate.
-            (0.6, wave),
-            (0.6, wave / (2 * np.pi)),
-            (0.6, 2 * np.pi / wave),
+        def place(n: int) -> Array:
+            return random.choice(x, n, p=self.chances)
+
+        def sign(n: int) -> Array:
+            return np.where(random.random(n) < _NEGATIVE, -1, 1)
+
+        def height(n: int) -> Array:
+            return pick(n, self.y) ** pick(n, [-1, 1])
+
+        kinds: list[tuple[float, Callable[[int], Array]]] = [
+            (4, lambda n: place(n) + span * random.normal(0, 0.01, n)),
+            (1, lambda n: x.min() + span * random.uniform(-1, 2, n)),
+            (6, lambda n: sign(n) * (span * spread(n, -2.2, 0.7)) ** pick(n, _POWERS)),
+            (2, lambda n: sign(n) * (abs(pick(n, x)) * spread(n, -1, 1)) ** pick(n, _POWERS)),
+            (4, lambda n: sign(n) * spread(n, -0.8, 1)),
+            (0.5, lambda n: pick(n, [1, 1 / np.log(10)]) * np.log(abs(place(n)))),
+            (1.5, lambda n: sign(n) * height(n) * (span * spread(n, -2, 0)) ** pick(n, _SLOPES)),
+            (0.7, lambda n: np.exp(-sign(n) / (span * spread(n, -1.7, 0.5)))),  # A power's base.
+            (0.5, lambda n: -np.log(span * spread(n, -1.7, 0.5))),  # The logarithm of a rate.
+            (0.6, lambda n: pick(n, waves[_WAVES])),
+            (0.6, lambda n: pick(n, waves[_WAVES]) / (2 * np.pi)),
+            (0.6, lambda n: 2 * np.pi / pick(n, waves[_WAVES])),
         ]
-        weights, values = map(np.array, zip(*kinds, strict=True))
-        chosen = values[random.choice(len(kinds), count, p=weights / weights.sum()), range(count)]
-        return np.where(np.isfinite(chosen), chosen, 1.0)
+        weights = np.array([weight for weight, _ in kinds])
+        counts = random.multinomial(count, weights / weights.sum())
+        values = np.concatenate([kind(n) for (_, kind), n in zip(kinds, counts, strict=True)])
+        return np.where(np.isfinite(values), values, 1.0)
 
 
 def _axes(observations: Observations) -> list[Array]:

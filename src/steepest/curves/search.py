@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.arrays import EPSILON, Array, Index, Mask
-from .curve import Curve
 from .guesses import Guesser
 from .observations import Observations
 from .symptoms import Gaps, has_pattern, is_costly, powers_of_y
@@ -79,19 +78,14 @@ class Ends(NamedTuple):
 
 @np.errstate(all="ignore")
 def search(
-    observations: Observations,
-    guesser: Guesser,
-    whole: Curve,
-    given: Array,
-    bounds: Array,
-    show: Show,
+    observations: Observations, guesser: Guesser, given: Array, bounds: Array, show: Show
 ) -> Ends:
-    """Search a least squares on some rows of `whole`. `given` is NaN where there is no start."""
+    """Search a least squares on some rows of a table. `given` is NaN where there is no start."""
     if not observations.curve.is_exact:
-        searcher = _Searcher(observations, guesser, whole, given, bounds, _TAME, show)
+        searcher = _Searcher(observations, guesser, given, bounds, _TAME, show)
         if searcher.unknown.size and (tame := _tame_search(searcher)):
             return searcher.ends(tame)
-    searcher = _Searcher(observations, guesser, whole, given, bounds, _WIDE, show)
+    searcher = _Searcher(observations, guesser, given, bounds, _WIDE, show)
     lines = searcher.run()
     for _ in range(_MOST_RUNS - 1 if searcher.unknown.size else 0):
         # A better fit may have been missed if one line alone found this, or it leaves a pattern.
@@ -152,7 +146,6 @@ class _Searcher:
         self,
         observations: Observations,
         guesser: Guesser,
-        whole: Curve,
         given: Array,
         bounds: Array,
         effort: _Effort,
@@ -173,8 +166,9 @@ class _Searcher:
         self.nonlinear = np.flatnonzero(~is_linear & (self.lower < self.upper))
         self.unknown = self.nonlinear[np.isnan(given[self.nonlinear])]
         self.angles = [i for i in self.unknown.tolist() if self._is_angle(i)]
-        one_axis = observations.curve.takes_one_array and self.unknown.size
-        self.gaps = Gaps(observations.curve, whole, self.random) if one_axis else None
+        self.gaps = None
+        if (places := guesser.whole.places) is not None and self.unknown.size:
+            self.gaps = Gaps(observations.curve, places, self.random)
 
     def run(self) -> _Lines:
         """Follow separate guesses to their ends."""
@@ -308,9 +302,12 @@ class _Searcher:
         thetas = np.clip(thetas, self.lower, self.upper)
         thetas[:, linear] = self.base[linear]
         thetas[:, self.angles] -= 2 * np.pi * np.round(thetas[:, self.angles] / (2 * np.pi))
-        means, columns = observations.curve.jacobian(thetas, linear, self.moves[linear])
-        residuals = observations.whiten(means - observations.y)
-        columns, norms = _normalised(observations.whiten(columns))
+        residuals, columns = observations.curve.jacobian(thetas, linear, self.moves[linear])
+        residuals -= observations.y  # In place, since the first guesses take many megabytes.
+        if observations.sigma is not None:
+            residuals /= observations.sigma
+            columns /= observations.sigma
+        columns, norms = _normalised(columns)
         shares = -_solve(columns, residuals[:, None], self.ridge)[..., 0]
         wanted = self.base[linear] + shares / norms
         thetas[:, linear] = np.clip(wanted, self.lower[linear], self.upper[linear])
@@ -361,7 +358,7 @@ class _Searcher:
             inward[places + inward > self.upper[nonlinear]] *= -1
             slopes = self.observations.curve.jacobian(thetas, nonlinear.tolist(), inward)[1]
             slopes, effects = _normalised(self.observations.whiten(slopes))
-            slopes = np.nan_to_num(slopes, copy=False)
+            slopes = _or_zero(slopes)
             if held is not None:
                 slopes[held[active][:, nonlinear]] = 0
             slopes, norms = _normalised(slopes - _solve(columns, slopes, 0.0).mT @ columns)
@@ -371,7 +368,7 @@ class _Searcher:
             )
             dampings = np.outer(_DAMPINGS, damping[active])
             steps = -_solve(slopes, residuals[:, None], dampings[..., None, None])[..., 0]
-            moved = self._moved(places, np.nan_to_num(steps / norms / effects))
+            moved = self._moved(places, _or_zero(steps / norms / effects))
             thetas = np.tile(thetas, (len(moved), 1))
             thetas[:, nonlinear] = np.vstack([*moved])
             trials = self._project(thetas)
@@ -392,7 +389,7 @@ class _Searcher:
         That straightens the valley of a factor such as b in `b*exp(-r*year)`. Tame lines take no
         other steps, so each parameter keeps its sign.
         """
-        shares = np.nan_to_num(steps / places)
+        shares = _or_zero(steps / places)
         if self.is_tame:
             shares /= np.maximum(abs(shares).max(axis=-1, keepdims=True) / _TAME_STEP, 1)
             return np.asarray(places * np.exp(shares))
@@ -401,17 +398,24 @@ class _Searcher:
         return np.concatenate([places + steps, np.where(largest, scaled, places + steps)])
 
 
+def _or_zero(values: Array) -> Array:
+    """Put 0 for what is not finite, in place."""
+    values[~np.isfinite(values)] = 0
+    return values
+
+
 def _normalised(columns: Array) -> tuple[Array, Array]:
-    """Vectors along the last axis at a length of 1, and their lengths, which are never 0."""
+    """Scale vectors along the last axis to a length of 1, in place. Their lengths are never 0."""
     norms = np.sqrt(np.vecdot(columns, columns))
     if (extreme := ~((norms > 1 / _SQUARABLE) & (norms < _SQUARABLE))).any():
         peaks = abs(some := columns[extreme]).max(axis=-1).clip(1e-300)
         norms[extreme] = peaks * np.linalg.norm(some / peaks[:, None], axis=-1).clip(1)
-    return columns / norms[..., None], norms
+    columns *= (1 / norms)[..., None]
+    return columns, norms
 
 
 def _solve(columns: Array, targets: Array, damping: float | Array) -> Array:
     """Many ridge regressions, each of some targets on some columns of length 1."""
-    gram = np.nan_to_num(columns @ columns.mT, posinf=0, neginf=0)
+    gram = _or_zero(columns @ columns.mT)
     gram = gram + np.maximum(damping, _RIDGE) * np.eye(columns.shape[1])
     return np.asarray(np.linalg.solve(gram, columns @ targets.mT))

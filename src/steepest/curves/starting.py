@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..base.arrays import Array
 from ..base.messages import count, listed
 from .equals import are_tied, distinct, in_order, rounding_of_sums
 from .groups import GroupedCurve
-from .guesses import Guesser
+from .guesses import Guesser, WholeTable
 from .observations import Observations, least_positive
 from .search import Show, search
 from .squares import SumOfSquares, settled
@@ -80,20 +81,29 @@ class _Starter:
         elif isinstance(curve, GroupedCurve):
             yield self._by_groups(observations, curve, given, bounds)
         else:
-            yield (first := self._searched(observations, given, bounds, even))
+            rough = observations.rough()
+            searched = partial(
+                self._searched, observations, rough, WholeTable(rough), given, bounds
+            )
+            yield (first := searched(even))
             if observations.y.size > _SEARCH_ROWS:
                 # A sample may lack the rows of a narrow peak, so the next favours what is missed.
                 misses = observations.estimated_at(first.theta).squares_at(first.theta)
                 misses = misses if np.isfinite(misses.sum()) else 1.0 - np.isfinite(misses)
                 emphasis = (1 + misses / (misses.mean() or 1.0)) / 2
-                yield self._searched(observations, given, bounds, emphasis)
+                yield searched(emphasis)
 
     def _searched(
-        self, observations: Observations, given: Array, bounds: Array, emphasis: Array
+        self,
+        observations: Observations,
+        rough: Observations,
+        whole: WholeTable,
+        given: Array,
+        bounds: Array,
+        emphasis: Array,
     ) -> Beginning:
-        rough = observations.rough()
         few = self._sample(rough, _SEARCH_ROWS, emphasis)
-        ends = search(few, Guesser(few, rough, self.random), rough.curve, given, bounds, self.show)
+        ends = search(few, Guesser(few, whole, self.random), given, bounds, self.show)
         sample = self._sample(observations, _COMPARED_ROWS, emphasis).estimated_at(ends.thetas[0])
         rounding = rounding_of_sums(sample)
         firsts = np.flatnonzero(ends.sums[1:] > ends.sums[:-1] * (1 + _SAME_SUM) + rounding) + 1

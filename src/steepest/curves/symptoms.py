@@ -21,8 +21,9 @@ _STRAY_CALLS, _STRAY_SHARE = 20, 0.1
 class Gaps:
     """The curve at each row of a sample, at the next row of the whole table, and between them."""
 
-    def __init__(self, sample: Curve, whole: Curve, random: np.random.Generator) -> None:
-        (x,), (every,) = (map(np.unique, curve.inputs().values()) for curve in (sample, whole))
+    def __init__(self, sample: Curve, every: Array, random: np.random.Generator) -> None:
+        """`every` has the whole table's distinct values of x, in order."""
+        (x,) = map(np.unique, sample.inputs().values())
         following = every[np.minimum(np.searchsorted(every, x) + 1, every.size - 1)]
         between = x + (following - x) * random.uniform(0.2, 0.8, x.size)
         places, self.order = np.unique(np.r_[x, between, following], return_inverse=True)

@@ -1,6 +1,7 @@
 """Which directions the rows determine, and the inverse of `JᵀJ` on those."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ from scipy import sparse
 
 from ..base.arrays import Array, Index, Mask
 from .groups import GroupedCurve
-from .guesses import Guesser
+from .guesses import Guesser, WholeTable
 from .squares import SumOfSquares
+from .starting import begin
 from .steps import lengths
 
 #: A parameter with this share of a level direction is not determined.
@@ -103,9 +105,13 @@ def _guesses(objective: SumOfSquares, theta: Array, random: np.random.Generator)
     if isinstance(curve, GroupedCurve):
         observations, origins = observations._replace(curve=curve.pooled), curve.origins
         lower, upper = lower[curve.firsts], upper[curve.firsts]
-    guesser = Guesser(observations, observations, random)
+    guesser = Guesser(observations, WholeTable(observations), random)
     yield from guesser.draw(_TAME_GUESSES, lower, upper, tame=True)[:, origins]
     effects = lengths(objective.factor(theta).slopes) * objective.size(theta)
     least = effects[(lower < upper)[origins]].min()
     if curve.is_exact or least < SINGULAR_DIFFERENCED * objective.height:
         yield from guesser.draw(_WIDE_GUESSES, lower, upper, tame=False)[:, origins]
+        # Few guesses leave the plateau of a curve such as `exp(-b*c^x)`, but a search does.
+        given, bounds = np.where(lower < upper, np.nan, lower), np.c_[lower, upper]
+        with suppress(ValueError):  # The curve may be undefined at every guess.
+            yield begin(observations.rough(), given, bounds, 0, None)[1].theta[origins]

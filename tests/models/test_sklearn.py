@@ -40,6 +40,15 @@ def test_check_estimator(estimator):
     assert sum(result["status"] == "passed" for result in results) > 45
 
 
+def test_a_smooth_classifier_says_that_it_takes_two_classes():
+    """With the tag, scikit-learn's checks give it two classes and expect a refusal of three."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results = check_estimator(st.GDClassifier(smooth=True), on_fail=None)
+    failed = {result["check_name"] for result in results if result["status"] == "failed"}
+    assert failed == {"check_sample_weight_equivalence_on_dense_data"}  # Weights are precisions.
+
+
 def test_grid_search_in_two_processes():
     X, y = table("logistic")
     pipeline = make_pipeline(PolynomialFeatures(1), st.GDClassifier(standardize=True))

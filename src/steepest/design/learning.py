@@ -200,7 +200,8 @@ def learn(spec: Spec, table: Table) -> Design:
     if design.smooths and len(classes) > 2:
         raise ValueError(
             f"{spec.smooth_setting} cannot go with three or more classes, and y has "
-            f"{len(classes):,}. Fit each class against the rest, or fit straight lines."
+            f"{len(classes):,}. Only binary classification is supported. Fit each class against "
+            "the rest, or fit straight lines."
         )
     weights = np.array([totals[label] for label in classes.tolist()], dtype=np.float64)
     factors = class_factors(spec.class_weight, classes, weights)

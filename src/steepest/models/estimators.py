@@ -123,6 +123,11 @@ class GDClassifier(model.Classifier, ClassifierMixin, _Estimator):  # type: igno
 
     __module__ = "steepest"
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = not self.smooth
+        return tags
+
 
 def load(path: str | os.PathLike[str]) -> GDRegressor | GDClassifier:
     """Read a model that `save` wrote. It predicts the same, bit for bit."""

@@ -58,7 +58,10 @@ def _curve(name: str, number: int, axis: Axis) -> SmoothTerm:
 
 
 def _pair(name: str, numbers: tuple[int, ...], axes: tuple[Axis, ...]) -> SmoothTerm:
-    """Products of centred columns, which leave each axis's own effect to its curve."""
+    """Products of centred columns, which leave each axis's own effect to its curve.
+
+    They have a ridge on their mixed differences, and one more for the roughness in each direction.
+    """
     first, second = (np.hstack([axis.waves[0], axis.gap]) for axis in axes)
     down, across = (np.append(axis.waves[1], np.zeros(axis.gap.shape[1])) for axis in axes)
     roughness = np.reshape(np.meshgrid(down, across, indexing="ij"), (2, -1))

@@ -1,6 +1,7 @@
 """Guesses at a parameter whose meaning is unknown, from the scales of the rows."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -18,18 +19,21 @@ _STOCK = 2**15  # For speed, so many values are drawn at a time.
 
 
 class WholeTable:
-    """What a search needs of all rows. The searches of its samples share it.
-
-    Attributes:
-        waves: For each column that varies, the strongest frequencies of y along it.
-        places: The distinct values of x in order, if the curve has only that one column.
-    """
+    """What a search needs of all rows. The searches of its samples share it."""
 
     def __init__(self, observations: Observations) -> None:
-        self.waves = [_strongest_waves(x, observations.y) for x in _axes(observations)]
-        self.places: Array | None = None
-        if observations.curve.takes_one_array:
-            (self.places,) = map(np.unique, observations.curve.inputs().values())
+        self._observations = observations
+
+    @cached_property
+    def waves(self) -> list[Array]:
+        """For each column that varies, the strongest frequencies of y along it."""
+        return [_strongest_waves(x, self._observations.y) for x in _axes(self._observations)]
+
+    @cached_property
+    def places(self) -> Array:
+        """The distinct values of x in order, for a curve that has only that one column."""
+        (x,) = self._observations.curve.inputs().values()
+        return np.unique(x)
 
 
 class Guesser:

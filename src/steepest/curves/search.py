@@ -166,9 +166,10 @@ class _Searcher:
         self.nonlinear = np.flatnonzero(~is_linear & (self.lower < self.upper))
         self.unknown = self.nonlinear[np.isnan(given[self.nonlinear])]
         self.angles = [i for i in self.unknown.tolist() if self._is_angle(i)]
-        self.gaps = None
-        if (places := guesser.whole.places) is not None and self.unknown.size:
-            self.gaps = Gaps(observations.curve, places, self.random)
+        one_axis = observations.curve.takes_one_array and self.unknown.size
+        self.gaps = (
+            Gaps(observations.curve, guesser.whole.places, self.random) if one_axis else None
+        )
 
     def run(self) -> _Lines:
         """Follow separate guesses to their ends."""
@@ -302,12 +303,9 @@ class _Searcher:
         thetas = np.clip(thetas, self.lower, self.upper)
         thetas[:, linear] = self.base[linear]
         thetas[:, self.angles] -= 2 * np.pi * np.round(thetas[:, self.angles] / (2 * np.pi))
-        residuals, columns = observations.curve.jacobian(thetas, linear, self.moves[linear])
-        residuals -= observations.y  # In place, since the first guesses take many megabytes.
-        if observations.sigma is not None:
-            residuals /= observations.sigma
-            columns /= observations.sigma
-        columns, norms = _normalised(columns)
+        means, columns = observations.curve.jacobian(thetas, linear, self.moves[linear])
+        residuals = observations.whiten(means - observations.y)
+        columns, norms = _normalised(observations.whiten(columns))
         shares = -_solve(columns, residuals[:, None], self.ridge)[..., 0]
         wanted = self.base[linear] + shares / norms
         thetas[:, linear] = np.clip(wanted, self.lower[linear], self.upper[linear])

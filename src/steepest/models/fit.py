@@ -152,9 +152,8 @@ def _resume(solution: Solution) -> Stream | Callable[[], Stream]:
         return stream
     chosen = np.arange(min(rows.rows, _RESUMED_ROWS))
     if rows.rows > _RESUMED_ROWS:  # One from each of as many equal runs.
-        chosen = ((chosen + even_draws(0, len(chosen))) * (rows.rows / len(chosen))).astype(
-            np.int64
-        )
+        places = (chosen + even_draws(0, len(chosen))) * (rows.rows / len(chosen))
+        chosen = places.astype(np.int64)
     return partial(after_fit, stream, rows.whole().take(chosen))
 
 

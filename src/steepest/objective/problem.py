@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Array, Index, Mask
+from ..base.arrays import EPSILON, Array, Index, Mask, Values
 from ..data.matrix import Moments
 from ..data.source import Source
 from ..design.schema import Schema
@@ -133,7 +133,7 @@ class QuadraticSummary(NamedTuple):
 
     def recentred(self, shift: Array) -> "QuadraticSummary":
         """The same for one output, with columns whose centre is higher by `shift`."""
-        (theta, loss, gradient), shift = self.point, np.concatenate([[0.0], shift])
+        (theta, loss, gradient), shift = self.point, prepended(0.0, shift)
         theta = np.column_stack([theta[:, 0] + theta @ shift, theta[:, 1:]])
         hessian = self.hessian - np.outer(shift, self.hessian[0])
         hessian -= np.outer(hessian[:, 0], shift)
@@ -220,10 +220,8 @@ class Problem:
         if terms.offset is not None:
             free[terms.offset], constant[:, 1 + terms.offset] = False, 1
         alpha = 1 / weight if terms.alpha is None else terms.alpha
-        scale = np.concatenate([[0.0], free * (units(columns, schema) if terms.standardize else 1)])
-        strength = (
-            alpha if terms.factors is None else alpha * np.concatenate([[0.0], terms.factors])
-        )
+        scale = prepended(0.0, free * (units(columns, schema) if terms.standardize else 1))
+        strength = alpha if terms.factors is None else alpha * prepended(0.0, terms.factors)
         l1, l2 = strength * terms.l1_ratio * scale, strength * (1 - terms.l1_ratio) * scale**2
         if terms.ridges is not None:
             l2[1:] = np.where(terms.ridges > 0, terms.ridges / weight, l2[1:])
@@ -236,8 +234,8 @@ class Problem:
             statistics=statistics,
             weight=weight,
             centre=centre,
-            spread=np.concatenate([[1.0], np.hypot(columns.deviation, columns.mean - centre)]),
-            free=np.concatenate([[terms.fit_intercept], free]),
+            spread=prepended(1.0, np.hypot(columns.deviation, columns.mean - centre)),
+            free=prepended(terms.fit_intercept, free),
             constant=penalty.clipped(constant),
             alpha=alpha,
             penalty=penalty,
@@ -255,7 +253,7 @@ class Problem:
 
     def within(self, columns: Index, source: Source) -> "Problem":
         """The same model with some columns alone, which `source` holds. They lose their names."""
-        places, whole = np.concatenate([[0], 1 + columns]), self.statistics.columns
+        places, whole = prepended(0, 1 + columns), self.statistics.columns
         sums = (vector[columns] for vector in (whole.mean, whole.squares, whole.nonzero))
         moments, precision = Moments(whole.weight, *sums), self.statistics.precision[columns]
         return replace(
@@ -315,7 +313,7 @@ class Problem:
         source = self.source
         if source.dense_width < source.width or source.stored * self.loss.outputs <= _MANY_PRODUCTS:
             return False
-        sizes = np.concatenate([[self.weight / source.rows], self.spread[self.spread > 0]])
+        sizes = prepended(self.weight / source.rows, self.spread[self.spread > 0])
         return bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
 
     @cached_property
@@ -389,7 +387,7 @@ class Problem:
     @cached_property
     def origin(self) -> Array:
         """`centre`, after a 0 for the intercept."""
-        return np.concatenate([[0.0], self.centre])
+        return prepended(0.0, self.centre)
 
     @cached_property
     def magnitude(self) -> Array:
@@ -410,9 +408,7 @@ class Problem:
         A penalty keeps a coefficient from fitting the rounding of a coarse type, so under one all
         values are taken as they are: a free column may differ from a penalised one by that alone.
         """
-        precision = np.concatenate([[0.0], self.statistics.precision]) * (
-            not self.penalty.penalises_any
-        )
+        precision = prepended(0.0, self.statistics.precision) * (not self.penalty.penalises_any)
         source = self.source
         roundings: Array | float = _ROUNDINGS
         if not self.densify:  # Sparse columns are centred by one long sum, which rounds each term.
@@ -424,8 +420,8 @@ class Problem:
         """Bounds on the mean size of the terms that sum to the gradient: centred, and as given."""
         moments = self.source.map_reduce(partial(slope_moments, self.loss, self.centre, theta))
         deviation = np.sqrt(moments.variance)
-        centred = np.concatenate([[1.0], np.hypot(deviation, moments.mean - self.centre)])
-        given = np.concatenate([[1.0], np.hypot(deviation, moments.mean)])
+        centred = prepended(1.0, np.hypot(deviation, moments.mean - self.centre))
+        given = prepended(1.0, np.hypot(deviation, moments.mean))
         mean_slope = moments.weight / self.weight
         return mean_slope * centred, mean_slope * given
 
@@ -481,6 +477,11 @@ class Problem:
 
     def gradient_to_user(self, gradient: Array) -> Array:
         return np.asarray((gradient + gradient[:, :1] * self.origin) * self.free)
+
+
+def prepended(first: Any, values: Values) -> Values:
+    """A vector with the intercept's entry in front, in half of the time of `np.append`."""
+    return np.concatenate(([first], values))
 
 
 def _varies(columns: Moments) -> Mask:

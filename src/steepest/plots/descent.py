@@ -82,9 +82,8 @@ def plot_descent(
     else:
         draw_ground(ax, land, view, results, land.title, heights)
         for run, colour in zip(results, cycle(SERIES)):
-            label = f"to f = {number_label(run.loss)}" + (
-                "" if run.converged else f", {run.status}"
-            )
+            status = "" if run.converged else f", {run.status}"
+            label = f"to f = {number_label(run.loss)}{status}"
             draw_run(ax, land, run, colour, label, named=run is results[-1])
     legend(ax)
     return figure

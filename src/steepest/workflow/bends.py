@@ -25,9 +25,7 @@ def bend_note(predictor: "Predictor", sample: Callable[[int], tuple[Any, Any, An
     design = predictor.design
     if design.formula or design.smooths or len(predictor.coef) > 1:
         return None
-    batch = design.reader()(*sample(_ROWS))
-    count = len(batch.features.numbers)
-    block = design.block(batch.take(np.arange(0, count, max(count // _ROWS, 1))))
+    block = design.block(design.reader()(*sample(_ROWS)))
     slopes = block.X.plain_times(predictor.intercept, predictor.coef).copy()
     predictor.loss.slopes(slopes, block.y.astype(np.float64), block.w)
     columns, bends = block.X.dense.values.T[:_COLUMNS].astype(np.float64), {}

@@ -78,7 +78,7 @@ class TrainingRows(NamedTuple):
         X: With `y`, the arguments of an estimator's `fit`.
         with_clusters: X with the columns of clusters, which need not be features.
         batches: One pass over the held-out rows (True) or the fitted ones (False).
-        sample: About so many fitted rows, from all over the table. A sparse table gives all.
+        sample: About so many fitted rows, from all over the table.
         place: Where a fitted row stands in its file.
     """
 
@@ -194,7 +194,7 @@ def _from_blocks(scan: Scan, rows: int) -> pl.DataFrame:
     loaders = scan.loaders()
     chosen = loaders[:: math.ceil(len(loaders) / _SAMPLED_BLOCKS)]
     sample = pl.concat([_thinned(load(), rows // len(chosen)) for load in chosen])
-    return sample if len(sample) else next(filter(len, scan.frames()))
+    return sample if len(sample) else _thinned(next(filter(len, scan.frames())), rows)
 
 
 def from_sparse(table: SparseTable, request: Request) -> TrainingRows:
@@ -226,8 +226,11 @@ def from_sparse(table: SparseTable, request: Request) -> TrainingRows:
             labels = labels.astype(np.int64)
         yield X if len(rows) == len(y) else X[rows], labels, None
 
-    def sample(_: int) -> RowBatch:
-        return next(batches(False))
+    matrix, labels, _ = next(batches(False))
+
+    def sample(rows: int) -> RowBatch:
+        step = max(len(labels) // rows, 1)
+        return matrix[::step], labels[::step], None
 
     def place(row: int) -> str:
         return f"row {fitted[row] + 1}"
@@ -236,7 +239,6 @@ def from_sparse(table: SparseTable, request: Request) -> TrainingRows:
     missing = dict(gaps + Counter(label=int(np.isnan(y).sum())))
     account = Account("label", len(y), len(fitted), len(held), missing)
     account.note_rows(["label"] if request.fills else missing)
-    matrix, labels, _ = next(batches(False))
     classify = _are_classes(request, "label", Counter(labels.tolist()), account.notes)
     features = replace(read_array(matrix), names=names, rule=ReadingRule(libsvm=True))
     return TrainingRows(features, labels, features, None, classify, batches, sample, place, account)

@@ -251,7 +251,7 @@ def _at_fit(
             chunk = chunk.take(np.flatnonzero(chunk.weights))
         X, y, w, reach = chunk.X, chunk.y, chunk.w, math.inf
         meat: Array | float = 0.0
-        hessian = meat
+        hessian: Array | float = 0.0
         design = X.dense_design(at.centre) if sizes is None else X.design(at.centre)
         eta = X.times(at.theta, at.centre, design)
         sums, slopes, copies = (

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...base.arrays import Array, Index, Mask
 from ...linalg.factor import factor, part_along
-from ...objective.problem import LOSS_ERROR, SUM_ERROR, Point, Problem
+from ...objective.problem import LOSS_ERROR, SUM_ERROR, Point, Problem, prepended
 from ...objective.sums import RowCurvature
 from ..certificate import Remainder
 from .costs import Work, gram_work, reading_work
@@ -252,7 +252,7 @@ def _block(matrix: Array, theta: Array, columns: Index | None) -> Array:
     if columns is None:
         return matrix.copy() if matrix.ndim == 2 else np.diag(matrix)
     places = np.arange(theta.size).reshape(theta.shape)
-    at = places.take(np.concatenate([[0], 1 + columns]), 1).ravel()
+    at = places.take(prepended(0, 1 + columns), 1).ravel()
     return matrix.take(at, 0).take(at, 1) if matrix.ndim == 2 else np.diag(matrix[at])
 
 
@@ -293,7 +293,7 @@ class Dense(NewtonSolver):
         places, columns = np.arange(size), None
         if mask is not None:
             columns = np.flatnonzero(mask[:, 1:].any(axis=0))
-            places = np.concatenate([[0], 1 + columns])
+            places = prepended(0, 1 + columns)
         if summed is None:
             summed = hessian(problem, self.theta, columns, override)
         elif len(summed) > outputs * len(places):

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...base.arrays import Array, Index
 from ...kernels.active_set import ENTRY, JITTER
-from ...objective.problem import Point, Problem
+from ...objective.problem import Point, Problem, prepended
 from ...objective.sums import RowCurvature
 from ..preconditioners.costs import Work
 from ..preconditioners.hessian import Dense, NewtonStep, QuadraticModel, hessian
@@ -64,7 +64,7 @@ class WorkingSet(QuadraticModel):
         whole = hessian(problem, self.theta, every, self.curvature.override) / problem.weight
         self.mean_curvature = float(whole.diagonal()[:: 1 + len(columns)].sum())
         self.hessian = whole if every is None else None
-        kept = self._mask.take(np.concatenate([[0], 1 + columns]), 1).ravel().nonzero()[0]
+        kept = self._mask.take(prepended(0, 1 + columns), 1).ravel().nonzero()[0]
         whole = whole.take(kept, 0).take(kept, 1)
         diagonal = whole.diagonal() + problem.penalty.l2[places]
         scale = unit_sizes(diagonal, self.mean_curvature, problem.spread[places])
